@@ -22,6 +22,9 @@ def _weighted(block: Any, weights: str | None, side: int) -> Any:
         block.load_parameters(weights)
         return block
     block.initialize(force_reinit=True)
+    # A norm that was written as a symbol has no initializer, and would get random, even negative, variances.
+    block.collect_params(".*_(gamma|var)$").initialize(mx.init.One(), force_reinit=True)
+    block.collect_params(".*_(beta|mean)$").initialize(mx.init.Zero(), force_reinit=True)
     seeder, image = Seeder(), mx.nd.array(picture(side).transpose(0, 3, 1, 2))
     block(image)  # gives the weights their shapes
     parameters, outputs = block.collect_params(), block(DATA)
