@@ -10,7 +10,7 @@ import attrs
 
 from lpcore.config.convert import plain, type_hints
 from lpcore.config.settings import Settings
-from lpcore.config.units import format_bytes
+from lpcore.config.units import format_bytes, format_figure, format_milliseconds
 from lpcore.descriptors import AdaptorDescriptor, Descriptor
 from lpcore.registry import Registry
 
@@ -118,11 +118,11 @@ def bench_lines(report: Mapping[str, Any]) -> Iterator[str]:
     rows += [
         (
             row["model"],
-            f"{row['latency_ms']:.3g} ms",
+            format_milliseconds(row["latency_ms"]),
             "{value:.2f}× ({low:.2f} to {high:.2f})".format(**row["speedup"]),
             format_bytes(row["size_bytes"]),
             format_bytes(row["peak_memory_bytes"]),
-            "" if row["metric"] is None else f"{row['metric']:.4g}",
+            "" if row["metric"] is None else format_figure(row["metric"]),
         )
         for row in report["models"]
     ]

@@ -84,7 +84,9 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
     if run.objective not in ("latency", "size", "accuracy") and measured.objective is not None and not rate:
         unit = run.result.get("objective_unit", "")
         values = run.reading.get("original_objective"), measured.objective
-        shown = [words.size(v) if unit == "bytes" or v is None else f"{v:.4g} {unit}" for v in values]
+        shown = [
+            words.size(v) if unit == "bytes" or v is None else f"{words.score(v)} {unit}" for v in values
+        ]
         yield _card(run.objective.capitalize(), f"{measured.gain.value:.2f}× better", *shown)
     yield _card(
         _titled(run.metric), _change(run, trial.loss), *map(words.score, (run.baseline, trial.metric))

@@ -2,11 +2,11 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lpcore.config.units import format_bytes
+from lpcore.config.units import format_bytes, format_figure, format_milliseconds
 from lpcore.contracts.space import Layout, Recipe
 from lpcore.contracts.study import Trial
 
@@ -37,7 +37,7 @@ def size_words(before: int, after: int) -> str:
 
 
 def loss_words(loss: float, baseline: float) -> str:
-    return f"{loss / abs(baseline):.2%}" if baseline else f"{loss:.4g}"
+    return f"{loss / abs(baseline):.2%}" if baseline else format_figure(loss)
 
 
 def outcome(trial: Trial) -> str:
@@ -50,9 +50,10 @@ def outcome(trial: Trial) -> str:
 
 def trial_line(trial: Trial, layout: Layout, metric: str, baseline: float) -> str:
     start = f"Trial {trial.number} ({recipe_words(trial.recipe, layout)})"
-    if trial.error:
+    if trial.error or trial.metric is None:
         return f"{start}: failed: {trial.error}"
-    figures = f"{metric} {'~' * trial.abandoned}{trial.metric:.4g}, loss {loss_words(trial.loss, baseline)}"
+    score = "~" * trial.abandoned + format_figure(trial.metric)
+    figures = f"{metric} {score}, loss {loss_words(trial.loss, baseline)}"
     return f"{start}: {figures}, gain {trial.measurement.gain.value:.2f}×, {outcome(trial)}"
 
 
@@ -79,25 +80,26 @@ def summary(result: Mapping[str, Any], folder: Path) -> str:
 
 def _figures(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     before, after, allowed = result["baseline"], result["best"], result["limits"]["loss"]
+
+    def change(key: str, show: Callable[[float], str] = format_figure) -> str:
+        return f"{show(before[key])} -> {show(after[key])}"
+
     limit = "" if allowed is None else f", allowed {loss_words(allowed, before['metric'])}"
     loss = f"{'estimated ' * after['estimated']}loss {loss_words(after['loss'], before['metric'])}{limit}"
-    yield result["metric"], f"{before['metric']:.4g} -> {after['metric']:.4g} ({loss})"
+    yield result["metric"], f"{change('metric')} ({loss})"
     if holdout := result["holdout"]:
-        loss = loss_words(holdout["loss"], holdout["baseline"])
-        yield "holdout", f"{holdout['baseline']:.4g} -> {holdout['metric']:.4g} (loss {loss})"
+        scores = " -> ".join(format_figure(holdout[key]) for key in ("baseline", "metric"))
+        yield "holdout", f"{scores} (loss {loss_words(holdout['loss'], holdout['baseline'])})"
     if after.get("percentiles_ms"):
         for name in ("mean", "p50", "p95", "p99"):
-            yield name, f"{before['percentiles_ms'][name]:.3g} ms -> {after['percentiles_ms'][name]:.3g} ms"
+            yield name, " -> ".join(format_milliseconds(m["percentiles_ms"][name]) for m in (before, after))
     if after.get("requests_per_second"):
         gain = "{value:.2f}× as many, 95% interval {low:.2f} to {high:.2f}".format(**after["gain"])
-        yield (
-            "requests/s",
-            f"{before['requests_per_second']:.4g} -> {after['requests_per_second']:.4g} ({gain})",
-        )
+        yield "requests/s", f"{change('requests_per_second')} ({gain})"
     elif speedup := after["speedup"]:
         ratio = f"{speedup['value']:.2f}× as fast, 95% interval {speedup['low']:.2f} to {speedup['high']:.2f}"
         threads = f"{result['threads']} thread{'s' * (result['threads'] != 1)}"
-        yield "latency", f"{before['latency_ms']:.3g} ms -> {after['latency_ms']:.3g} ms ({ratio}; {threads})"
+        yield "latency", f"{change('latency_ms', format_milliseconds)} ({ratio}; {threads})"
     elif not result["speed_measured"]:
         yield "latency", f"not measured, since this machine is not {result['target']}"
     sizes = before["size_bytes"], after["size_bytes"]
@@ -105,8 +107,8 @@ def _figures(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     is_shown = result["objective"] in ("latency", "size", "accuracy") or after.get("requests_per_second")
     if not is_shown and after["objective"] is not None:
         unit = result["objective_unit"]
-        show = format_bytes if unit == "bytes" else lambda value: f"{value:.4g} {unit}"
-        yield result["objective"], f"{show(before['objective'])} -> {show(after['objective'])}"
+        show = format_bytes if unit == "bytes" else lambda value: f"{format_figure(value)} {unit}"
+        yield result["objective"], change("objective", show)
 
 
 def certainty(result: Mapping[str, Any]) -> Iterator[str]:

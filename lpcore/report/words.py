@@ -1,6 +1,6 @@
 """Figures as the report writes them."""
 
-from lpcore.config.units import format_bytes
+from lpcore.config.units import format_bytes, format_figure, format_milliseconds
 from lpcore.report.markup import Markup, badge
 from lpcore.report.stored import StoredRun
 from lpcore.report.summary import loss_words
@@ -30,7 +30,7 @@ def count(number: int, noun: str) -> str:
 
 
 def milliseconds(value: float | None) -> str | None:
-    return None if value is None else f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
+    return None if value is None else format_milliseconds(value)
 
 
 def size(value: float | None) -> str | None:
@@ -38,7 +38,7 @@ def size(value: float | None) -> str | None:
 
 
 def score(value: float | None) -> str | None:
-    return None if value is None else f"{value:.4g}"
+    return None if value is None else format_figure(value)
 
 
 def loss(run: StoredRun, value: float) -> str:

@@ -12,6 +12,7 @@ from lpcore import InputError, Override
 from lpcore.config.convert import convert, plain
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
+from lpcore.config.units import format_figure, format_milliseconds
 from lpcore.registry import Registry
 from lpcore.testing import Toy
 from tests.core.support import choices
@@ -174,3 +175,18 @@ def test_any_values_are_refused_or_reach_a_worker_unchanged(tmp_path_factory, va
 def test_any_text_is_refused_or_gives_settings(tmp_path_factory, key, pieces):
     with contextlib.suppress(InputError):
         assert isinstance(load(tmp_path_factory.getbasetemp(), f"{key}: {''.join(pieces)}"), Settings)
+
+
+def test_large_figures_are_written_out():
+    assert [format_milliseconds(ms) for ms in (0.5371, 378.2, 999.7, 1352.4)] == [
+        "0.537 ms",
+        "378 ms",
+        "1,000 ms",
+        "1,352 ms",
+    ]
+    assert [format_figure(value) for value in (0.91061, 9999.2, -23456.7, 3e20)] == [
+        "0.9106",
+        "9999",
+        "-23,457",
+        "3e+20",
+    ]
