@@ -45,21 +45,27 @@ def _write_peers(source: Path, fused: Path, default: Path, calib: Array) -> None
     mx.model.save_checkpoint(str(default), 0, quantized.get_backend_symbol("MKLDNN_QUANTIZE"), *params)
 
 
-def run(workload: Workload, work: Path) -> dict[str, Any]:
-    pretrained.export(workload.spec, work / "source")
+def _tuned(workload: Workload, work: Path, target: str) -> tuple[Path, float]:
+    """The saved files' prefix, and the time to result."""
     start = time.perf_counter()
     result = lpcore.tune(
         work / "source-symbol.json",
         data=workload.file("eval"),
         calib=workload.file("calib"),
+        target=target,
         threads=1,
-        out=work / "out",
+        out=work / target,
     )
-    figures: dict[str, Any] = {"title": workload.title, "seconds": time.perf_counter() - start}
     print(result, flush=True)
     assert result.path is not None
+    return result.path.with_name("model"), time.perf_counter() - start
 
-    prefixes = {FLOAT: work / "fused", "default": work / "default", "lpcore": result.path.with_name("model")}
+
+def run(workload: Workload, work: Path) -> dict[str, Any]:
+    pretrained.export(workload.spec, work / "source")
+    prefixes, seconds = {FLOAT: work / "fused", "default": work / "default"}, {}
+    for target in ("portable", "host"):
+        prefixes[target], seconds[target] = _tuned(workload, work, target)
     _write_peers(work / "source", prefixes[FLOAT], prefixes["default"], _split(workload, "calib")[0])
     models = {name: _plain(prefix) for name, prefix in prefixes.items()}
     images, labels = _split(workload, "eval")
@@ -69,4 +75,4 @@ def run(workload: Workload, work: Path) -> dict[str, Any]:
     for name, model in models.items():
         timed[name]["metric"] = metrics.top1([model(image) for image in images], labels).value
         timed[name]["divergence"] = metrics.divergence(answers[name], answers[FLOAT])
-    return figures | {"models": timed}
+    return {"title": workload.title, "seconds": seconds, "models": timed}

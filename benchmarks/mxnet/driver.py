@@ -14,7 +14,8 @@ SUITE = Suite("mxnet", {"resnet18": "resnet18"}, "mxnet", {"OMP_NUM_THREADS": "1
 def _rows(case: dict[str, Any]) -> Iterator[list[str]]:
     base = case["models"]["float"]
     yield [case["title"], "Fused float", f"{base['latency_ms']:.3g} ms", f"{base['metric']:.2%}", "", ""]
-    for name, title in (("default", "MXNet's quantizer"), ("lpcore", f"lpcore, in {case['seconds']:.0f} s")):
+    ours = {name: f"lpcore, `--target {name}`, in {time:.0f} s" for name, time in case["seconds"].items()}
+    for name, title in {"default": "MXNet's quantizer", **ours}.items():
         model = case["models"][name]
         change = model["metric"] / base["metric"] - 1
         over = ", **over the limit**" * (round(-change, 9) > 0.01)
