@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from attrs import frozen
 
+from lpcore.config.units import format_figure
 from lpcore.report.markup import Content, Markup, tag
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Scale:
 
 def available() -> bool:
     return importlib.util.find_spec("matplotlib") is not None
+
+
+def brief(value: float) -> str:
+    return format_figure(value, 3)
 
 
 def percent(share: float) -> str:
@@ -162,6 +167,6 @@ def histogram(values: Mapping[str, Any], caption: Content) -> Markup | None:
             axes.axvline(end, color=GREEN, lw=1.4)
         axes.set(yticks=[], ylim=(0, None))
         axes.locator_params("x", nbins=5)
-        _set_scale(axes.xaxis, Scale("", "{:.3g}".format))
+        _set_scale(axes.xaxis, Scale("", brief))
 
     return _plot(draw, (315, 140, 14, 22), tag("figcaption", caption))

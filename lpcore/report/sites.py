@@ -104,7 +104,7 @@ def values(run: StoredRun) -> Markup | None:
         return None
 
     def span(low: float, high: float) -> str:
-        return f"{low:.3g} to {high:.3g}"
+        return f"{plots.brief(low)} to {plots.brief(high)}"
 
     def seen(each: Mapping[str, Any]) -> str:
         return span(each["start"], each["start"] + each["step"] * len(each["counts"]))

@@ -30,7 +30,7 @@ def trade_plot(run: StoredRun, series: Sequence[Series], goal: tuple[str, float]
     """On the axes of this run's objective and metric."""
     near = abs(goal[1]) if goal else 0.0
     is_wide = near and any(abs(y) > FAR_OFF * near for each in series for _, y in each.points)
-    tick = plots.percent if run.baseline else "{:.3g}".format
+    tick = plots.percent if run.baseline else plots.brief
     accuracy = Scale(
         f"Change in {run.metric} (up is better)", tick, "symlog" if is_wide else "linear", 2 * near
     )

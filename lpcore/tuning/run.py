@@ -13,6 +13,7 @@ from attrs import define, field
 from lpcore import files
 from lpcore.config import options
 from lpcore.config.settings import Settings
+from lpcore.config.units import format_figure
 from lpcore.contracts.space import Progress
 from lpcore.contracts.study import Strategy, Trial
 from lpcore.errors import InputError, LpcoreError
@@ -305,14 +306,14 @@ def _check_baseline(limits: Limits, metric: MetricFacts) -> None:
         raise InputError(
             f"The original model's {metric.name} is NaN or infinite. Check the data and the metric."
         )
-    log.info("The original model's %s is %.4g.", metric.name, limits.baseline)
+    log.info("The original model's %s is %s.", metric.name, format_figure(limits.baseline))
     if limits.baseline == 0 and limits.settings.relative_loss is not None:
         log.warning("The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs.")
     if metric.chance is not None and limits.baseline < metric.chance + NEAR_CHANCE * (1 - metric.chance):
         log.warning(
-            "The original model's %s is %.4g, and guessing scores %.4g. The labels or the preprocessing are "
+            "The original model's %s is %s, and guessing scores %s. The labels or the preprocessing are "
             "probably wrong, and then the measured loss means nothing.",
             metric.name,
-            limits.baseline,
-            metric.chance,
+            format_figure(limits.baseline),
+            format_figure(metric.chance),
         )

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from attrs import define
 
 from lpcore.config.convert import plain
+from lpcore.config.units import format_figure
 from lpcore.contracts.study import Trial
 from lpcore.tuning.evaluation import Score
 from lpcore.tuning.goal import LEAST_GAIN, Limits
@@ -126,9 +127,9 @@ def _holdout(study: Study, oracle: Oracle, trial: Trial) -> dict[str, Any] | Non
     if not limits.within(loss):
         sure = spread is not None and not limits.within(spread.interval[0])
         log.warning(
-            "The holdout data disagrees: there the metric goes from %.4g to %.4g, outside the limit%s.",
-            scores[0].metric,
-            scores[1].metric,
+            "The holdout data disagrees: there the metric goes from %s to %s, outside the limit%s.",
+            format_figure(scores[0].metric),
+            format_figure(scores[1].metric),
             "" if sure else ", though within sampling noise of it",
         )
     figures = {"baseline": scores[0].metric, "metric": scores[1].metric, "loss": loss}

@@ -121,6 +121,12 @@ def test_a_holdout_that_disagrees_is_warned_of(tune):
     assert "holdout data disagrees" in str(result)
 
 
+def test_a_large_metric_is_logged_without_an_exponent(tune, caplog):
+    with caplog.at_level("INFO", "lpcore"):
+        tune(eval_fn=lambda model: 52341.7)
+    assert "is 52,342." in caplog.text
+
+
 def test_an_eval_fn_that_ignores_its_model_is_warned_of(tune):
     data = EASY.data(labels=True)
 

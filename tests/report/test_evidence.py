@@ -51,3 +51,13 @@ def test_the_report_says_why_a_site_stayed_in_float(tmp_path):
     assert ["1", "kept in float by an override", "head"] in report.rows("Sites")
     assert any(row[1:4] == [name, "Conv", "static"] for row in report.rows("Sites"))
     assert [len(report.texts("svg", under)) for under in ("Sites", "Values at the worst sites")] == [1, 6]
+
+
+def test_values_in_the_thousands_have_no_exponent(tmp_path):
+    onnx.save(convnet(), tmp_path / "net.onnx")
+    data = np.clip(4000 * normal(32, 3, 16, 16), -5000, 5000)
+    settings = {"objective": "size", "approach": "static", "max_loss": 0.2, "max_trials": 1, "threads": 1}
+    result = lpcore.tune(tmp_path / "net.onnx", data=data, out=tmp_path / "out", **settings)
+    text = " ".join(Page(result.folder / "report.html").texts("figure", "Values at the worst sites"))
+    assert ",000" in text
+    assert "e+" not in text
