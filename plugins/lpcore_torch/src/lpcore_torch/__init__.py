@@ -24,7 +24,7 @@ class Options:
         None, "A PyTorch module's inputs, as in 'x:float32(batch,3,224,224); n:int64(batch)'.", flag=True
     )
     allow_pickle: bool = lpcore.option(
-        False, "Load a pickled PyTorch module, which can run any code.", flag=True
+        False, "Load a pickled PyTorch module, which can run any code.", flag=True, runs_code=True
     )
     bfloat16: Literal["auto", "on", "off"] = lpcore.option(
         "auto", "Offer bfloat16 to each site: on, off, or auto for where this CPU has it."

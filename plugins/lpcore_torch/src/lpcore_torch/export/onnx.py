@@ -10,7 +10,8 @@ import torch
 
 from lpcore import Arrays, InputError, TensorSpec
 from lpcore_torch import graphs
-from lpcore_torch.export.tracing import Decisions, Entry, scripted
+from lpcore_torch.export.branches import single_path
+from lpcore_torch.export.tracing import Entry, scripted
 from lpcore_torch.session import exporting
 from lpcore_torch.signature import Signature, named_tensors
 from lpcore_torch.sources import Source
@@ -61,10 +62,10 @@ def _declare(path: Path, signature: Signature) -> None:
 
 
 def _by_tracing(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting(), Decisions(allowed=False):
-        return _write(
-            scripted(source) if source.is_program else source.module, signature, stem, example, dynamo=False
-        )
+    with exporting():
+        module = scripted(source) if source.is_program else source.module
+        with single_path(module, signature, example):
+            return _write(module, signature, stem, example, dynamo=False)
 
 
 def _by_scripting(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:

@@ -1,6 +1,5 @@
 """Any module as one frozen TorchScript graph: the form in which it is quantized, timed and saved."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,14 +11,13 @@ from attrs import evolve
 
 from lpcore import Arrays
 from lpcore_torch import graphs
+from lpcore_torch.export.branches import single_path
 from lpcore_torch.export.normalize import normalize
-from lpcore_torch.export.tracing import Decisions, Entry, scripted
+from lpcore_torch.export.tracing import Entry, scripted
 from lpcore_torch.quantize.operators import weight_operand
 from lpcore_torch.session import exporting
 from lpcore_torch.signature import Signature, traceable
 from lpcore_torch.sources import Source
-
-log = logging.getLogger("lpcore")
 
 
 def _layer_names(graph: graphs.Graph) -> Iterator[str]:
@@ -47,8 +45,10 @@ def _write(module: Any, signature: Signature, stem: Path, example: Arrays) -> Pa
 
 
 def _by_tracing(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting(), Decisions(allowed=False):
-        return _write(scripted(source) if source.is_program else source.module, signature, stem, example)
+    with exporting():
+        module = scripted(source) if source.is_program else source.module
+        with single_path(module, signature, example):
+            return _write(module, signature, stem, example)
 
 
 def _by_scripting(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
@@ -56,16 +56,4 @@ def _by_scripting(source: Source, signature: Signature, stem: Path, example: Arr
         return _write(scripted(source), signature, stem, example)
 
 
-def _by_tracing_one_path(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting(), Decisions(allowed=True) as decisions:
-        path = _write(source.module, signature, stem, example)
-    if not decisions.seen:
-        raise ValueError("it is the same trace")
-    log.warning(
-        "forward decides by the values of its data, and torch.jit.script cannot compile it. The saved model "
-        "always takes the path that the examples took."
-    )
-    return path
-
-
-ROUTES = {"tracing": _by_tracing, "scripting": _by_scripting, "tracing one path": _by_tracing_one_path}
+ROUTES = {"tracing": _by_tracing, "scripting": _by_scripting}
