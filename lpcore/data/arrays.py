@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Batch, ReadRequest, TensorSpec
+from lpcore.contracts.data import Array, Batch, TensorSpec
 from lpcore.data.binding import is_open
+from lpcore.data.roles import GIVEN_LABELS, Roles
 from lpcore.errors import InputError
 
 UNNAMED = ""
-LABEL_NAMES = ("labels", "label")
 
 
 class Sliceable(Protocol):
@@ -34,23 +34,10 @@ def as_array(value: Any) -> Array:
     return array
 
 
-def _label_name(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]) -> str | None:
-    inputs = {spec.name for spec in specs}
-    return next((name for name in arrays if name.lower() in LABEL_NAMES and name not in inputs), None)
-
-
-def _has_every_input(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]) -> bool:
-    return not is_open(specs) and all(spec.name in arrays for spec in specs)
-
-
-def _to_batch(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]) -> Batch:
-    """Splits off the labels. Arrays that no input is named after are dropped once every input has its own."""
-    label_name = _label_name(arrays, specs)
-    names = [name for name in arrays if name != label_name]
-    if _has_every_input(arrays, specs):
-        names = [spec.name for spec in specs]
-    labels = None if label_name is None else as_array(arrays[label_name])
-    return Batch({name: as_array(arrays[name]) for name in names}, labels)
+def _to_batch(arrays: Mapping[str, Any], roles: Roles) -> Batch:
+    inputs, label = roles.of(arrays)
+    labels = None if label is None else as_array(arrays[label])
+    return Batch({name: as_array(arrays[name]) for name in inputs}, labels)
 
 
 def _named(inputs: Any, specs: Sequence[TensorSpec]) -> dict[str, Any]:
@@ -69,7 +56,7 @@ def _unpacked(item: Any, specs: Sequence[TensorSpec]) -> dict[str, Any]:
     if is_tuple and len(item) in (1, 2):
         arrays = _named(item[0], specs)
         if len(item) == 2 and item[1] is not None:
-            arrays[next((n for n in LABEL_NAMES if n not in {s.name for s in specs}), "LABELS")] = item[1]
+            arrays[GIVEN_LABELS] = item[1]
         return arrays
     if is_tuple:
         raise InputError(
@@ -90,15 +77,16 @@ def _flat(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]) -> Iterator[tu
     for name, value in arrays.items():
         is_wanted = is_open(specs) or any(spec.name.startswith(f"{name}.") for spec in specs)
         is_nested = isinstance(value, Mapping | list | tuple) and _is_inputs(value)
-        if is_wanted and is_nested and name.lower() not in LABEL_NAMES:
+        if is_wanted and is_nested and name.lower() not in (GIVEN_LABELS, "labels", "label"):
             parts = value.items() if isinstance(value, Mapping) else enumerate(value)
             yield from ((f"{name}.{key}", part) for key, part in parts)
         else:
             yield name, value
 
 
-def item_to_batch(item: Any, specs: Sequence[TensorSpec]) -> Batch:
-    return item if isinstance(item, Batch) else _to_batch(dict(_flat(_unpacked(item, specs), specs)), specs)
+def item_to_batch(item: Any, roles: Roles) -> Batch:
+    specs = roles.request.inputs
+    return item if isinstance(item, Batch) else _to_batch(dict(_flat(_unpacked(item, specs), specs)), roles)
 
 
 def is_whole(source: Any) -> bool:
@@ -108,20 +96,20 @@ def is_whole(source: Any) -> bool:
     return isinstance(source, Mapping) or hasattr(source, "shape")
 
 
-def whole_to_batches(source: Any, request: ReadRequest) -> Iterator[Batch]:
-    arrays = _unpacked(source, request.inputs)
-    return slices({n: a if isinstance(a, np.ndarray) else as_array(a) for n, a in arrays.items()}, request)
+def whole_to_batches(source: Any, roles: Roles) -> Iterator[Batch]:
+    arrays = _unpacked(source, roles.request.inputs)
+    return slices({n: a if isinstance(a, np.ndarray) else as_array(a) for n, a in arrays.items()}, roles)
 
 
-def slices(arrays: Mapping[str, Sliceable], request: ReadRequest) -> Iterator[Batch]:
+def slices(arrays: Mapping[str, Sliceable], roles: Roles) -> Iterator[Batch]:
     """Cuts arrays along their first axis. One with no axes goes with every batch."""
-    if _has_every_input(arrays, request.inputs):
-        used = {_label_name(arrays, request.inputs), *(spec.name for spec in request.inputs)}
-        arrays = {name: array for name, array in arrays.items() if name in used}
-    lengths = {name: array.shape[0] for name, array in arrays.items() if array.shape}
+    inputs, label = roles.of(arrays)
+    used = {name: array for name, array in arrays.items() if name in (*inputs, label)}
+    lengths = {name: array.shape[0] for name, array in used.items() if array.shape}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{name or 'inputs'} has {length}" for name, length in lengths.items())
         raise InputError(f"The arrays must have the same number of samples, but {found}.")
-    for start in range(0, max(lengths.values(), default=0), request.batch_size):
-        part = slice(start, start + request.batch_size)
-        yield _to_batch({n: a[part if a.shape else ()] for n, a in arrays.items()}, request.inputs)
+    size = roles.request.batch_size
+    for start in range(0, max(lengths.values(), default=0), size):
+        cut = {n: as_array(a[slice(start, start + size) if a.shape else ()]) for n, a in used.items()}
+        yield Batch({name: cut[name] for name in inputs}, None if label is None else cut[label])

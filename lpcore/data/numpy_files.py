@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+from attrs import frozen
 from numpy.lib import format as npy
 
 from lpcore.contracts.data import Array, Batch, Dataset, ReadRequest
 from lpcore.data.arrays import UNNAMED, Sliceable, slices
+from lpcore.data.options import ArrayOptions
+from lpcore.data.roles import Roles
 from lpcore.errors import InputError
 
 MAX_EXPANSION = 500  # times the archive's size...
@@ -68,14 +71,17 @@ def _members(path: Path, stack: ExitStack) -> Mapping[str, Sliceable]:
     }
 
 
+@frozen
 class NumpyReader:
+    options: ArrayOptions
+
     def read(self, path: Path, request: ReadRequest) -> Dataset:
         return Dataset(self._batches(path, request))
 
     def _batches(self, path: Path, request: ReadRequest) -> Iterator[Batch]:
         try:
             with ExitStack() as stack:
-                yield from slices(_members(path, stack), request)
+                yield from slices(_members(path, stack), Roles(request, self.options.label_column))
         except (InputError, MemoryError):
             raise
         except OSError as error:

@@ -12,6 +12,8 @@ from lpcore.config.settings import Settings, flag
 from lpcore.contracts.data import Batch, Dataset, ReadRequest
 from lpcore.data.arrays import is_whole, item_to_batch, whole_to_batches
 from lpcore.data.binding import bind
+from lpcore.data.options import ArrayOptions
+from lpcore.data.roles import Roles
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 
@@ -24,7 +26,8 @@ def open_source(role: str, settings: Settings, request: ReadRequest, registry: R
     if is_text and not usercode.split_reference(source):
         dataset = _read(role, name, settings, request, registry)
     else:
-        dataset = Dataset(_from_python(source, name, request))
+        chosen = options.instance("numpy", ArrayOptions, options.for_source(role, settings.set)[1])
+        dataset = Dataset(_from_python(source, name, Roles(request, chosen.label_column)))
     return Dataset(_checked(dataset.batches, name, request, settings.label_shift), dataset.metric)
 
 
@@ -61,14 +64,14 @@ def _read(role: str, name: str, settings: Settings, request: ReadRequest, regist
     return dataset if isinstance(dataset, Dataset) else Dataset(dataset)
 
 
-def _from_python(source: Any, name: str, request: ReadRequest) -> Iterator[Batch]:
+def _from_python(source: Any, name: str, roles: Roles) -> Iterator[Batch]:
     with usercode.blamed(name):
         if isinstance(source, str | os.PathLike) or (callable(source) and not isinstance(source, Iterable)):
             source = usercode.function(source, name)()
         if is_whole(source):
-            yield from whole_to_batches(source, request)
+            yield from whole_to_batches(source, roles)
         elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
-            yield from (item_to_batch(item, request.inputs) for item in source)
+            yield from (item_to_batch(item, roles) for item in source)
         else:
             raise InputError(f"Expected arrays or an iterable of batches, but found {type(source).__name__}.")
 

@@ -24,7 +24,7 @@ class FileOptions:
 @frozen(slots=False)
 class LabelOptions(FileOptions):
     label_column: str | None = option(
-        None, "The labels' column: a name, a number from 1, or none.", flag=True
+        None, "The labels' column or array: a name, a column's number from 1, or none.", flag=True
     )
     label_names: tuple[str, ...] = option(
         (), "The model's classes in order, or a file with one a line.", flag=True

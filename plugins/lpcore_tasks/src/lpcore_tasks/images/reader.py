@@ -9,7 +9,7 @@ from attrs import frozen
 from lpcore import Array, Dataset, InputError, ReadRequest
 from lpcore_tasks import hub, specs
 from lpcore_tasks.files import empty, logger, numbered_lines, read_text
-from lpcore_tasks.images.decoding import decode_mask
+from lpcore_tasks.images.decoding import are_black_and_white, decode_mask
 from lpcore_tasks.images.feeding import Annotate, Item, image_batches
 from lpcore_tasks.images.finding import images_below, locate, roots_for
 from lpcore_tasks.images.preprocessing import PRESETS
@@ -109,11 +109,16 @@ class ImageReader:
         column = label_column(
             table, self.options, [], lambda: files[1] if files[1:] else sole_candidate(table, files)
         )
-        images = paths(next((other for other in files if other != column), files[0]))
+        images = paths(pictured := next((other for other in files if other != column), files[0]))
+        table.tell({"images": [pictured]}, column)
         if column is None or not request.needs_labels:
             return list(map(Item, images)), None
         if column in files:
-            return list(map(Item, images, map(_masked, paths(column)))), "mean-iou"
+            masks = paths(column)
+            is_binary = are_black_and_white(masks)
+            return [
+                Item(image, _masked(mask, is_binary)) for image, mask in zip(images, masks, strict=True)
+            ], "mean-iou"
         labels = read_labels(
             table, column, self.options, self._model_names(request), specs.class_count(request)
         )
@@ -128,8 +133,8 @@ def _labelled(label: np.generic) -> Annotate:
     return lambda _geometry, _size: (np.asarray(label), {})
 
 
-def _masked(mask: Path) -> Annotate:
-    return lambda geometry, size: (decode_mask(mask, geometry, size), {})
+def _masked(mask: Path, is_binary: bool) -> Annotate:
+    return lambda geometry, size: (decode_mask(mask, geometry, size, is_binary=is_binary), {})
 
 
 def _lines(path: Path, encoding: str | None) -> Table:

@@ -3,12 +3,13 @@
 import re
 import string
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from attrs import frozen
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lpcore import Array, Arrays, InputError, Observation
+from lpcore import Array, Arrays, Batch, InputError, Observation
 from lpcore.numerics import softmax_divergence
 from lpcore_tasks.metrics.base import AgainstLabels, misfit
 from lpcore_tasks.metrics.options import AnswerOptions
@@ -78,7 +79,7 @@ class SquadExactMatch(AgainstLabels):
         sides = (_ends(side, real.shape) for side in (observation.reference, observation.outputs))
         return softmax_divergence(*(np.where(real[:, None], side, NEVER) for side in sides))
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.0
 
 

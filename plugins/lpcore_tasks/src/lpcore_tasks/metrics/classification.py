@@ -1,13 +1,14 @@
 """F1, Matthews correlation and AUC."""
 
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 from attrs import frozen
 from scipy.special import softmax
 from sklearn import metrics
 
-from lpcore import Array, Arrays, InputError, Observation
+from lpcore import Array, Arrays, Batch, InputError, Observation
 from lpcore.numerics import are_probabilities, softmax_divergence
 from lpcore_tasks.labels import IGNORED
 from lpcore_tasks.metrics.base import AgainstLabels, class_labels, misfit, numeric_labels, output
@@ -108,9 +109,18 @@ class _F1(_Decisions):
     def _score(self, labels: Array, answers: Array) -> float:
         return float(metrics.f1_score(labels, answers, average=self.average, zero_division=0))
 
-    def chance(self, observation: Observation) -> float:
-        scores = _scores(observation.outputs, self.options.output)
-        return 0.0 if scores.dtype.kind != "f" else 1 / max(scores.shape[-1], 2)
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
+        labels = np.hsplit(rows[:, :-1], 2)[0].astype(np.int64)
+        if labels.shape[1] > 1:  # yes to the commonest classes, for each number of them
+            ranks = np.argsort(np.argsort(-labels.sum(0)))
+            answers = [ranks < count for count in np.unique(np.geomspace(1, len(ranks), 12).round())]
+        else:
+            labels = labels[:, 0]
+            answers = [np.bincount(labels).argmax(), 1]
+        with warnings.catch_warnings(action="ignore"):
+            return max(
+                self._score(labels, np.broadcast_to(each, labels.shape).astype(np.int64)) for each in answers
+            )
 
 
 class MicroF1(_F1):
@@ -131,15 +141,12 @@ class BinaryF1(_F1):
             raise InputError("f1 is for two classes, and there are more. Choose f1-macro or f1-micro.")
         return rows
 
-    def chance(self, observation: Observation) -> float:
-        return 0.0  # guessing scores the share of class 1, which one batch does not show
-
 
 class Matthews(_Decisions):
     def _score(self, labels: Array, answers: Array) -> float:
         return float(metrics.matthews_corrcoef(labels.ravel(), answers.ravel()))
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.0
 
 
@@ -168,5 +175,5 @@ class Auc(_Scored):
     def divergence(self, observation: Observation) -> float:
         return self._divergence(observation, independent=False)
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.5

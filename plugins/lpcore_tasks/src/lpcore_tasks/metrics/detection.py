@@ -71,7 +71,7 @@ class CocoMap(AgainstLabels):
     def value(self, rows: Array) -> float:
         return average_precision(rows, self.thresholds)
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.0
 
 

@@ -1,11 +1,11 @@
 """Cosines between embeddings: within rated pairs, or with the original model's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from attrs import frozen
 
-from lpcore import Array, Arrays, InputError, Observation
+from lpcore import Array, Arrays, Batch, InputError, Observation
 from lpcore_tasks.metrics.base import AgainstLabels, misfit, numeric_labels, output
 from lpcore_tasks.metrics.options import EmbeddingOptions
 from lpcore_tasks.metrics.regression import correlation
@@ -79,7 +79,7 @@ class EmbeddingPearson(_Embeddings, AgainstLabels):
     def value(self, rows: Array) -> float:
         return correlation(rows, ranked=self.ranked)
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.0
 
 

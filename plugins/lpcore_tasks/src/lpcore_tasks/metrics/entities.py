@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from attrs import frozen
 
-from lpcore import Array, InputError, Observation
+from lpcore import Array, Batch, InputError, Observation
 from lpcore_tasks.labels import IGNORED
 from lpcore_tasks.metrics.base import (
     AgainstLabels,
@@ -65,5 +65,5 @@ class EntityF1(AgainstLabels):
     def divergence(self, observation: Observation) -> float:
         return score_divergence(observation, self.options.output)
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.0

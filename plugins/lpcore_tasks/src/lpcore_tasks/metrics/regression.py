@@ -1,11 +1,15 @@
 """Correlations and errors of a model that answers with numbers."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from attrs import frozen
 
-from lpcore import Array, Observation
+from lpcore import Array, Batch, Observation
 from lpcore_tasks.metrics.base import AgainstLabels, misfit, numeric_labels, output
 from lpcore_tasks.metrics.options import OutputOptions
+
+MOST_LABELS = 2**24
 
 
 def correlation(pairs: Array, *, ranked: bool) -> float:
@@ -44,7 +48,7 @@ class Pearson(_Regression):
     def value(self, rows: Array) -> float:
         return correlation(rows, ranked=self.ranked)
 
-    def chance(self, observation: Observation) -> float:
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
         return 0.0
 
 
@@ -62,6 +66,16 @@ class MeanAbsoluteError(_Regression):
 
     def value(self, rows: Array) -> float:
         return float((rows[:, 0].sum() / rows[:, 1].sum()) ** (1 / self.power))
+
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
+        step = 1 + int(rows[:, 1].sum()) // MOST_LABELS  # of a depth map, evenly spaced pixels stand for all
+        each = [
+            np.reshape(np.asarray(batch.labels, np.float64), (batch.size, -1))[:, ::step] for batch in batches
+        ]
+        is_even = len({labels.shape[1] for labels in each}) == 1
+        labels = np.concatenate(each if is_even else [labels.ravel() for labels in each])
+        best = np.median(labels, axis=0) if self.power == 1 else labels.mean(axis=0)
+        return float(np.mean(np.abs(labels - best) ** self.power) ** (1 / self.power))
 
 
 class RootMeanSquaredError(MeanAbsoluteError):

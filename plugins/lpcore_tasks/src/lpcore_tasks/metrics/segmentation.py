@@ -1,10 +1,12 @@
 """Mean intersection over union."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from attrs import frozen
 from PIL import Image
 
-from lpcore import Array, InputError, Observation
+from lpcore import Array, Batch, InputError, Observation
 from lpcore_tasks.metrics.base import AgainstLabels, class_labels, misfit, numeric_labels, output
 from lpcore_tasks.metrics.options import SegmentationOptions
 
@@ -26,6 +28,12 @@ class MeanIou(AgainstLabels):
     def value(self, rows: Array) -> float:
         intersection, union = np.split(rows.sum(0), 2)
         return float(np.mean(intersection[union != 0] / union[union != 0])) if union.any() else np.nan
+
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
+        pixels = np.zeros(rows.shape[1] // 2)
+        for labels in (np.asarray(batch.labels, np.int64) for batch in batches):
+            pixels += np.bincount(labels[labels != self.options.ignore_label], minlength=len(pixels))
+        return float(pixels.max() / pixels.sum() / np.count_nonzero(pixels))
 
     def _row(self, labels: Array, scores: Array) -> Array:
         planes = _planes(scores, labels.shape)

@@ -8,12 +8,11 @@ import numpy as np
 
 from lpcore import Array, Batch, Dataset, InputError, ReadRequest, TensorSpec
 from lpcore_tasks import hub, specs
-from lpcore_tasks.files import logger
 from lpcore_tasks.labels import config_names
 from lpcore_tasks.options import TableOptions
-from lpcore_tasks.tables.labels import label_column, read_labels, undecided
+from lpcore_tasks.tables.labels import read_labels, undecided
 from lpcore_tasks.tables.numbers import is_numeric, numbers
-from lpcore_tasks.tables.table import Table
+from lpcore_tasks.tables.table import ID_NAMES, LABEL_NAMES, SURE_LABEL_NAMES, Table
 
 
 def read_features(table: Table, request: ReadRequest, options: TableOptions) -> Dataset:
@@ -30,13 +29,17 @@ def read_features(table: Table, request: ReadRequest, options: TableOptions) -> 
     }
     unbound = [spec for spec in request.inputs if spec.name not in bound]
     taken = list(chain(*bound.values()))
-    free = table.unclaimed(taken)
     needed = [_width(spec) for spec in unbound]
-    spare = len(free) - sum(filter(None, needed)) if None not in needed else None
-    # A feature may well be called `score` or `class`: where the model needs every column, none is a label.
-    claimed = [*taken, *free] if spare == 0 else taken
-    label = label_column(table, options, claimed, lambda: _label_at_an_end(table, free, spare, request))
+    wanted = sum(filter(None, needed)) if None not in needed else None
+    free = _free_columns(table, taken, wanted, options)
+    if options.label_column is None:
+        label = _label(table, free, None if wanted is None else len(free) - wanted, request)
+    else:
+        label = None if options.unlabelled else table.column(options.label_column)
+    if options.unlabelled and wanted != len(free):  # a column named as labels is no feature either
+        free = [column for column in free if column not in table.named(SURE_LABEL_NAMES)]
     bound |= _in_order(table, [column for column in free if column != label], unbound, request)
+    table.tell(bound, label)
 
     arrays = {spec.name: _array(table, bound[spec.name], spec, options) for spec in request.inputs}
     labels = None
@@ -72,23 +75,47 @@ def _own(table: Table, spec: TensorSpec) -> list[int]:
     return listed or (table.named([spec.name]) if _width(spec) in (1, None) else [])
 
 
-def _label_at_an_end(
-    table: Table, free: Sequence[int], spare: int | None, request: ReadRequest
-) -> int | None:
-    """With one column more than the model takes, the first or the last is the label."""
-    if spare != 1:
-        return None
-    ends = sorted({free[0], free[-1]})
-    classes = [str(number) for number in range(specs.class_count(request) or 2)]
-    likely = [
-        column
-        for column in ends
-        if not is_numeric(table.columns[column])
-        or {cell.removesuffix(".0").removesuffix(",0") for cell in table.columns[column]} <= set(classes)
-    ]
-    if len(likely or ends) > 1:
-        raise undecided(table, ends)
-    return (likely or ends)[0]
+def _free_columns(table: Table, taken: Sequence[int], wanted: int | None, options: TableOptions) -> list[int]:
+    """Columns that are empty, or named like row numbers, count only where the model needs just so many more."""
+    chosen = options.label_column
+    labels = (
+        [table.column(chosen)] if chosen and not options.unlabelled else table.named(SURE_LABEL_NAMES)[:1]
+    )
+    usual, numbering = table.unclaimed(taken), table.named(ID_NAMES)
+    everything = [column for column in range(len(table.columns)) if column not in taken]
+    with_empty = [column for column in everything if column not in numbering]
+    named = [column for column in everything if column not in table.named(["", "unnamed:0"])]
+    choices = (columns for columns in (usual, with_empty, named) if len(set(columns) - set(labels)) == wanted)
+    return next(choices, usual)
+
+
+def _label(table: Table, free: Sequence[int], spare: int | None, request: ReadRequest) -> int | None:
+    """The column of the labels, given how many more there are than the model takes. Asks where it is in doubt."""
+    if sure := [column for column in table.named(SURE_LABEL_NAMES) if column in free]:
+        assert table.names is not None
+        return table.column(table.names[sure[0]])  # which refuses two of one name
+    # A feature may well be called `score` or `class`.
+    named = [column for column in table.named(LABEL_NAMES) if column in free]
+    ends = sorted({*free[:1], *free[-1:]})
+    if spare is not None and spare <= 0:
+        doubtful = [column for column in named if column in ends] if spare == 0 else []
+    elif spare is None:
+        doubtful = named
+    else:
+        likely = [column for column in ends if spare == 1 and _holds_classes(table.columns[column], request)]
+        if not named and specs.output_width(request) == 1 and likely == ends[:1]:  # or the last is a quantity
+            likely = ends
+        doubtful = sorted({*named, *(likely if not set(named) & set(ends) else ())}) or ends * (spare == 1)
+        if len(doubtful) == 1:
+            return doubtful[0]
+    if doubtful:
+        raise undecided(table, doubtful)
+    return None
+
+
+def _holds_classes(cells: Sequence[str], request: ReadRequest) -> bool:
+    classes = {str(number) for number in range(specs.class_count(request) or 2)}
+    return not is_numeric(cells) or {cell.removesuffix(".0").removesuffix(",0") for cell in cells} <= classes
 
 
 def _in_order(
@@ -106,15 +133,9 @@ def _in_order(
             f"--set table.inputs.{inputs[0].name}=FIRST-LAST."
         )
     remaining = iter(free)
-    dealt = {
+    return {
         spec.name: list(islice(remaining, width or left)) for spec, width in zip(inputs, widths, strict=True)
     }
-    if len(dealt) > 1:
-        shares = ", ".join(f"{own[0] + 1}-{own[-1] + 1} to {name}" for name, own in dealt.items())
-        logger.warning(
-            "%s: columns go to the inputs in order (%s). table.inputs changes that.", table.path, shares
-        )
-    return dealt
 
 
 def _array(table: Table, columns: Sequence[int], spec: TensorSpec, options: TableOptions) -> Array:

@@ -41,8 +41,9 @@ def sole_candidate(table: Table, taken: Sequence[int]) -> int | None:
 
 
 def undecided(table: Table, candidates: Sequence[int]) -> InputError:
+    where = "any of the columns" if len(candidates) > 1 else "the column"
     return InputError(
-        f"{table.path}: the labels could be in any of the columns {table.titles(candidates)}. "
+        f"{table.path}: the labels could be in {where} {table.titles(candidates)}. "
         "Choose one with --label-column, or give it none."
     )
 

@@ -1,12 +1,13 @@
 """A table of text cells, whatever file it came from."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import frozen
 
 from lpcore import InputError
+from lpcore_tasks.files import logger
 from lpcore_tasks.labels import fold, preview
 
 # Usual names of columns. A pair's first sentence stands before its second, and better labels before worse.
@@ -15,8 +16,9 @@ TEXT_NAMES = (
     *("sentence2", "text2", "textb", "sentenceb", "question2", "#2string", "hypothesis", "passage"),
     *("sentence", "text", "review", "tweet", "comment", "content", "document"),
 )
+SURE_LABEL_NAMES = ("label", "labels", "goldlabel", "target")
 LABEL_NAMES = (
-    *("label", "labels", "goldlabel", "target", "class", "y", "quality", "isduplicate", "click", "clicked"),
+    *(*SURE_LABEL_NAMES, "class", "y", "quality", "isduplicate", "click", "clicked"),
     *("sentiment", "score", "similarity", "similarityscore", "rating", "category"),
 )
 ID_NAMES = ("", "id", "idx", "index", "unnamed:0", "#1id", "#2id", "qid1", "qid2", "pairid")
@@ -69,6 +71,19 @@ class Table:
             ends = choice.split("-") if re.fullmatch(r"\d+-\d+", choice) else [choice]
             columns += range(self.column(ends[0]), self.column(ends[-1]) + 1)
         return columns
+
+    def tell(self, inputs: Mapping[str, Sequence[int]], label: int | None) -> None:
+        """Says which columns became what."""
+        used = {label, *(column for columns in inputs.values() for column in columns)}
+        fed = "; ".join(f"{self._span(columns)} as {name}" for name, columns in inputs.items())
+        unused = [column for column in range(len(self.columns)) if column not in used]
+        labels = "none" if label is None else self.title(label)
+        rest = f" Not used: {self.titles(unused)}." if unused else ""
+        logger.info("%s: columns read as inputs: %s. As labels: %s.%s", self.path, fed, labels, rest)
+
+    def _span(self, columns: Sequence[int]) -> str:
+        is_run = len(columns) > 2 and list(columns) == list(range(columns[0], columns[-1] + 1))
+        return f"{self.title(columns[0])} to {self.title(columns[-1])}" if is_run else self.titles(columns)
 
     def unclaimed(self, taken: Iterable[int | None]) -> list[int]:
         """The other columns, less those that are empty or only number the rows."""

@@ -24,6 +24,7 @@ def read_sentences(table: Table, request: ReadRequest, options: TableOptions) ->
     texts = [table.columns[column] for column in columns]
     feeder = None if request.inputs[0].dtype == "str" else Feeder(request, options)
     if feeder and feeder.predicts_next_token:
+        table.tell({"text": columns}, None)
         return Dataset(feeder.batches(map(Sample, sequences(table.path, texts, feeder))), "perplexity")
 
     labels = None
@@ -32,6 +33,7 @@ def read_sentences(table: Table, request: ReadRequest, options: TableOptions) ->
         if request.needs_labels
         else None
     )
+    table.tell({"text": columns}, label)
     if label is not None:
         names = config_names(feeder.config if feeder else hub.model_config(request.model_path))
         classes = None if specs.embeds(request) else specs.class_count(request)
