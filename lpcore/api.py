@@ -1,6 +1,7 @@
 """The Python interface. Its keyword arguments are the CLI's flags, with underscores."""
 
 import contextlib
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
@@ -9,9 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
-from lpcore.config import options
-from lpcore.config.resolve import settings_from
-from lpcore.config.settings import flag
+from lpcore.config.resolve import read_config, resolve, settings_from
 from lpcore.contracts.model import Model
 from lpcore.contracts.space import Progress, Recipe
 from lpcore.contracts.study import Study, Trial
@@ -20,8 +19,8 @@ from lpcore.conversion.export import Conversion
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 from lpcore.result import Result, read_result
-from lpcore.tuning import chain, folder
-from lpcore.tuning.record import PYTHON_OBJECT, read_recipe
+from lpcore.tuning import chain, folder, recipes
+from lpcore.tuning.recipes import read_recipe
 from lpcore.tuning.run import Run, log
 
 Where = str | PathLike[str]
@@ -85,6 +84,7 @@ def apply(
     """Build a model from a `recipe.json`, or from the folder that holds one, and check the goal again.
 
     The data, goal and options are those of the recipe's run, unless `settings` override them.
+    Code that the recipe names runs only if `settings` name it too.
     """
     return run_apply(Path(recipe), model, config, settings, Registry(plugins), _no_progress)
 
@@ -124,7 +124,7 @@ def _execute(run: Run) -> Result:
         return run.execute(out)
     except BaseException:
         with contextlib.suppress(OSError):
-            folder.remove(out)
+            shutil.rmtree(out)
         raise
 
 
@@ -169,19 +169,10 @@ def run_apply(
     defaults: Mapping[str, Any] | None = None,
 ) -> Result:
     stored = read_recipe(path / folder.RECIPE if path.is_dir() else path)
-    inherited = {**stored.settings, **(defaults or {})}
-    if not (isinstance(model, str | PathLike) and stored.source in (str(model), str(Path(model).absolute()))):
-        inherited["set"] = options.without_model_files(inherited.get("set", {}), registry)
-    if inherited.get("train_fn") == PYTHON_OBJECT:  # it is needed only for other weights
-        inherited |= {"train_fn": None, "approach": "qat"}
-    if any([inherited.pop("ratio", None), inherited.pop("threshold", None)]):
-        inherited["planned"] = True
-    settings = settings_from(registry, config, given, inherited)
-    for name in stored.settings:  # with a default in its place, another goal would be checked
-        if isinstance(value := getattr(settings, name, None), str) and value == PYTHON_OBJECT:
-            raise InputError(
-                f"The recipe's run had a Python object as {flag(name)}. Give {flag(name)} again."
-            )
+    inherited = {**recipes.inherited_settings(stored, model, registry), **(defaults or {})}
+    own = {} if config is None else read_config(Path(config), registry)
+    settings = resolve(registry, inherited, own, given)
+    recipes.check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})
     searches = [chain.Search(space, _OneRecipe(recipe)) for space, recipe in stored.searches.items()]
     if settings.amount and "pruning" not in stored.searches:
         raise InputError("The recipe prunes nothing, so --ratio, --threshold and --sparsity have no meaning.")

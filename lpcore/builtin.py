@@ -1,5 +1,6 @@
 """The core's own parts, announced through the same hooks as anyone's."""
 
+from lpcore.data.options import ArrayOptions
 from lpcore.descriptors import Descriptor, SourceDescriptor
 from lpcore.hookspecs import hookimpl
 from lpcore.metrics.options import OutputOptions, TopKOptions
@@ -19,7 +20,14 @@ def lpcore_metrics() -> list[Descriptor]:
             f"{classification}:Agreement",
             options=OutputOptions,
         ),
-        Descriptor("fidelity", "Closeness to the original's outputs.", "lpcore.metrics.fidelity:Fidelity"),
+        Descriptor(
+            "closeness",
+            "Agreement with the original: in decisions, masks, embeddings or values, as each output needs.",
+            "lpcore.metrics.closeness:Closeness",
+        ),
+        Descriptor(
+            "fidelity", "One minus the squared error of the outputs.", "lpcore.metrics.fidelity:Fidelity"
+        ),
     ]
 
 
@@ -42,5 +50,6 @@ def lpcore_readers() -> list[SourceDescriptor]:
             "An .npz with an array for each input and optional labels, or an .npy.",
             "lpcore.data.numpy_files:NumpyReader",
             accepts=lambda path: path.suffix.lower() in (".npz", ".npy"),
+            options=ArrayOptions,
         )
     ]

@@ -11,13 +11,16 @@ from attrs import field, frozen, validators
 from lpcore.errors import InputError, LpcoreError, describe
 
 
-def option(default: Any, help: str, *, flag: bool = False, path: bool = False) -> Any:
+def option(
+    default: Any, help: str, *, flag: bool = False, path: bool = False, runs_code: bool = False
+) -> Any:
     """A field of an options class.
 
     With `flag`, it is also a CLI flag, a config key and a Python argument under its own name.
     With `path`, a value in a config file is looked for beside that file.
+    With `runs_code`, it lets a file run code, so `apply` takes it only from the user, and never from a recipe.
     """
-    return field(default=default, metadata={"help": help, "flag": flag, "path": path})
+    return field(default=default, metadata={"help": help, "flag": flag, "path": path, "runs_code": runs_code})
 
 
 def _check_options(_descriptor: object, _field: object, options: type | None) -> None:

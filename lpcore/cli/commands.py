@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Container
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,20 @@ def _finish(result: "Result", as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps(result.details, indent=2))
     raise typer.Exit(EXIT_CODES[result.status])
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"lpcore {metadata.version('lpcore')}")
+        raise typer.Exit
+
+
+def _top_level(
+    version: bool = typer.Option(
+        False, "--version", help="Print the version.", callback=_print_version, is_eager=True
+    ),
+) -> None:
+    pass
 
 
 def build_app(registry: Registry, arguments: Container[str]) -> typer.Typer:
@@ -174,6 +189,7 @@ def build_app(registry: Registry, arguments: Container[str]) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+    app.callback()(_top_level)
     for command, names in flags.items():
         idle = [space for name, space in OWN_SPACES.items() if command.__name__ not in (name, "apply")]
         app.command()(with_settings(command, registry, names if command in typed else (), idle))

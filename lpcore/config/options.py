@@ -23,6 +23,12 @@ def option_fields(registry: Registry) -> Iterator[tuple[str, "attrs.Attribute[An
         yield from ((owner, field) for field in attrs.fields(options))
 
 
+def has_trait(owner: str, name: str, trait: str, registry: Registry) -> bool:
+    """Whether an option was declared with one of `option`'s switches, such as `path`."""
+    wanted = owner.partition("@")[0], name
+    return any((own, f.name) == wanted and f.metadata.get(trait) for own, f in option_fields(registry))
+
+
 def _classes(registry: Registry) -> Iterator[tuple[str, Any]]:
     for descriptor in registry.descriptors():
         spaces = descriptor.spaces if isinstance(descriptor, AdaptorDescriptor) else {}
@@ -46,7 +52,7 @@ def nested(assignments: Any) -> dict[str, dict[str, Any]]:
     return options
 
 
-def without_model_files(options: Any, registry: Registry) -> Options:
+def without_model_files(options: Any, registry: Registry) -> dict[str, dict[str, Any]]:
     """An adaptor's files, such as weights, are part of one model, and must not be loaded over another."""
     kept = nested(options)
     for adaptor in registry.descriptors("adaptor"):
@@ -58,10 +64,9 @@ def without_model_files(options: Any, registry: Registry) -> Options:
 
 def anchor(options: dict[str, dict[str, Any]], folder: Path, registry: Registry) -> None:
     """Makes absolute each option that names something in `folder`."""
-    paths = {(owner, field.name) for owner, field in option_fields(registry) if field.metadata.get("path")}
     for owner, values in options.items():
         for name, value in values.items():
-            if value and (owner.partition("@")[0], name) in paths and isinstance(value, str | Path):
+            if value and isinstance(value, str | Path) and has_trait(owner, name, "path", registry):
                 with contextlib.suppress(OSError, ValueError):  # too long to be a path, say
                     if (folder / value).exists():
                         values[name] = str((folder / value).absolute())

@@ -61,16 +61,17 @@ class Settings:
     # fmt: off
     data: Any = _setting(None, "Data", "SOURCE", "Data to measure accuracy on: a file, a folder or "
                          "FILE.py:FUNCTION.", path=True)
-    calib: Any = _setting(None, "Data", "SOURCE", "Data to calibrate on. Default: a sample of --data.",
+    calib: Any = _setting(None, "Data", "SOURCE", "Data to calibrate on. Default: a part of --data, which is then "
+                          "not scored.",
                           path=True)
     holdout: Any = _setting(None, "Data", "SOURCE", "Data that only the winner is scored on.", path=True)
     calib_samples: int | None = _setting(None, "Data", "N", "Samples to calibrate on. Default: all of "
-                                         "--calib, or 128 of --data.", parse=_at_least(1))
+                                         "--calib, or a quarter of --data, up to 128.", parse=_at_least(1))
     batch_size: int | None = _setting(None, "Data", "N", "Default: 1, or 32 for throughput, or the size "
                                       "that the model fixes.", parse=_at_least(1))
     reader: str | None = _setting(None, "Data", "NAME", "Which reader, where several know a file.")
     metric: Any = _setting(None, "Accuracy", "NAME", "A name or FILE.py:FUNCTION. Default: top1 for a "
-                           "classifier with labels, fidelity without labels.", path=True)
+                           "classifier with labels, closeness without labels.", path=True)
     eval_fn: Any = _setting(None, "Accuracy", "FILE.py:FUNCTION", "Scores a model, in place of --data and "
                             "--metric.", path=True)
     lower_is_better: bool = _setting(False, "Accuracy", "", "For an --eval-fn or a function as --metric.")

@@ -47,10 +47,11 @@ class Prepares(Protocol):
 
 
 @runtime_checkable
-class HasChance(Protocol):
-    """A metric whose best value is 1, and that knows what guessing scores."""
+class HasConstant(Protocol):
+    """A metric that knows what one answer for all samples scores. Its best value is 1, or 0 if lower is better."""
 
-    def chance(self, observation: Observation) -> float: ...
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
+        """The value of the best such answer, given the original's rows and the batches with their labels."""
 
 
 @runtime_checkable

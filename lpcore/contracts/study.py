@@ -44,7 +44,9 @@ class Trial:
     divergence: float = math.inf
     """The recipe's probe."""
     accurate: bool = False
-    """Within the limits on loss and on the metric."""
+    """Within the limits on loss and on the metric, with no objection."""
+    objection: str | None = None
+    """Why it cannot be shipped though its score is within the limits."""
     passed: bool = False
     """Accurate, within the other limits and better than the original: it could be the result."""
     abandoned: bool = False
@@ -77,6 +79,10 @@ class Study(Protocol):
     @property
     def keeps_improving(self) -> bool:
         """The user set a timeout or seeks accuracy, so the search should go on past a passing trial."""
+
+    @property
+    def strained(self) -> bool:
+        """A trial failed in mixed batches or on other inputs, so from then on probes include those."""
 
     @property
     def currency(self) -> Literal["seconds", "bytes", "macs"]:

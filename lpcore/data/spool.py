@@ -1,9 +1,10 @@
 """Batches kept on disk: written once, then read in any order by any process."""
 
 import hashlib
+import itertools
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import overload
 
@@ -39,11 +40,19 @@ def write_spool(path: Path, batches: Iterable[Batch]) -> None:
 
 
 class Spool(Sequence[Batch]):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, only: Mapping[int, Sequence[int]] | None = None) -> None:
+        """With `only`, it shows just those batches, and of each just those samples."""
         self._archive = zipfile.ZipFile(path)
         index = json.loads(self._archive.read(INDEX))
-        self.sizes: list[int] = index["sizes"]
         self._names: list[list[str]] = index["names"]
+        self._starts = [0, *itertools.accumulate(index["sizes"])]
+        self._shown = list((dict(enumerate(map(range, index["sizes"]))) if only is None else only).items())
+        self.sizes = [len(rows) for _, rows in self._shown]
+
+    def places(self, number: int) -> list[int]:
+        """Where a batch's samples stand among all that were written."""
+        stored, rows = self._shown[number]
+        return [self._starts[stored] + row for row in rows]
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -55,12 +64,16 @@ class Spool(Sequence[Batch]):
     def __getitem__(self, number: int | slice) -> Batch | Sequence[Batch]:
         if isinstance(number, slice):
             return [self[n] for n in range(len(self))[number]]
-        number = range(len(self))[number]
+        number, rows = self._shown[number]
+        size = self._starts[number + 1] - self._starts[number]
         groups: dict[str, dict[str, Array]] = {"inputs": {}, "labels": {}, "mask": {}, "extras": {}}
         for position, entry in enumerate(self._names[number]):
             group, _, name = entry.partition("/")
             with READING_ARRAYS, self._archive.open(f"{number}.{position}.npy") as file:
-                groups[group][name] = npy.read_array(file, allow_pickle=False)
+                array = npy.read_array(file, allow_pickle=False)
+            groups[group][name] = (
+                array[list(rows)] if len(rows) < size and array.shape[:1] == (size,) else array
+            )
         return Batch(groups["inputs"], groups["labels"].get(""), groups["mask"].get(""), groups["extras"])
 
     def shuffled(self, seed: int, samples: int | None = None, least: int = 1) -> list[int]:

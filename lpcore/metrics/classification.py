@@ -1,5 +1,8 @@
 """Top-1, top-k and agreement, for one answer a sample or one a position."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 import numpy as np
 
 from lpcore.contracts.data import IGNORED_LABEL, Array, Arrays, Batch
@@ -131,9 +134,17 @@ class TopK(_HitRate):
         hits = (ahead.sum(-1) < self._k) & ~np.isnan(scores).any(-1)
         return self._tally(hits, labels != IGNORED_LABEL, observation.batch.mask)
 
-    def chance(self, observation: Observation) -> float:
-        scores = class_scores(observation.outputs, observation.batch, self._options)
-        return 0.0 if scores.ndim == 1 else min(1.0, self._k / scores.shape[-1])
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
+        counts: Counter[object] = Counter()
+        for batch in batches:
+            labels = np.asarray(batch.labels)
+            if labels.ndim > 1 and labels.shape[-1] > 1 and _is_one_hot(labels):
+                labels = np.asarray(labels.argmax(-1))
+            real = (
+                labels[batch.mask] if batch.mask is not None and batch.mask.shape == labels.shape else labels
+            )
+            counts.update(dict(zip(*np.unique(real[real != IGNORED_LABEL], return_counts=True), strict=True)))
+        return float(sum(count for _, count in counts.most_common(self._k)) / counts.total())
 
 
 class Top1(TopK):

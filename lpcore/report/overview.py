@@ -40,6 +40,8 @@ def headline(run: StoredRun) -> str:
     status, trial = run.result.get("status"), run.chosen
     if status == "no_gain":
         return "Nothing within the limits was better than the original"
+    if status == "not_met" and run.result.get("objection"):
+        return f"The closest candidate cannot be shipped, since {run.result['objection']}"
     if status == "not_met":
         return (
             "No candidate stayed within the limits" if run.trials else "The run ended before its first trial"
@@ -68,7 +70,7 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
     if not (trial := run.chosen):
         return
     measured, before, after = trial.measurement, run.result.get("baseline", {}), run.result.get("best") or {}
-    if rate := after.get("requests_per_second"):
+    if (rate := after.get("requests_per_second")) and before.get("requests_per_second"):
         rates = words.score(before["requests_per_second"]), words.score(rate)
         yield _card("Requests a second", f"{measured.gain.value:.2f}× as many", *rates)
     elif measured.speedup:
@@ -139,13 +141,12 @@ def _certainty(run: StoredRun) -> Iterator[str]:
     if not (trial := run.chosen):
         return
     if run.result:
+        yield from summary.evidence(run.result)
         yield from summary.certainty(run.result)
     else:
         yield "These are the search's figures, which were not checked afresh."
     if (gain := trial.measurement.gain).low < gain.high:
         yield f"The gain in {words.gained_in(run)} lies between {gain.low:.2f}× and {gain.high:.2f}× (95% interval)."
-    if len(run.trials) > 1 and not run.result.get("holdout"):
-        yield "The search chose on the same data, which flatters the result a little. A holdout would not."
 
 
 def _search(run: StoredRun) -> Content:

@@ -16,6 +16,7 @@ from lpcore.errors import InputError
 from lpcore.tuning import folder
 from lpcore.tuning.goal import Limits
 from lpcore.tuning.journal import Journal, check_version
+from lpcore.tuning.oracle import Oracle
 
 UNNAMED_METRIC = "accuracy"  # only the result says which metric was picked by default
 GOAL_SETTINGS = (
@@ -31,7 +32,7 @@ class StoredRun:
                 f"{place} is not the output folder of a run: it has no {folder.RESULT} and no {folder.JOURNAL}. "
                 "Give the folder that --out named."
             )
-        self.place, self._journal = place, Journal(place / folder.JOURNAL)
+        self.place, self._journal = place, Journal(place / folder.JOURNAL, Oracle.check)
         self.identity = self._journal.identity or {}
         self.settings: Mapping[str, Any] = self.identity.get("settings", {})
         self.result: Mapping[str, Any] = self._document(folder.RESULT)

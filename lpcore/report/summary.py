@@ -43,6 +43,8 @@ def loss_words(loss: float, baseline: float) -> str:
 def outcome(trial: Trial) -> str:
     if trial.passed:
         return "passed"
+    if trial.objection:
+        return "refused"
     if trial.accurate:
         return "no gain" if trial.measurement.fits else "over a limit"
     return "abandoned" if trial.abandoned else "too much loss"
@@ -54,13 +56,23 @@ def trial_line(trial: Trial, layout: Layout, metric: str, baseline: float) -> st
         return f"{start}: failed: {trial.error}"
     score = "~" * trial.abandoned + format_figure(trial.metric)
     figures = f"{metric} {score}, loss {loss_words(trial.loss, baseline)}"
-    return f"{start}: {figures}, gain {trial.measurement.gain.value:.2f}×, {outcome(trial)}"
+    why = f", since {trial.objection}" if trial.objection else ""
+    return f"{start}: {figures}, gain {trial.measurement.gain.value:.2f}×, {outcome(trial)}{why}"
+
+
+def headline(result: Mapping[str, Any]) -> str:
+    if result["status"] == "not_met" and not result["trials"]:
+        return "Goal not met: the run ended before its first trial."
+    if result["status"] == "not_met" and (objection := result.get("objection")):
+        return f"Goal not met: the closest candidate's score is within the limits, but {objection}."
+    return HEADLINES[result["status"]]
 
 
 def summary(result: Mapping[str, Any], folder: Path) -> str:
-    lines = [HEADLINES[result["status"]]]
+    lines = [headline(result)]
     if result["best"]:
         lines += [f"  {label:<10} {text}" for label, text in _figures(result)]
+        lines += evidence(result)
         lines += certainty(result)
         lines += changes(result)
         lines += _runtime(result)
@@ -90,33 +102,57 @@ def _figures(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if holdout := result["holdout"]:
         scores = " -> ".join(format_figure(holdout[key]) for key in ("baseline", "metric"))
         yield "holdout", f"{scores} (loss {loss_words(holdout['loss'], holdout['baseline'])})"
-    if after.get("percentiles_ms"):
+    if after.get("percentiles_ms") and before.get("percentiles_ms"):
         for name in ("mean", "p50", "p95", "p99"):
             yield name, " -> ".join(format_milliseconds(m["percentiles_ms"][name]) for m in (before, after))
-    if after.get("requests_per_second"):
+    if after.get("requests_per_second") and before.get("requests_per_second"):
         gain = "{value:.2f}× as many, 95% interval {low:.2f} to {high:.2f}".format(**after["gain"])
         yield "requests/s", f"{change('requests_per_second')} ({gain})"
     elif speedup := after["speedup"]:
         ratio = f"{speedup['value']:.2f}× as fast, 95% interval {speedup['low']:.2f} to {speedup['high']:.2f}"
         threads = f"{result['threads']} thread{'s' * (result['threads'] != 1)}"
-        yield "latency", f"{change('latency_ms', format_milliseconds)} ({ratio}; {threads})"
+        times = (format_milliseconds(after["latency_ms"] * factor) for factor in (speedup["value"], 1))
+        yield "latency", f"{' -> '.join(times)} ({ratio}; {threads})"
     elif not result["speed_measured"]:
         yield "latency", f"not measured, since this machine is not {result['target']}"
     sizes = before["size_bytes"], after["size_bytes"]
     yield "size", f"{format_bytes(sizes[0])} -> {format_bytes(sizes[1])} ({size_words(*sizes)})"
     is_shown = result["objective"] in ("latency", "size", "accuracy") or after.get("requests_per_second")
-    if not is_shown and after["objective"] is not None:
+    if not is_shown and None not in (before["objective"], after["objective"]):
         unit = result["objective_unit"]
         show = format_bytes if unit == "bytes" else lambda value: f"{format_figure(value)} {unit}"
         yield result["objective"], change("objective", show)
 
 
+def evidence(result: Mapping[str, Any]) -> Iterator[str]:
+    """What was compared, and on which samples."""
+    if compared := result.get("compared"):
+        yield f"Compared by {result['metric']}: {compared}."
+    if (samples := result.get("samples")) and samples["shared"]:
+        yield (
+            f"The {samples['scored']:,} scored samples include those that were calibrated on, as in the lpcore "
+            "that began this work. That flatters the loss, so tune again before you ship the model."
+        )
+    elif samples and samples["scored"] is None:
+        yield f"Calibrated on {samples['calibrated']:,} samples, which eval_fn must not score."
+    elif samples and samples["calibrated"]:
+        yield f"Scored on {samples['scored']:,} samples, and calibrated on {samples['calibrated']:,} others."
+    elif samples:
+        yield f"Scored on {samples['scored']:,} samples."
+    if result.get("closeness_checked"):
+        yield "The score alone could hide a loss, so the answers were also held to the limit against the original's."
+    if (holdout := result["holdout"]) and not holdout["within_limit"] and result["status"] == "met":
+        yield "On the holdout the loss is over the limit, but within sampling noise of it."
+
+
 def certainty(result: Mapping[str, Any]) -> Iterator[str]:
     if not (found := result["certainty"]):
-        yield "The loss has no interval, which needs a score for each of at least 8 samples."
+        yield "The loss has no interval, which needs a score for each of at least 6 samples that fitted nothing."
         return
     low, high = (loss_words(end, result["baseline"]["metric"]) for end in found["interval"])
-    text = f"On data of this kind, the loss lies between {low} and {high} (95% interval)."
+    looks = found.get("models_scored", 1)
+    picked = f", for the pick of {looks} models" if looks > 1 else ""
+    text = f"On data of this kind, the loss lies between {low} and {high} (95% interval{picked})."
     if result["limits"]["loss"] is not None and result["status"] == "met":
         count, needed = found["samples"], found["samples_needed"]
         if found["confirmed"]:
@@ -145,9 +181,14 @@ def _coverage(result: Mapping[str, Any]) -> Iterator[str]:
         counted = "" if count is None else f" Integer operators in the saved model: {count}."
         yield f"Converted {coverage['weight_share']:.0%} of the weights{time}.{counted}{reasons}"
     if (result["batch_dependence"] or 0) > NOTABLE_DEPENDENCE:
+        is_checked = (
+            result["status"] == "met"
+            and result["format_version"] > 1
+            and result["limits"]["loss"] is not None
+        )
         yield (
             f"A sample's outputs change by {result['batch_dependence']:.1%} (RMS) with the other samples "
-            "in its batch, so measure at the --batch-size that you will use."
+            f"in its batch.{' The loss stayed within the limit in mixed batches too.' * is_checked}"
         )
 
 
@@ -191,8 +232,13 @@ def advice(result: Mapping[str, Any]) -> Iterator[str]:
     if result["status"] in ("met", "interrupted"):
         return
     limits = result["limits"]
-    if "was reached" in result["stopped_because"]:
+    objection = result.get("objection") or ""
+    if "was reached" in result["stopped_because"] or "time ran out" in objection:
         yield "Next: give a larger budget, with --resume."
+    elif "--holdout" in objection:
+        yield "Next: make --data more like the holdout, or ask for less loss."
+    elif "too thin" in objection:
+        yield "Next: give more samples, or allow more loss."
     elif result["status"] == "no_gain" and result["space"] == "runtime":
         yield "Next: keep the runtime's defaults."
     elif result["status"] == "no_gain":

@@ -79,6 +79,9 @@ class Toy:
         """`lpcore.tune` in this process, by default on the stated costs, so that no outcome is timed."""
         defaults: dict[str, Any] = {"batch_size": self.fixed_batch or 32, "objective": "toy-time"}
         settings = {"data": self.data(), **defaults, **settings}
+        is_labelled = isinstance(settings["data"], Mapping) and "labels" in settings["data"]
+        if not (is_labelled or settings.keys() & {"eval_fn", "config"}):
+            settings.setdefault("metric", "fidelity")
         return api.tune(self, out=out, plugins=[sys.modules[__name__], *plugins], **settings)
 
 

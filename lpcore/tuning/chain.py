@@ -17,7 +17,7 @@ from lpcore.contracts.study import Strategy, Study
 from lpcore.data.spool import Spool
 from lpcore.errors import InputError
 from lpcore.result import Result
-from lpcore.tuning import folder, machine
+from lpcore.tuning import folder, ledger, machine
 from lpcore.tuning.goal import Limits
 from lpcore.tuning.job import Job
 
@@ -108,6 +108,7 @@ def search_before(
     out = place / folder.STAGES / space
     if not folder.is_finished(out):
         log.info("First, %s.", space)
+        ledger.record(place, [out.parent])
         with ExitStack() as opened:
             # The data is read already, and may not be readable twice.
             spools = {role: job.spool(role) for role in ("data", "calib")}

@@ -11,6 +11,7 @@ from lpcore.tuning import machine, verdict
 from lpcore.tuning.goal import Aim, Limits
 from lpcore.tuning.job import Job
 from lpcore.tuning.journal import FORMAT_VERSION
+from lpcore.tuning.sampling import Samples
 from lpcore.tuning.scoring import MetricFacts
 from lpcore.tuning.stages import Interface
 from lpcore.tuning.study import Study
@@ -26,6 +27,7 @@ class Facts:
     registry: Registry
     interface: Interface | None = None
     metric: MetricFacts | None = None
+    samples: Samples | None = None
     made_up: bool = False
     limits: Limits | None = None
     original_latency: float | None = None
@@ -62,6 +64,9 @@ def details(
         "threads": job.runtime.threads,
         "target": settings.target,
         "metric": facts.metric and facts.metric.name,
+        "compared": facts.metric and facts.metric.words,
+        "samples": facts.samples
+        and {k: getattr(facts.samples, k) for k in ("calibrated", "scored", "shared")},
         "made_up": facts.made_up,
         "objective": settings.objective,
         "objective_unit": facts.aim.objective.unit,
@@ -82,6 +87,7 @@ def details(
         },
         "best": None,
         "certainty": None,
+        "objection": outcome.objection,
         "holdout": outcome.holdout,
         "coverage": outcome.coverage,
         "batch_dependence": outcome.batch_dependence,
@@ -107,8 +113,12 @@ def details(
             "speedup": measured.speedup,
             **_served(reading.timing if reading else None),
         }
-        spread = study.scored[trial.recipe].score.spread
-        result["certainty"] = verdict.certainty(spread, trial.loss, study.limits)
+        if not (facts.samples and facts.samples.shared):
+            spread = study.scored[trial.recipe].score.spread
+            result["certainty"] = verdict.certainty(spread, trial.loss, study.limits, study.looks)
+        result["closeness_checked"] = bool(
+            trial.accurate and study.recall("drift", trial.recipe, mixed=False)
+        )
     return dict(plain(result))
 
 

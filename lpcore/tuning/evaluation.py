@@ -1,19 +1,18 @@
 """Scores models against the original: on the whole data, by the user's function, or by a cheap probe."""
 
-import itertools
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from lpcore import usercode
 from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.metric import Diverges, Metric, Observation, Prepares
+from lpcore.contracts.metric import Diverges, HasConstant, Metric, Observation, Prepares
 from lpcore.contracts.model import CountsCalls, Model
 from lpcore.contracts.space import Progress
 from lpcore.data.arrays import as_array
@@ -22,12 +21,13 @@ from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.files import replacing
 from lpcore.metrics.fidelity import Fidelity
-from lpcore.tuning.intervals import Spread, paired_spread
+from lpcore.tuning.intervals import Spread, paired_spread, standard_error
 from lpcore.tuning.lanes import Runs
 
 FIRST_CHECK = 32  # rows before an evaluation may be abandoned; it is checked again at each half more
 HOPELESS = 0.001  # the chance, at each check, of abandoning a model that would have just passed
 SHOWN_CHANGES = 20
+MOST_HELD_BYTES = 2**28
 
 
 @frozen
@@ -47,8 +47,12 @@ class Score:
     abandoned: bool = False
     ignored_model: bool = False
     samples: int = 0
-    """How many scores the baseline has."""
+    """How many scores there are."""
     changes: Changes | None = None
+    constant: float | None = None
+    """For the baseline: what the best constant answer scores, if the metric can say."""
+    error: float | None = None
+    """The standard error of such a baseline."""
 
 
 class Evaluator(Protocol):
@@ -75,6 +79,32 @@ class Observer:
             changed = self._postprocess(dict(outputs) if len(outputs) > 1 else outputs[first])
         named = changed if isinstance(changed, Mapping) else {first: changed}
         return {name: as_array(array) for name, array in named.items()}
+
+
+def check_numbers(outputs: Arrays, batch: Batch) -> None:
+    """Refuses an original that answers NaN."""
+    for name, array in outputs.items():
+        if array.dtype.kind == "f" and np.isnan(batch.unpadded(array)).any():
+            raise InputError(
+                f"The original model answers NaN in {name}, so no loss can be measured. Check its weights for "
+                "NaN, and that the data is scaled as the model expects."
+            )
+
+
+def observed(
+    original: Model, batches: Iterable[Batch], observe: Observer, most: float, progress: Progress
+) -> list[Observation]:
+    """The original's outputs on the first batches: up to `most` samples, and as many as may stay in memory."""
+    seen: list[Observation] = []
+    held = samples = 0
+    for batch in batches:
+        progress("Running the original", len(seen), 0)
+        check_numbers(outputs := observe(original, batch), batch)
+        seen.append(Observation(batch, outputs, outputs))
+        held += sum(array.nbytes for array in (*outputs.values(), *batch.inputs.values()))
+        if held > MOST_HELD_BYTES or (samples := samples + batch.size) >= most:
+            break
+    return seen
 
 
 def _kept(path: Path, compute: Callable[[], Array]) -> Array:
@@ -112,25 +142,34 @@ class DataEvaluator:
             metric.prepare(self._observations(original))
         self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: _joined(list(self._rows(original))))
 
-    def _observations(self, model: Model) -> Generator[Observation, None, None]:
+    def _observations(self, model: Model, runs: Runs | None = None) -> Generator[Observation, None, None]:
         task = "Scoring the original" if model is self._original else "Scoring"
         is_kept = model is self._original and self._reference is not None
-        with closing(self._runs(model, self._data, self._order)) as runs:
+        with closing((runs or self._runs)(model, self._data, self._order)) as answers:
             for position, number in enumerate(self._order):
                 self._progress(task, position, len(self._order))
                 reference = self._reference[position].inputs if self._reference else {}
-                batch, outputs = (self._data[number], reference) if is_kept else next(runs)
-                yield Observation(batch, outputs if is_kept else self._observe.processed(outputs), reference)
+                batch, outputs = (self._data[number], reference) if is_kept else next(answers)
+                outputs = outputs if is_kept else self._observe.processed(outputs)
+                if model is self._original:
+                    check_numbers(outputs, batch)
+                yield Observation(batch, outputs, reference)
 
     def _rows(self, model: Model) -> Iterator[Array]:
         return (np.asarray(self._metric.rows(seen)) for seen in self._observations(model))
 
     def baseline(self) -> Score:
-        return Score(float(self._metric.value(self._baseline)), samples=len(self._baseline))
+        metric, rows = self._metric, self._baseline
+        score = Score(float(metric.value(rows)), samples=len(rows))
+        if not isinstance(metric, HasConstant):
+            return score
+        return evolve(
+            score, constant=float(metric.constant(rows, self._data)), error=standard_error(metric, rows)
+        )
 
-    def score(self, model: Model, allowed_loss: float | None = None) -> Score:
+    def score(self, model: Model, allowed_loss: float | None = None, runs: Runs | None = None) -> Score:
         parts, count, next_check = [], 0, FIRST_CHECK
-        with closing(self._observations(model)) as observations:  # which stops any workers
+        with closing(self._observations(model, runs)) as observations:  # which stops any workers
             for seen in observations:
                 parts.append(np.asarray(self._metric.rows(seen)))
                 count += len(parts[-1])
@@ -140,11 +179,10 @@ class DataEvaluator:
                     if hopeless := self._hopeless(_joined(parts), allowed_loss):
                         return hopeless
         rows = _joined(parts)
-        starts = [0, *itertools.accumulate(self._data.sizes)]
-        places = [place for number in self._order for place in range(starts[number], starts[number + 1])]
+        places = [place for number in self._order for place in self._data.places(number)]
         changes = _changes(self._metric, self._baseline, rows, places)
         spread = paired_spread(self._metric, self._baseline, rows)
-        return Score(float(self._metric.value(rows)), spread, changes=changes)
+        return Score(float(self._metric.value(rows)), spread, samples=len(rows), changes=changes)
 
     def _hopeless(self, rows: Array, allowed_loss: float) -> Score | None:
         spread = paired_spread(self._metric, self._baseline[: len(rows)], rows, groups=16)
@@ -226,29 +264,28 @@ class FunctionEvaluator:
     def judged(self, scores: Array, ignored: bool) -> Score:
         spread = paired_spread(self._metric, self._baseline, scores)
         changes = _changes(self._metric, self._baseline, scores, range(len(scores)))
-        return Score(self._metric.value(scores), spread, ignored_model=ignored, changes=changes)
+        return Score(
+            self._metric.value(scores), spread, ignored_model=ignored, samples=len(scores), changes=changes
+        )
 
 
 class Prober:
     """Label-free damage on a few samples, whose original outputs stay in memory."""
 
-    MAX_BYTES = 256 * 2**20
-
     def __init__(
-        self, original: Model, batches: Sequence[Batch], metric: object, observe: Observer, runs: Runs
+        self,
+        original: Model,
+        batches: Sequence[Batch],
+        metric: object,
+        observe: Observer,
+        runs: Runs,
+        progress: Progress,
     ) -> None:
         self._batches, self._runs = batches, runs
         self._own = metric if isinstance(metric, Diverges) else None
         # A metric's own measure reads what the metric reads. Fidelity sees more in the raw outputs.
         self._observe = observe if self._own else Observer(None)
-        self._seen: list[Observation] = []
-        held = 0
-        for batch in batches:
-            outputs = self._observe(original, batch)
-            self._seen.append(Observation(batch, outputs, outputs))
-            held += sum(array.nbytes for array in outputs.values())
-            if held > self.MAX_BYTES:
-                break
+        self._seen = observed(original, batches, self._observe, math.inf, progress)
         self._fidelity = Fidelity()
         if not self._own:
             self._fidelity.prepare(self._seen)

@@ -81,9 +81,12 @@ class Limits:
         # The limit is inclusive, so rounding must not decide a loss that lies exactly on it.
         return loss <= self.allowed_loss + 1e-12 * abs(self.baseline)
 
-    def accurate(self, metric: float, spread: Spread | None) -> bool:
+    def accurate(self, metric: float, spread: Spread | None, looks: int) -> bool:
+        """`looks` counts the models scored so far, each of which had its chance to pass by luck."""
         confidence = self.settings.confidence
-        sure = confidence is None or (spread is not None and self.within(spread.bound(confidence)))
+        sure = confidence is None or (
+            spread is not None and self.within(spread.bound(1 - (1 - confidence) / looks))
+        )
         return sure and self.within(self.loss(metric))
 
     def excess(self, size_bytes: int | None, latency_ms: float | None, removed: float | None) -> float:

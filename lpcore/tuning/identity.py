@@ -7,11 +7,12 @@ import attrs
 
 from lpcore import usercode
 from lpcore.config.convert import plain
+from lpcore.config.options import Options
 from lpcore.config.settings import Settings, flag
 from lpcore.data.spool import Fingerprint
 from lpcore.errors import InputError
-from lpcore.tuning.inputs import ROLES
 from lpcore.tuning.job import Job
+from lpcore.tuning.split import ROLES
 
 MAY_CHANGE = (
     *("timeout", "max_trials", "trial_timeout", "workers", "scheduler"),
@@ -20,7 +21,10 @@ MAY_CHANGE = (
 FUNCTIONS = ("metric", "eval_fn", "postprocess", "train_fn")
 
 
-def identity(job: Job, given: Settings, model_digest: str, data: Mapping[str, Fingerprint]) -> dict[str, Any]:
+def identity(
+    job: Job, given: Settings, chosen: Options, model_digest: str, data: Mapping[str, Fingerprint]
+) -> dict[str, Any]:
+    """`chosen` are the plugins' options, with their paths as the journal stores them."""
     settings = attrs.asdict(given, recurse=False) | {"threads": job.runtime.threads}
     kept = {
         name: usercode.identity(value) if name in FUNCTIONS else plain(value)
@@ -29,7 +33,7 @@ def identity(job: Job, given: Settings, model_digest: str, data: Mapping[str, Fi
     }
     if given.ratio and not given.quantize:  # no answer depends on which, so another ratio reuses the curves
         kept["ratio"] = "given"
-    kept["set"] = {f"{o}.{k}": str(v) for o, values in given.set.items() for k, v in values.items()}
+    kept["set"] = {f"{o}.{k}": str(v) for o, values in chosen.items() for k, v in values.items()}
     return {"space": job.space, "model": model_digest, "data": plain(data), "settings": kept}
 
 

@@ -1,17 +1,18 @@
 """The batches that each part of a run uses."""
 
+import math
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import overload
 
 from lpcore.contracts.data import Batch, TensorSpec
 from lpcore.data.binding import fixed_batch_size, made_up, pieces
-from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
+from lpcore.data.spool import Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.tuning.job import Job
+from lpcore.tuning.split import CALIBRATION_SAMPLES, ROLES, Rows, Split, calibration_order
 
-ROLES = ("data", "calib", "holdout")
-CALIBRATION_SAMPLES = 128
 PROBE_SAMPLES, PROBE_BATCHES = 32, 3
 THROUGHPUT_BATCH = 32
 MADE_UP_BATCHES = 16
@@ -54,48 +55,57 @@ class Selection(Sequence[Batch]):
 
 class Inputs:
     def __init__(self, job: Job, specs: Sequence[TensorSpec]) -> None:
-        self._settings, self._specs = job.settings, specs
-        self.spools = {role: Spool(job.spool(role)) for role in ROLES if job.spool(role).exists()}
-        self.scored = self.spools.get("data") or self.spools.get("calib")
-        self._job = job
-        self._made_up: Spool | None = None
+        self._job, self._settings, self._specs, self._split = job, job.settings, specs, Split.read(job)
+        self._opened = ExitStack()
+        self.spools = {role: self._open(role) for role in ROLES if job.spool(role).exists()}
+        """Each source, whole."""
+        self._to_score = self.spools | {
+            role: self._open(role, rows) for role, rows in (self._split.scored if self._split else {}).items()
+        }
+        self.scored = self._to_score.get("data") or self._to_score.get("calib")
+
+    def _open(self, role: str, only: Rows | None = None) -> Spool:
+        return self._opened.enter_context(closing(Spool(self._job.spool(role), only)))
 
     def to_score(self, role: str) -> Spool:
         """With no data at all, made-up inputs stand in."""
-        if spool := self.spools.get(role) or self.scored or self._made_up:
-            return spool
+        return self._to_score.get(role) or self.scored or self._made_up
+
+    @cached_property
+    def _made_up(self) -> Spool:
         size, seed = batch_size(self._job, self._specs), self._settings.seed
         batches = (made_up(self._specs, size, seed + number) for number in range(MADE_UP_BATCHES))
         write_spool(self._job.spool("made-up"), batches)
-        self._made_up = Spool(self._job.spool("made-up"))
-        return self._made_up
+        return self._open("made-up")
 
     @cached_property
     def calibration(self) -> Sequence[Batch]:
-        spool = self.spools.get("calib") or self.scored
-        if spool is None:
+        role = "calib" if "calib" in self.spools else "data"
+        if role not in self.spools:
             return []
-        default = None if "calib" in self.spools else CALIBRATION_SAMPLES
-        # Another seed than the probes', which should mostly see samples that calibration did not.
-        asked = self._settings.calib_samples
-        numbers = spool.shuffled(self._settings.seed + 1, asked or default, 1 if asked else FEWEST_BATCHES)
-        return Selection(spool, numbers, self._specs)
+        if self._split:
+            fitted = self._open(role, self._split.fitted)
+            return Selection(fitted, range(len(fitted)), self._specs)
+        most = None if role == "calib" else CALIBRATION_SAMPLES
+        return Selection(
+            self.spools[role], calibration_order(self.spools[role], self._job, most), self._specs
+        )
 
     @cached_property
     def samples(self) -> Sequence[Batch]:
         """The fixed few that are probed and timed."""
-        seed = self._settings.seed
-        if self.scored is None:
+        seed, spool = self._settings.seed, self.scored
+        if spool is None:
             size = batch_size(self._job, self._specs)
             return [made_up(self._specs, size, seed + number) for number in range(3)]
+        whole = self.spools.get("data") or self.spools["calib"]
+        # A short batch would make the latency look better than it is.
+        spool = spool if whole.sizes[0] <= max(spool.sizes) else whole
         # A probe is only worth asking while it is much cheaper than an evaluation.
-        count = min(PROBE_SAMPLES, max(PROBE_SAMPLES // 2, sum(self.scored.sizes) // 20))
-        numbers = self.scored.shuffled(seed, count, PROBE_BATCHES)
-        if len(self.scored) > 1 and self.scored.sizes[-1] < self.scored.sizes[0]:
-            # A short last batch would make the latency look better than it is.
-            numbers = [number for number in numbers if number != len(self.scored) - 1] or [0]
-        return Selection(self.scored, numbers, self._specs)[:PROBE_SAMPLES]
+        count = min(PROBE_SAMPLES, max(PROBE_SAMPLES // 2, sum(spool.sizes) // 20))
+        full = [number for number in spool.shuffled(seed) if spool.sizes[number] >= whole.sizes[0]]
+        numbers = full[: max(PROBE_BATCHES, math.ceil(count / whole.sizes[0]))]
+        return Selection(spool, numbers, self._specs)[:PROBE_SAMPLES]
 
     def close(self) -> None:
-        for spool in filter(None, (*self.spools.values(), self._made_up)):
-            spool.close()
+        self._opened.close()

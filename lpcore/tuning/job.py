@@ -53,6 +53,11 @@ class Job:
         return self.work.parent / folder.TRAINED
 
     @property
+    def split(self) -> Path:
+        """A note of which samples calibrate and which score, where lpcore does both."""
+        return self.work / "split.json"
+
+    @property
     def suggested_metric(self) -> Path:
         return self.work / "metric.json"
 

@@ -42,8 +42,9 @@ from lpcore.errors import InputError, LpcoreError, describe
 from lpcore.numerics import normalised_mse
 from lpcore.registry import Registry
 from lpcore.tuning import timing
-from lpcore.tuning.batching import batch_dependence
+from lpcore.tuning.batching import Mixer
 from lpcore.tuning.candidate import SavedModel
+from lpcore.tuning.drift import Drift, DriftMeter
 from lpcore.tuning.evaluation import (
     DataEvaluator,
     Evaluator,
@@ -52,6 +53,7 @@ from lpcore.tuning.evaluation import (
     Observer,
     Prober,
     Score,
+    observed,
 )
 from lpcore.tuning.goal import Aim
 from lpcore.tuning.inputs import Inputs
@@ -60,6 +62,8 @@ from lpcore.tuning.lanes import Outputs, outputs_over
 from lpcore.tuning.pool import Pool
 from lpcore.tuning.scoring import MetricFacts, check_metric, create_metric
 from lpcore.tuning.serving import Servers
+from lpcore.tuning.sizes import OtherSizes
+from lpcore.tuning.soundness import check_answers
 from lpcore.tuning.stages import Interface, Stages
 from lpcore.tuning.timing import Timing
 
@@ -129,6 +133,7 @@ class Lab:
                 raise InputError(
                     f"The model fails on made-up inputs ({describe(error)}). Give --calib."
                 ) from error
+        check_answers(self._original, self._inputs.samples[0])
         if self._settings.eval_fn is None:
             metric, facts = self._metric
             if holdout := self._inputs.spools.get("holdout"):
@@ -247,12 +252,41 @@ class Lab:
     def illustrate(self, recipe: Recipe) -> Mapping[str, Any] | None:
         return self._space.illustrate(recipe) if isinstance(self._space, Illustrates) else None
 
+    def drift(self, recipe: Recipe, mixed: bool) -> Drift | None:
+        """None without real inputs."""
+        runs = self._mixer.runs if mixed else self._runs
+        return self._drift_meter.measure(self._model(recipe), runs) if self._inputs.scored else None
+
+    def other_inputs(self, recipe: Recipe, harmless: float) -> str | None:
+        """What goes wrong at other sizes, or on zeros."""
+        return self._other_sizes.objection(self._model(recipe), harmless)
+
     def batch_dependence(self, recipe: Recipe) -> float | None:
-        """None as well where the original already depends on its batch."""
-        after = batch_dependence(self._model(recipe), self._inputs.samples)
-        if after is None or after < 1e-4:
-            return after
-        return after if (batch_dependence(self._original, self._inputs.samples) or 0) < 1e-4 else None
+        """None where the original takes no mixed batches, or depends on them itself."""
+        return self._mixer.dependence(self._model(recipe))
+
+    def mixed_score(self, recipe: Recipe) -> Score:
+        assert isinstance(self.evaluator, DataEvaluator)
+        return self.evaluator.score(self._model(recipe), runs=self._mixer.runs)
+
+    def strain(self, recipe: Recipe) -> float | None:
+        """A probe of the damage in mixed batches and on other inputs."""
+        model = self._preview(recipe)
+        return self._other_sizes.error(model) + self._mixer.error(model, self._inputs.to_score("data"))
+
+    @cached_property
+    def _mixer(self) -> Mixer:
+        return Mixer(self._original, self._inputs.samples)
+
+    @cached_property
+    def _other_sizes(self) -> OtherSizes:
+        return OtherSizes(self._original, self._inputs.samples, self._progress)
+
+    @cached_property
+    def _drift_meter(self) -> DriftMeter:
+        data = self._inputs.to_score("data")
+        batches = (data[number] for number in data.shuffled(self._settings.seed))
+        return DriftMeter(self._original, batches, self._observe, self._progress)
 
     @property
     def _original(self) -> Model:
@@ -270,7 +304,10 @@ class Lab:
     @cached_property
     def _metric(self) -> tuple[Metric, MetricFacts]:
         first = self._first_observation(self._inputs.to_score("data"))
-        return create_metric(self._job, self._registry, first)
+        several = functools.partial(
+            observed, self._stages.source, self._inputs.samples, self._observe, math.inf, self._progress
+        )
+        return create_metric(self._job, self._registry, first, several)
 
     @cached_property
     def _servers(self) -> Servers:
@@ -316,7 +353,9 @@ class Lab:
     @cached_property
     def _prober(self) -> Prober:
         metric = self._metric[0] if self._settings.eval_fn is None else None
-        return Prober(self._stages.start, self._inputs.samples, metric, self._observe, self._runs)
+        return Prober(
+            self._stages.start, self._inputs.samples, metric, self._observe, self._runs, self._progress
+        )
 
     @cached_property
     def _space(self) -> Space:
@@ -357,7 +396,7 @@ class Lab:
     def _path(self, recipe: Recipe) -> Path:
         folder = self._job.candidate(recipe)
         note = folder.with_suffix(".json")  # written last, so it marks a whole build
-        if not note.exists():
+        if not (note.exists() and (folder / json.loads(note.read_text())).exists()):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             files.write_json(note, self._space.build(recipe, folder).relative_to(folder).as_posix())

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from attrs import frozen
@@ -44,6 +46,14 @@ class Clock:
     def reserve(self, seconds: float) -> None:
         self._reserve = min(seconds, self._timeout / 3)
 
+    @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        reserve, self._reserve = self._reserve, 0.0
+        try:
+            yield
+        finally:
+            self._reserve = reserve
+
     @property
     def deadline(self) -> float:
         return self._start + self._timeout - min(SAVING_SECONDS, self._timeout / 10) - self._reserve
@@ -61,6 +71,7 @@ class Oracle:
     def __init__(self, runner: Runner, journal: Journal, clock: Clock, settings: Settings) -> None:
         self._runner, self.journal, self.clock = runner, journal, clock
         self._trial_timeout, self._silence = settings.trial_timeout, math.inf
+        self._repeated: set[str] = set()
         # An eval_fn that runs in this process cannot be stopped, so it must not start too late.
         self._unstoppable, self._scoring_seconds = callable(settings.eval_fn), 0.0
 
@@ -82,6 +93,15 @@ class Oracle:
                 self.journal.add(entry)
         return self.decode(entry)
 
+    def insist(self, question: str, hints: dict[str, Any] | None = None, **arguments: Any) -> Answer:
+        """Like `ask`, but a failure gets a second try, since a worker can die for reasons of its own."""
+        answer = self.ask(question, hints, **arguments)
+        if answer.failure and (key := repr((question, plain(arguments)))) not in self._repeated:
+            self._repeated.add(key)
+            self.journal.add(entry := self._put(question, arguments, arguments | (hints or {})))
+            return self.decode(entry)
+        return answer
+
     def forgo(self, question: str, cause: Answer, **arguments: Any) -> None:
         """Records that a question fails as an earlier one did, without asking it."""
         if self.journal.find(question, plain(arguments)) is None:
@@ -102,6 +122,16 @@ class Oracle:
     @staticmethod
     def decode(entry: dict[str, Any]) -> Answer:
         if "failure" in entry:
-            return Answer(None, Failure(**entry["failure"]), entry["seconds"])
+            return Answer(None, convert(entry["failure"], Failure, "failure"), entry["seconds"])
         returned = type_hints(getattr(Lab, entry["question"]))["return"]
         return Answer(convert(entry["answer"], returned, entry["question"]), None, entry["seconds"])
+
+    @classmethod
+    def check(cls, entry: dict[str, Any]) -> None:
+        """Raises unless a stored entry is a whole question with an answer of its type."""
+        types = type_hints(getattr(Lab, entry["question"]))
+        if ("recipe" in types) != ("recipe" in entry["arguments"]):
+            raise KeyError("recipe")
+        for name, value in entry["arguments"].items():
+            convert(value, types[name], name)
+        convert(cls.decode(entry).seconds, float, "seconds")

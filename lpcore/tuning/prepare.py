@@ -23,9 +23,10 @@ from lpcore.descriptors import AdaptorDescriptor
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 from lpcore.tuning.identity import FUNCTIONS
-from lpcore.tuning.inputs import ROLES, batch_size
+from lpcore.tuning.inputs import batch_size
 from lpcore.tuning.job import Job
 from lpcore.tuning.lab import Lab
+from lpcore.tuning.split import ROLES
 from lpcore.tuning.stages import Interface
 from lpcore.tuning.workers import LocalRunner, Runner, WorkerRunner
 

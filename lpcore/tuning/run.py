@@ -21,23 +21,34 @@ from lpcore.registry import Registry
 from lpcore.report import page as report
 from lpcore.report.summary import trial_line
 from lpcore.result import Result
-from lpcore.tuning import chain, folder, identity, prepare, record, verdict
+from lpcore.tuning import (
+    chain,
+    folder,
+    identity,
+    ledger,
+    locations,
+    prepare,
+    recipes,
+    record,
+    rounds,
+    sampling,
+    soundness,
+    verdict,
+)
 from lpcore.tuning.chain import Search
 from lpcore.tuning.details import Ending, Facts, details
 from lpcore.tuning.goal import Aim, Limits
-from lpcore.tuning.inputs import ROLES
 from lpcore.tuning.intervals import FEWEST_SAMPLES
 from lpcore.tuning.job import Job
-from lpcore.tuning.journal import Journal
+from lpcore.tuning.journal import FORMAT_VERSION, Journal
 from lpcore.tuning.oracle import Clock, Oracle
-from lpcore.tuning.scoring import MetricFacts
+from lpcore.tuning.split import ROLES
 from lpcore.tuning.stages import Interface
-from lpcore.tuning.study import OutOfTrials, Study
-from lpcore.tuning.workers import BudgetSpent, OutOfTime
+from lpcore.tuning.study import Study
+from lpcore.tuning.workers import OutOfTime
 
 log = logging.getLogger("lpcore")
 
-NEAR_CHANCE = 0.1  # of the way from guessing to a perfect score
 CHECKING_SECONDS = 6.0  # for timing the winner afresh, beside what grows with the model
 MADE_UP = "There is no data, so the loss was measured on made-up inputs, and says little about real ones."
 UNCALIBRATED = "With no --calib, timing uses made-up inputs and activations are not calibrated."
@@ -76,7 +87,7 @@ class Run:
     on_trial: Callable[[Trial], None] | None = None
     searches: Sequence[Search] = (Search("quantization"),)
     """This run is the last of them. Each one before it is a run of its own, under `stages/`."""
-    earlier: record.StoredRecipe | None = None
+    earlier: recipes.StoredRecipe | None = None
     """A recipe whose trained model stands in for training, if it was made of the same original."""
 
     _clock: Clock = field(init=False)
@@ -131,53 +142,44 @@ class Run:
     def _conclude(
         self, job: Job, output: folder.OutputFolder, strategy: Strategy
     ) -> tuple[verdict.Verdict, str]:
-        journal = Journal(output.path / folder.JOURNAL)
+        journal = Journal(output.path / folder.JOURNAL, Oracle.check)
         is_new = journal.identity is None
         with contextlib.closing(prepare.start_runner(job, self.registry, self.progress)) as runner:
             oracle = Oracle(runner, journal, self._clock, job.settings)
             try:
-                stopped = self._search(job, output, oracle, strategy)
-                if self._facts.study is None:
+                stopped = self._open(job, output, oracle)
+                if (study := self._facts.study) is None:
                     return verdict.so_far(None), stopped
-                # A recipe that changes nothing is the original, and its running proves nothing.
-                trials, changed = self._facts.study.trials.values(), self._facts.study.changes
-                errors = [trial.error for trial in trials if trial.error or changed(trial.recipe)]
-                if errors and all(errors):
-                    raise LpcoreError(f"Every trial failed. The first error was: {errors[0]}")
-                self._clock.reserve(0)
-                has_holdout = self.settings.holdout is not None
-                outcome = verdict.decide(self._facts.study, oracle, has_holdout=has_holdout)
-                if job.settings.keep_frontier:
-                    _build_frontier(self._facts.study, oracle)
+                stopped = rounds.search(study, oracle, lambda: self._explore(job, study, strategy))
+                with self._clock.using_reserve():
+                    outcome = verdict.decide(study, oracle, has_holdout=self.settings.holdout is not None)
+                    if job.settings.keep_frontier:
+                        _build_frontier(study, oracle)
                 return outcome, stopped
             except KeyboardInterrupt:
                 return verdict.so_far(self._facts.study, "interrupted"), "it was interrupted"
             except LpcoreError:
                 # So that the mended command needs no --overwrite.
                 if is_new and not (self._stages or (self._facts.study and self._facts.study.trials)):
-                    folder.remove(output.path / folder.TRIALS)
-                    folder.remove(output.path / folder.JOURNAL)
+                    ledger.remove(output.path, folder.TRIALS)
+                    ledger.remove(output.path, folder.JOURNAL)
                 raise
 
-    def _search(self, job: Job, output: folder.OutputFolder, oracle: Oracle, strategy: Strategy) -> str:
-        """Returns why the search stopped."""
+    def _open(self, job: Job, output: folder.OutputFolder, oracle: Oracle) -> str:
+        """Opens the study, or says why there is none."""
         try:
             self._take_inputs(job, output, oracle)
             self._facts.study = self._open_study(job, output.path, oracle)
-            chain.evaluate_handover(job, self.searches, self._facts.study)
-            strategy.search(self._facts.study)
-            self._round_off(job, self._facts.study)
         except chain.FellShort as short:
             return str(short)
         except OutOfTime:
-            return f"--timeout was reached{'' if self._facts.study else ' before the first trial'}"
-        except OutOfTrials:
-            return "--max-trials was reached"
-        except BudgetSpent:
-            return "the strategy kept asking for the same trials"
-        if self._facts.study.finalists() and not self._facts.study.keeps_improving:
-            return "a candidate passed"
-        return "the strategy had nothing more to try"
+            return "--timeout was reached before the first trial"
+        return ""
+
+    def _explore(self, job: Job, study: Study, strategy: Strategy) -> None:
+        chain.evaluate_handover(job, self.searches, study)
+        strategy.search(study)
+        self._round_off(job, study)
 
     def _round_off(self, job: Job, study: Study) -> None:
         if self.searches[-1].strategy:
@@ -200,7 +202,10 @@ class Run:
             data = prepare.spool_data(job, self.settings, interface, self.registry, progress)
             if interface.needs_export:
                 interface = oracle.afresh("export").required()
-            now = identity.identity(job, self.settings, interface.digest, data)
+            chosen = self.settings.set
+            if oracle.journal.version > 1:
+                chosen = locations.stored_options(chosen, output.path, self.registry)
+            now = identity.identity(job, self.settings, chosen, interface.digest, data)
             if oracle.journal.identity:
                 identity.check_same(oracle.journal.identity, now, order_matters=len(missing) == len(ROLES))
         except BaseException:
@@ -208,6 +213,9 @@ class Run:
                 spool.unlink(missing_ok=True)
             raise
         oracle.journal.identity, self._facts.interface = now, interface
+        must_fit = any(search.space != "runtime" for search in self.searches)
+        versions = oracle.journal.version, self.earlier.version if self.earlier else FORMAT_VERSION
+        self._facts.samples = sampling.assign(job, data, *versions, must_fit=must_fit)
 
     def _open_study(self, job: Job, place: Path, oracle: Oracle) -> Study:
         settings = job.settings
@@ -217,13 +225,17 @@ class Run:
             self._facts.made_up = settings.eval_fn is None
             log.warning(MADE_UP if self._facts.made_up else UNCALIBRATED)
         record.restore_model(place, job)
-        if not (
-            job.trains or self.searches[1:]
-        ):  # each order shows the likelier faults before the longer work
+        # Each order shows the likelier faults before the longer work.
+        if not (job.trains or self.searches[1:]):
             oracle.ask("layout").required()
         baseline = oracle.ask("baseline")
-        limits = self._facts.limits = Limits(settings, baseline.required().metric, metric.higher_is_better)
-        _check_baseline(limits, metric)
+        soundness.check_baseline(baseline.required(), metric)
+        limits = self._facts.limits = Limits(settings, baseline.value.metric, metric.higher_is_better)
+        log.info("The original model's %s is %s.", metric.name, format_figure(limits.baseline))
+        if limits.baseline == 0 and settings.relative_loss is not None:
+            log.warning(
+                "The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs."
+            )
         if settings.confidence and baseline.value.samples < FEWEST_SAMPLES:
             raise InputError(
                 f"--confidence needs a score for each of at least {FEWEST_SAMPLES} samples, and there are "
@@ -247,7 +259,17 @@ class Run:
                 self.on_trial(trial)
 
         fits = not limits.excess(self._facts.interface.size_bytes, self._facts.original_latency, 0.0)
-        study = Study(job, oracle, layout, self._facts.aim, limits, original_fits=fits, on_trial=on_trial)
+        doubt = self._facts.samples.objection if self._facts.samples else None
+        study = Study(
+            job,
+            oracle,
+            layout,
+            self._facts.aim,
+            limits,
+            original_fits=fits,
+            on_trial=on_trial,
+            standing_objection=doubt,
+        )
         record.write_trials(place, study.trials.values())
         if study.trials:
             log.info("Resuming after %d finished trials.", len(study.trials))
@@ -278,7 +300,9 @@ class Run:
         if facts.study and facts.interface:
             record.write_trials(place, facts.study.trials.values())
             digest = facts.interface.digest
-            record.write_recipe(place, job, self.settings, digest, self._stages, ending.verdict)
+            recipes.write_recipe(
+                place, job, self.settings, self.registry, digest, self._stages, ending.verdict
+            )
             if self.settings.keep_frontier:
                 built = {recipe: scored.built.name for recipe, scored in facts.study.scored.items()}
                 frontier = record.save_frontier(place, job, facts.study.frontier(), built)
@@ -299,21 +323,3 @@ def _build_frontier(study: Study, oracle: Oracle) -> None:
                 )
     except OutOfTime:
         log.warning("Time ran out, so the frontier may lack some models. Add --resume to build them.")
-
-
-def _check_baseline(limits: Limits, metric: MetricFacts) -> None:
-    if limits.baseline is None:
-        raise InputError(
-            f"The original model's {metric.name} is NaN or infinite. Check the data and the metric."
-        )
-    log.info("The original model's %s is %s.", metric.name, format_figure(limits.baseline))
-    if limits.baseline == 0 and limits.settings.relative_loss is not None:
-        log.warning("The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs.")
-    if metric.chance is not None and limits.baseline < metric.chance + NEAR_CHANCE * (1 - metric.chance):
-        log.warning(
-            "The original model's %s is %s, and guessing scores %s. The labels or the preprocessing are "
-            "probably wrong, and then the measured loss means nothing.",
-            metric.name,
-            format_figure(limits.baseline),
-            format_figure(metric.chance),
-        )

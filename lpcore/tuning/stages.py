@@ -20,8 +20,9 @@ from lpcore.data.binding import bind, pieces
 from lpcore.data.spool import Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.registry import Registry
-from lpcore.tuning.inputs import ROLES
+from lpcore.tuning import ledger
 from lpcore.tuning.job import Job
+from lpcore.tuning.split import ROLES
 
 log = logging.getLogger("lpcore")
 
@@ -110,7 +111,9 @@ class Stages:
             # Whatever is wrong with the search must show now, and not after hours of training.
             self.backend.open_space(self.original, evolve(request, calibration=request.calibration[:1]))
             self._progress("Training", 0, 0)
-            self._keep(self.source.trained(request.train_fn, request), self._job.trained)
+            staged = self._job.work / self._job.trained.name
+            self._keep(self.source.trained(request.train_fn, request), staged)
+            ledger.publish(self._job.trained.parent, staged, staged.name)
         return files.digest([self._job.trained])
 
     def export(self, model: Model, stem: Path) -> Conversion:

@@ -1,25 +1,29 @@
 """The study: a strategy's view of a run, and the record of its trials."""
 
+import functools
 import itertools
 import math
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
 from attrs import evolve
 
-from lpcore.config.convert import convert
+from lpcore.config.convert import convert, plain
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.space import Layout, Recipe, SiteCost
 from lpcore.contracts.study import Measurement, Trial
 from lpcore.errors import InputError, LpcoreError
+from lpcore.tuning import vetting
+from lpcore.tuning.evaluation import Score
 from lpcore.tuning.frontier import frontier
 from lpcore.tuning.goal import LEAST_GAIN, Aim, Limits
 from lpcore.tuning.job import Job
 from lpcore.tuning.lab import Reading, Scored
 from lpcore.tuning.oracle import Answer, Oracle
-from lpcore.tuning.workers import BudgetSpent
+from lpcore.tuning.workers import BudgetSpent, OutOfTime
 
 FINALISTS = 3
 SAME_GAIN = 0.03  # gains further apart than this differ, however wide their intervals are
@@ -51,6 +55,7 @@ class Study:
         *,
         original_fits: bool,
         on_trial: Callable[[Trial], None],
+        standing_objection: str | None = None,
     ) -> None:
         presets = tuple(dict.fromkeys(map(layout.complete, layout.presets))) or (layout.strongest,)
         self.layout = evolve(layout, presets=presets)
@@ -58,22 +63,31 @@ class Study:
         self.seeks_accuracy = aim.seeks_accuracy
         self.keeps_improving = job.settings.timeout is not None or aim.seeks_accuracy
         self.currency: Literal["seconds", "bytes", "macs"] = aim.currency
+        self.original_fits = original_fits
         self.limits, self.amount = limits, job.settings.amount
         self.reasons: dict[Recipe, Mapping[str, str]] = {}
         self._continues = job.handover.exists()
-        self._job, self._oracle, self._on_trial, self._original_fits = job, oracle, on_trial, original_fits
+        self._job, self._oracle, self._on_trial = job, oracle, on_trial
         self._recent: deque[Recipe] = deque(maxlen=RECENT_BUILDS)
         self._ahead: list[Recipe] = []
         self._repeats, self._tidy = 0, False
         self.trials: dict[Recipe, Trial] = {}
         self.scored: dict[Recipe, Scored] = {}
+        self.strained = False
+        self._straining: set[Recipe] = set()
+        self._rechecked: dict[Recipe, Measurement] = {}
+        self._standing_objection = standing_objection
         # Earlier trials count from the start, so the best of them survives any budget.
         for entry in oracle.journal.asked("score"):
-            self._run_trial(convert(entry["arguments"]["recipe"], Recipe, "recipe"), abandon=False)
+            with suppress(OutOfTime):  # one whose checks were cut short
+                self._run_trial(convert(entry["arguments"]["recipe"], Recipe, "recipe"), abandon=False)
         self._tidy = True
 
     def evaluate(self, recipes: Sequence[Recipe], *, abandon: bool = False) -> list[Trial]:
-        return [self._trial(self._complete(recipe), abandon) for recipe in recipes]
+        trials = [self._trial(self._complete(recipe), abandon) for recipe in recipes]
+        # Only once the strategy has seen the trial, so that a resumed run asks what the first one did.
+        self.strained |= any(trial.recipe in self._straining for trial in trials)
+        return trials
 
     def anticipate(self, recipes: Iterable[Recipe]) -> None:
         """Only an `eval_fn` needs it: any other evaluation is itself shared among the workers."""
@@ -100,11 +114,34 @@ class Study:
         return self._continues or bool(self.layout.changed(recipe))
 
     def probe(self, recipes: Sequence[Recipe], *, rough: bool = False) -> list[float]:
-        answers = (self._ask("probe", self._complete(recipe), rough=rough) for recipe in recipes)
-        return [math.inf if answer.value is None else answer.value for answer in answers]
+        return [self._probe(self._complete(recipe), rough) for recipe in recipes]
+
+    def _probe(self, recipe: Recipe, rough: bool) -> float:
+        answers = [
+            self._ask("probe", recipe, rough=rough),
+            *([self._ask("strain", recipe)] if self.strained else []),
+        ]
+        return sum(math.inf if answer.value is None else answer.value for answer in answers)
 
     def measure(self, recipes: Sequence[Recipe]) -> list[Measurement]:
-        return [self.measurement(self._complete(recipe), final=False) for recipe in recipes]
+        complete = map(self._complete, recipes)
+        return [self._rechecked.get(recipe) or self.measurement(recipe, final=False) for recipe in complete]
+
+    def recheck(self, trial: Trial) -> Trial:
+        """The trial with a fresh measurement, which strategies see from then on."""
+        self._rechecked[trial.recipe] = self.measurement(trial.recipe, final=True)
+        return self.with_measurement(trial, self._rechecked[trial.recipe])
+
+    def recall(self, question: str, recipe: Recipe, **more: object) -> Any:
+        """What is known already, without any work."""
+        entry = self._oracle.journal.find(question, plain({"recipe": recipe, **more}))
+        return entry and self._oracle.decode(entry).value
+
+    @property
+    def looks(self) -> int:
+        """How many models the metric has judged on the same samples, of which the best flatters itself."""
+        estimates = sum(1 for _ in self._oracle.journal.asked("estimate"))
+        return max(1, estimates + sum(map(self.changes, self.scored)))
 
     def site_costs(self, recipe: Recipe) -> Mapping[str, SiteCost] | None:
         costs: Mapping[str, SiteCost] | None = self._ask("site_costs", self._complete(recipe)).value
@@ -141,6 +178,8 @@ class Study:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def measurement(self, recipe: Recipe, *, final: bool) -> Measurement:
+        if final:
+            self._oracle.insist("measure", {"to_beat": self._speed_to_beat()}, recipe=recipe, final=True)
         answer = self._ask("measure", recipe, {"to_beat": self._speed_to_beat()}, final=final)
         if answer.failure:
             return Measurement(error=answer.failure.message)
@@ -158,7 +197,7 @@ class Study:
         )
 
     def _speed_to_beat(self) -> float:
-        if self.currency != "seconds" or self.seeks_accuracy or not self._original_fits:
+        if self.currency != "seconds" or self.seeks_accuracy or not self.original_fits:
             return 0.0
         return max((t.measurement.gain.value for t in self.trials.values() if t.passed), default=1.0)
 
@@ -209,22 +248,39 @@ class Study:
             return evolve(
                 trial, error="the metric is not a finite number", seconds=answer.seconds, passed=False
             )
+        is_within = not score.abandoned and self.limits.accurate(score.metric, score.spread, trial.number)
+        objection = self._objection(trial.recipe, score) if is_within else None
         trial = evolve(
             trial,
             metric=score.metric,
             loss=self.limits.loss(score.metric),
-            accurate=not score.abandoned and self.limits.accurate(score.metric, score.spread),
+            accurate=is_within and not objection,
+            objection=objection,
             abandoned=score.abandoned,
             seconds=answer.seconds,
         )
-        return self.with_measurement(trial, trial.measurement)
+        trial = self.with_measurement(trial, trial.measurement)
+        if trial.passed:  # now, since the result must say what it is even if time runs out
+            self._ask("describe", trial.recipe)
+        return trial
+
+    def _objection(self, recipe: Recipe, score: Score) -> str | None:
+        if not self.changes(recipe):
+            return None
+        if score.ignored_model and score.metric == self.limits.baseline:
+            raise InputError(
+                "eval_fn never ran the model that it was given, so it measures no loss. It must run its "
+                "argument, and not a model of its own."
+            )
+        found = vetting.objection(score, self.limits, functools.partial(self._oracle.insist, recipe=recipe))
+        if found and found.is_about_use:
+            self._straining.add(recipe)
+        return found.words if found else self._standing_objection
 
     def with_measurement(self, trial: Trial, measurement: Measurement) -> Trial:
-        # On accuracy, the original is a rival only while it keeps to the limits itself.
-        beats_original = (
-            not self._original_fits or trial.loss < 0 if self.seeks_accuracy else measurement.improves
-        )
-        is_enough = self.changes(trial.recipe) if self.amount else beats_original
+        # The original is a rival only while it keeps to the limits itself, and no amount is asked for.
+        beats_original = trial.loss < 0 if self.seeks_accuracy else measurement.improves
+        is_enough = beats_original if self.original_fits and not self.amount else self.changes(trial.recipe)
         passed = trial.accurate and measurement.fits and is_enough
         error = trial.error or measurement.error
         return evolve(trial, measurement=measurement, passed=passed and not error, error=error)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from attrs import define
 
-from lpcore.config.convert import plain
 from lpcore.config.units import format_figure
 from lpcore.contracts.study import Trial
 from lpcore.tuning.evaluation import Score
@@ -22,7 +21,6 @@ log = logging.getLogger("lpcore")
 
 Status = Literal["met", "no_gain", "not_met", "interrupted"]
 NOISY = 0.15  # the relative width of a speed-up's interval
-PLAINLY_DIFFERENT = 0.1  # a probe that no honest metric can miss
 
 
 @define
@@ -35,6 +33,8 @@ class Verdict:
     holdout: dict[str, Any] | None = None
     batch_dependence: float | None = None
     description: Any = None
+    objection: str | None = None
+    """Why the trial is no result, though its score is within the limits."""
 
 
 def so_far(study: Study | None, status: Status | None = None) -> Verdict:
@@ -44,7 +44,12 @@ def so_far(study: Study | None, status: Status | None = None) -> Verdict:
     finalists = study.finalists()
     trial = finalists[0] if finalists else study.closest()
     built = study.scored[trial.recipe].built if trial else None
-    return Verdict(status or _status(study, trial), trial, built)
+    verdict = Verdict(status or _status(study, trial), trial, built)
+    if trial:
+        verdict.objection, verdict.description = trial.objection, study.recall("describe", trial.recipe)
+        for final in (False, True):
+            verdict.reading = study.recall("measure", trial.recipe, final=final) or verdict.reading
+    return verdict
 
 
 def _status(study: Study, trial: Trial | None) -> Status:
@@ -54,40 +59,38 @@ def _status(study: Study, trial: Trial | None) -> Status:
     return "no_gain" if within else "not_met"
 
 
+def check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
+    """Checks the best trial afresh, and the next while that changes which is best. Says if one that passed fell."""
+    has_fallen = False
+    while (trial := so_far(study).trial) and trial.number not in checked:
+        study.trials[trial.recipe] = _checked(trial, study, oracle)
+        checked.add(trial.number)
+        has_fallen |= trial.passed and not study.trials[trial.recipe].passed
+    return has_fallen
+
+
 def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
-    checked: set[int] = set()
-    try:
-        while (trial := so_far(study).trial) and trial.number not in checked:
-            checked.add(trial.number)
-            study.trials[trial.recipe] = _checked(trial, study, oracle)
-    except OutOfTime:
-        log.warning("There was no time to check the result afresh, so its figures are those of the search.")
     verdict = so_far(study)
     if trial := verdict.trial:
-        for final in (False, True):
-            if entry := oracle.journal.find("measure", plain({"recipe": trial.recipe, "final": final})):
-                verdict.reading = oracle.decode(entry).value or verdict.reading
+        if has_holdout and verdict.status == "met":
+            verdict.holdout, verdict.objection = _holdout(study, oracle, trial)
+            verdict.status = "not_met" if verdict.objection else "met"
         with contextlib.suppress(OutOfTime):
-            if has_holdout and verdict.status == "met":
-                verdict.holdout = _holdout(study, oracle, trial)
+            verdict.batch_dependence = oracle.ask("batch_dependence", recipe=trial.recipe).value
             verdict.description = oracle.ask("describe", recipe=trial.recipe).value
             verdict.coverage = oracle.ask("explain", recipe=trial.recipe).value
-            verdict.batch_dependence = oracle.ask("batch_dependence", recipe=trial.recipe).value
             oracle.ask("illustrate", recipe=trial.recipe)  # which the report finds in the journal
-        if has_holdout and verdict.status == "met" and verdict.holdout is None:
-            log.warning("The result was not scored on --holdout.")
-        _warn(study, trial)
+        _warn_of_noise(trial)
     return verdict
 
 
 def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:
     """The trial with a whole evaluation of the very file that is to be saved, and a fresh timing."""
-    built = oracle.afresh("build", recipe=trial.recipe).required()
+    answer = oracle.afresh("build", recipe=trial.recipe)
+    built = (oracle.afresh("build", recipe=trial.recipe) if answer.failure else answer).required()
     if trial.abandoned or built != study.scored[trial.recipe].built:
-        trial = study.judged(trial, oracle.ask("rescore", recipe=trial.recipe, digest=built.digest))
-    if _is_no_faster(trial, study):
-        return trial
-    return study.with_measurement(trial, study.measurement(trial.recipe, final=True))
+        trial = study.judged(trial, oracle.insist("rescore", recipe=trial.recipe, digest=built.digest))
+    return trial if _is_no_faster(trial, study) else study.recheck(trial)
 
 
 def _is_no_faster(trial: Trial, study: Study) -> bool:
@@ -97,11 +100,11 @@ def _is_no_faster(trial: Trial, study: Study) -> bool:
     return is_settled and not study.seeks_accuracy and trial.measurement.gain.high < LEAST_GAIN
 
 
-def certainty(spread: Spread | None, loss: float, limits: Limits) -> dict[str, Any] | None:
+def certainty(spread: Spread | None, loss: float, limits: Limits, looks: int) -> dict[str, Any] | None:
     """Whether the data can confirm the goal, and if not, about how many samples would."""
     if spread is None:
         return None
-    low, high = spread.interval
+    low, high = spread.interval(looks)
     confirmed, room = limits.within(high), limits.allowed_loss - loss
     needed = None
     if not confirmed and room > 0:  # the interval's reach shrinks with the root of the count
@@ -111,32 +114,32 @@ def certainty(spread: Spread | None, loss: float, limits: Limits) -> dict[str, A
     return {
         "interval": [low, high],
         "samples": spread.samples,
+        "models_scored": looks,
         "confirmed": confirmed,
         "samples_needed": needed,
     }
 
 
-def _holdout(study: Study, oracle: Oracle, trial: Trial) -> dict[str, Any] | None:
-    answer = oracle.ask("holdout", recipe=trial.recipe)
+def _holdout(study: Study, oracle: Oracle, trial: Trial) -> tuple[dict[str, Any] | None, str | None]:
+    """Its figures, and the objection that they raise."""
+    try:
+        answer = oracle.insist("holdout", recipe=trial.recipe)
+    except OutOfTime:
+        return None, "time ran out before it was scored on --holdout"
     scores: tuple[Score, Score] | None = answer.value
     if scores is None or scores[0].metric is None or scores[1].metric is None:
-        log.warning("Scoring on --holdout failed: %s", answer.failure.message if answer.failure else "NaN")
-        return None
+        return None, f"scoring it on --holdout failed: {answer.failure.message if answer.failure else 'NaN'}"
     limits = Limits(study.limits.settings, scores[0].metric, study.limits.higher_is_better)
-    loss, spread = limits.loss(scores[1].metric), scores[1].spread
-    if not limits.within(loss):
-        sure = spread is not None and not limits.within(spread.interval[0])
-        log.warning(
-            "The holdout data disagrees: there the metric goes from %s to %s, outside the limit%s.",
-            format_figure(scores[0].metric),
-            format_figure(scores[1].metric),
-            "" if sure else ", though within sampling noise of it",
-        )
+    loss, interval = limits.loss(scores[1].metric), scores[1].spread and scores[1].spread.interval()
     figures = {"baseline": scores[0].metric, "metric": scores[1].metric, "loss": loss}
-    return figures | {"within_limit": limits.within(loss), "interval": spread and list(spread.interval)}
+    figures_and_more = figures | {"within_limit": limits.within(loss), "interval": interval}
+    if limits.within(loss) or (interval and limits.within(interval[0])):
+        return figures_and_more, None
+    change = " to ".join(format_figure(figures[key]) for key in ("baseline", "metric"))
+    return figures_and_more, f"on --holdout the metric goes from {change}, which is outside the limit"
 
 
-def _warn(study: Study, trial: Trial) -> None:
+def _warn_of_noise(trial: Trial) -> None:
     speedup = trial.measurement.speedup
     if speedup and speedup.high - speedup.low > NOISY * speedup.value:
         log.warning(
@@ -145,13 +148,4 @@ def _warn(study: Study, trial: Trial) -> None:
             speedup.low,
             speedup.high,
             ", too wide to tell which model is faster" if speedup.low <= 1 <= speedup.high else "",
-        )
-    if study.limits.settings.eval_fn is None:
-        return
-    scored = [trial for trial in study.trials.values() if not trial.error]
-    constant = all(t.loss == 0 for t in scored) and any(t.divergence > PLAINLY_DIFFERENT for t in scored)
-    if constant or any(study.scored[t.recipe].score.ignored_model for t in scored):
-        log.warning(
-            "eval_fn seems to ignore the model that it is given, so the loss may not have been measured. "
-            "It must run its argument, and not a model of its own."
         )

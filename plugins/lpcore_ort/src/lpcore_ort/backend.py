@@ -23,6 +23,7 @@ from lpcore_ort.model import OrtModel
 from lpcore_ort.operators import bias_operand, find_operators
 from lpcore_ort.saturation import saturates
 from lpcore_ort.writer import KernelWriter, Writer, Written, write_plan
+from lpcore_ort.writer.products import INPUT_RANGES
 
 log = logging.getLogger("lpcore")
 
@@ -68,6 +69,8 @@ class OrtBackend:
         self.layers = [operator.layer for operator in self._operators.values()]
         fusions = (options.fusion,) if options.fusion else ("on", "off")
         self.knobs = [Knob("fusion", fusions, affects_cost=True)] if "on" in self._graphs else []
+        if any("dynamic" in layer.options for layer in self.layers):
+            self.knobs.append(INPUT_RANGES)
         self.integer_weight_bits = (
             7 if request.target == "portable" or (request.target == "host" and saturates()) else 8
         )

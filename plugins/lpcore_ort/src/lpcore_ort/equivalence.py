@@ -24,7 +24,5 @@ def mismatch(
         except Exception as error:
             return f"it fails to run ({error})"
         if difference > (LOOSE_TOLERANCE if loose else SAME_OUTPUT):
-            is_random = _worst(expected, original.run(batch.inputs))[0] > difference / 10
-            if not is_random:
-                return f"{name} differs by {difference:.2g} of its norm"
+            return f"{name} differs by {difference:.2g} of its norm"
     return None

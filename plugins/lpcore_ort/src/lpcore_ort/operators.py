@@ -40,6 +40,12 @@ class Operator:
     """A node that belongs to the layer: a MatMul's bias Add, or the Relu or Clip that a quantizer replaces."""
 
 
+def _has_integer_kernel(node: ir.Node) -> bool:
+    """The integer pool counts the part of a last window that overhangs the input, which the float one does not."""
+    overhangs = op(node) == "AveragePool" and attribute(node, "ceil_mode", 0)
+    return op(node) in BETWEEN and not (overhangs and attribute(node, "count_include_pad", 0))
+
+
 def moves_values(node: ir.Node) -> bool:
     if op(node) == "Resize":
         modes = attribute(node, "mode", "nearest"), attribute(node, "coordinate_transformation_mode", "")
@@ -150,7 +156,7 @@ class _Finder:
             if node in self.operators and "static" in self.operators[node].layer.options:
                 needed.add(node.inputs[0])
             elif needed.intersection(node.outputs):
-                if op(node) in BETWEEN:
+                if _has_integer_kernel(node):
                     needed.update(node.inputs)
                 elif moves_values(node) or op(node) in ("Relu", "Clip"):
                     needed.add(node.inputs[0])
@@ -165,7 +171,7 @@ class _Finder:
             self._integer[node.outputs[0]] = self._integer[sources[0]][0], str(node.outputs[0].name)
             return
         if (
-            op(node) in BETWEEN
+            _has_integer_kernel(node)
             and node.outputs[0] in self._needed
             and all(s in self._integer for s in sources)
         ):
@@ -199,6 +205,8 @@ def why_skipped(node: ir.Node) -> str | None:
         )
     if op(node) == "Gather" and (table := constant(node.inputs[0])) is not None and table.dtype.kind == "f":
         return "its table is too narrow, or is not looked up by rows"
+    if op(node) in BETWEEN and not _has_integer_kernel(node):
+        return "its integer kernel is wrong where the last window overhangs the input"
     if op(node) in BETWEEN or op(node) in ("Relu", "Clip"):
         return "it has no weights, and does not lie between integer convolutions"
     return None if moves_values(node) or op(node) in (*CHEAP, "Gather") else "it has no fast integer kernel"

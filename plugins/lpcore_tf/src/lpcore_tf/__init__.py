@@ -27,7 +27,7 @@ class Options:
         None, "Which signature of a SavedModel or .tflite file to use.", flag=True
     )
     allow_lambda: bool = lpcore.option(
-        False, "Load a Keras file that has Lambda layers, which can run any code.", flag=True
+        False, "Load a Keras file that has Lambda layers, which can run any code.", flag=True, runs_code=True
     )
 
 

@@ -51,7 +51,9 @@ class _Run(Configured):
                 raise lpcore.InputError(
                     "There is nothing to measure accuracy on. Give eval_func, eval_dataloader or q_dataloader."
                 )
-            log.warning("With no eval_func or evaluation data, the loss is measured on the calibration data.")
+            log.warning(
+                "With no eval_func or evaluation data, the loss is measured on a part of the calibration data."
+            )
             if q_dataloader is not None:
                 run.settings |= dict.fromkeys(("metric", "postprocess", "label_shift"))
         return run

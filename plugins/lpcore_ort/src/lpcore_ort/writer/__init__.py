@@ -53,7 +53,7 @@ def write_plan(
     clean: ir.Model, operators: Mapping[str, Operator], plan: Plan, writer: Writer, keep: Collection[str] = ()
 ) -> Written:
     """The values named in `keep` become outputs, so that they survive even where nothing reads them."""
-    context = Context(clean.clone())
+    context = Context(clean.clone(), plan.knobs)
     owners: dict[ir.Node, str] = {}
     for name, node in context.nodes.items():
         operator, layer_plan, before = operators.get(name), plan.layers.get(name), len(context.added)

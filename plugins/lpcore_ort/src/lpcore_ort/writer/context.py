@@ -1,6 +1,6 @@
 """What the writers of one model share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,9 @@ class Integers:
 
 
 class Context(Editor):
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, knobs: Mapping[str, str]) -> None:
         super().__init__(model)
+        self.knobs = knobs
         self.integer_form: dict[ir.Value | None, Integers] = {}
         """For each float value that is only the dequantized view of integers."""
         self._made: dict[Hashable, Any] = {}
@@ -60,6 +61,10 @@ class Context(Editor):
         identity = (array.dtype.str, array.shape, array.tobytes() if key is None else (stem, key))
         value: ir.Value = self.once(identity, lambda: self.constant(array, f"{stem}{len(self._made)}"))
         return value
+
+    def own(self, array: Array | np.generic, stem: str) -> ir.Value:
+        """A constant for one reader. The runtime cannot emulate Arm on layers that share an int8 zero point."""
+        return self.shared(array, stem, key=object())
 
     def on_grid(self, values: ir.Value, grid: Grid) -> Integers:
         return Integers(values, *self._grid(grid))

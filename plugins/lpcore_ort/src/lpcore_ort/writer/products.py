@@ -3,9 +3,12 @@
 import numpy as np
 import onnx_ir as ir
 
-from lpcore import Array
+from lpcore import Array, Knob
 from lpcore_ort.writer.context import CONTRIB, Context, Site
 from lpcore_ort.writer.stored import TO_FLOAT
+
+INPUT_RANGES = Knob("input_ranges", ("per_tensor", "per_row"), ("dynamic",), last_resort=True)
+AXES_AS_INPUT = 18  # the opset from which reductions take them so
 
 
 def write_product(context: Context, site: Site) -> None:
@@ -26,7 +29,7 @@ def _weight_operands(context: Context, site: Site) -> tuple[ir.Value, ir.Value, 
         return slot.per_output(values) if slot.leading or values.size == 1 else values.ravel()
 
     integers = slot.from_matrix(weight.integers) if slot.leading else weight.integers[0].T
-    zero_point = context.shared(per_output(weight.zero_point), "zero") if weight.zero_point.any() else None
+    zero_point = context.own(per_output(weight.zero_point), "zero") if weight.zero_point.any() else None
     return (
         context.shared(integers, "matrix", weight.key),
         context.shared(per_output(weight.scale), "scale"),
@@ -46,17 +49,34 @@ def _dynamic(context: Context, site: Site, source: ir.Value | None, bias: ir.Val
     """Standard operators, in the pattern that the runtime fuses into one."""
     node = site.node
 
-    def quantize() -> tuple[ir.Value, ...]:
-        context.add(node, "DynamicQuantizeLinear", [source], outputs=3)
-        return tuple(context.added[-1].outputs)
+    def quantize() -> tuple[ir.Value | None, ...]:
+        reach = (
+            _row_reach(context, node, source) if context.knobs.get(INPUT_RANGES.name) == "per_row" else None
+        )
+        scaled = source if reach is None else context.add(node, "Div", [source, reach])
+        context.add(node, "DynamicQuantizeLinear", [scaled], outputs=3)
+        return (*context.added[-1].outputs, reach)
 
-    values, input_scale, input_zero_point = context.once((id(node.graph), source, "dynamic"), quantize)
+    values, input_scale, input_zero_point, reach = context.once((id(node.graph), source, "dynamic"), quantize)
     weight, scale, zero_point = _weight_operands(context, site)
-    zero_point = zero_point or context.shared(np.int8(0), "zero")
+    zero_point = zero_point or context.own(np.int8(0), "zero")
     sums = context.add(node, "MatMulInteger", [values, weight, input_zero_point, zero_point])
     scales = context.add(node, "Mul", [input_scale, scale])
     product = context.add(node, "Mul", [context.add(node, "Cast", [sums], TO_FLOAT), scales])
+    product = product if reach is None else context.add(node, "Mul", [product, reach])
     return product if bias is None else context.add(node, "Add", [product, bias])
+
+
+def _row_reach(context: Context, node: ir.Node, source: ir.Value | None) -> ir.Value:
+    """Each row's largest magnitude. Divided by it, no row can coarsen the others' grid."""
+    magnitudes = context.add(node, "Abs", [source])
+    if context.model.opset_imports[""] < AXES_AS_INPUT:
+        largest = context.add(node, "ReduceMax", [magnitudes], {"axes": [-1]})
+    else:
+        largest = context.add(
+            node, "ReduceMax", [magnitudes, context.shared(np.array([-1], np.int64), "axes")]
+        )
+    return context.add(node, "Max", [largest, context.shared(np.finfo(np.float32).tiny, "tiny")])
 
 
 def _packed(values: Array, multiple: int) -> Array:

@@ -30,7 +30,7 @@ def _conv_constants(context: Context, site: Site, input_scale: np.ndarray) -> li
     operands = [
         context.shared(slot.from_matrix(weight.integers), "weight", weight.key),
         context.shared(scale, "scale"),
-        context.shared(zero_point, "zero"),
+        context.own(zero_point, "zero"),
     ]
     constants = [context.add(node, "DequantizeLinear", operands, {"axis": 0})]
     if site.plan.bias is not None:

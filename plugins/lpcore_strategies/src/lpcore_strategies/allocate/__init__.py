@@ -12,7 +12,7 @@ from lpcore import Recipe, Study, Trial
 from lpcore_strategies.allocate.curves import Curves
 from lpcore_strategies.allocate.evolution import evolved
 from lpcore_strategies.allocate.plans import Planner
-from lpcore_strategies.guided.starts import turned
+from lpcore_strategies.guided.starts import with_best_knobs
 from lpcore_strategies.options import AllocateOptions
 from lpcore_strategies.trials import attempt
 
@@ -41,8 +41,7 @@ class Allocate:
             if not knobs and study.layout.changed(
                 recipe
             ):  # once, since a repair that suits one plan suits all
-                for knob in study.layout.knobs:
-                    recipe = turned(study, recipe, knob)
+                recipe = with_best_knobs(study, recipe)
                 knobs.update(recipe.knobs)
             study.explain(recipe := recipe.with_knobs(knobs), reasons)
             return attempt(study, recipe, abandon=not amount)

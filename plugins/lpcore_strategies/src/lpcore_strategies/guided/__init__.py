@@ -8,17 +8,20 @@
 
 from lpcore import Recipe, Study, Trial
 from lpcore_strategies.guided.improve import improve
-from lpcore_strategies.guided.starts import ladder, tuned
+from lpcore_strategies.guided.starts import ladder, tuned, with_best_knobs
 from lpcore_strategies.guided.trade import mildest_that_fits, trade
 
 
 class Guided:
     def search(self, study: Study) -> None:
-        rungs = ladder(study)
+        rungs = ladder(study, study.layout.presets)
         if study.seeks_accuracy:
             mildest_that_fits(study, rungs)
             return
         failed, accurate = _bracket(study, rungs)
+        if failed and study.strained:  # the first ladder was ranked by probes that could not see the fault
+            remedy = with_best_knobs(study, failed.recipe)
+            failed, accurate = _bracket(study, ladder(study, [*study.layout.presets, remedy]))
         if failed and (failed.measurement.fits or failed.error):
             accurate = trade(study, failed, accurate)
         if study.keeps_improving or not (accurate and accurate.passed):

@@ -3,17 +3,14 @@
 from lpcore import Recipe, Study, Trial
 from lpcore_strategies.guided.costs import CostModel
 from lpcore_strategies.guided.damage import damaging_runs
-from lpcore_strategies.guided.starts import turned
+from lpcore_strategies.guided.starts import with_best_knobs
 
 LEAST_SAVING = 0.005
 
 
 def improve(study: Study, failed: Trial | None, accurate: Trial | None) -> None:
     if failed and not failed.error:
-        recipe = failed.recipe
-        for knob in study.layout.knobs:
-            recipe = turned(study, recipe, knob)
-        (trial,) = study.evaluate([recipe], abandon=True)
+        (trial,) = study.evaluate([with_best_knobs(study, failed.recipe)], abandon=True)
         accurate = trial if trial.accurate else accurate
     if accurate:
         for target in dict.fromkeys([*([failed.recipe] if failed else []), *study.layout.presets]):

@@ -1,6 +1,7 @@
 """Chooses whole-model recipes by probes and measurement alone."""
 
 import math
+from collections.abc import Sequence
 
 from lpcore import Knob, Recipe, Study
 from lpcore_strategies.guided.costs import CostModel
@@ -13,11 +14,9 @@ MUCH_LARGER = 1.25
 MOST_MEASURED_SITES = 16
 
 
-def ladder(study: Study) -> list[Recipe]:
-    """The presets worth evaluating: each is closer to the original than the one before, and gains less."""
-    facts = {
-        recipe: (study.probe([recipe])[0], study.measure([recipe])[0]) for recipe in study.layout.presets
-    }
+def ladder(study: Study, starts: Sequence[Recipe]) -> list[Recipe]:
+    """The starts worth evaluating: each is closer to the original than the one before, and gains less."""
+    facts = {recipe: (study.probe([recipe])[0], study.measure([recipe])[0]) for recipe in starts}
     working = [recipe for recipe, (damage, cost) in facts.items() if math.isfinite(damage) and not cost.error]
     fitting = [recipe for recipe in working if facts[recipe][1].fits]
     candidates = working if study.seeks_accuracy else fitting or working
@@ -38,6 +37,13 @@ def tuned(study: Study, recipe: Recipe) -> Recipe:
         governed = sum(not knob.applies_to or option in knob.applies_to for option in recipe.choices.values())
         if not knob.last_resort and governed >= FEW_SITES * len(recipe.choices):
             recipe = turned(study, recipe, knob)
+    return recipe
+
+
+def with_best_knobs(study: Study, recipe: Recipe) -> Recipe:
+    """With every knob turned, the last resorts too."""
+    for knob in study.layout.knobs:
+        recipe = turned(study, recipe, knob)
     return recipe
 
 

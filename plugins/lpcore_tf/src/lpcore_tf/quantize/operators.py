@@ -64,6 +64,8 @@ def _is_product(node: Node) -> bool:
 def _has_integer_kernel(node: Node) -> bool:
     if node.kind == "GATHER":
         return bool(slots(node))
+    if node.kind == "DIV" and (divisor := node.operand(1)) and divisor.data is None:
+        return False  # its integer kernel raises where a computed divisor rounds to zero, as in silence
     kinds = {*kernels.RESCALING, *kernels.FIXED, *kernels.JOINS}
     types = {tensor.dtype for tensor in floats((*node.inputs, *node.outputs))}
     return node.kind in kinds and types == {"float32"}

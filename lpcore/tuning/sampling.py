@@ -1,0 +1,72 @@
+"""Settles which samples a run calibrates on and which it scores, also for work that format version 1 began."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import closing, suppress
+
+from attrs import frozen
+
+from lpcore import files
+from lpcore.data.spool import Fingerprint, Spool
+from lpcore.errors import InputError
+from lpcore.tuning import split
+from lpcore.tuning.job import Job
+
+log = logging.getLogger("lpcore")
+
+ALL_FITTED = (
+    "the recipe calibrates on the very samples that score it. Give those as --calib, and others as --data"
+)
+
+
+@frozen
+class Samples:
+    calibrated: int
+    scored: int | None
+    """None where an `eval_fn` has its own."""
+    shared: bool = False
+    """Some did both."""
+    objection: str | None = None
+
+
+def assign(
+    job: Job, data: Mapping[str, Fingerprint], journal_version: int, recipe_version: int, *, must_fit: bool
+) -> Samples | None:
+    """None without data."""
+    is_old = min(journal_version, recipe_version) == 1
+    if is_old:
+        _keep_old_metric(job)
+    fits, scores = data.get("calib") or data.get("data"), data.get("data") or data.get("calib")
+    if not (fits and scores):
+        return None
+    usual = fits.samples if "calib" in data else min(fits.samples, split.CALIBRATION_SAMPLES)
+    calibrated = min(fits.samples, job.settings.calib_samples or usual)
+    if job.settings.eval_fn is not None:
+        return Samples(calibrated, None)
+    if journal_version == 1:  # its answers are for all the samples, and later ones must compare with them
+        return Samples(calibrated, scores.samples, shared=fits is scores)
+    found = None
+    if is_old and must_fit:  # the recipe's model is built from the same samples as before
+        with suppress(InputError):
+            found = split.divide(job, must_fit=True, most_given_up=scores.samples)
+        if found is None:
+            return Samples(calibrated, scores.samples, shared=True, objection=ALL_FITTED)
+    found = found or split.divide(job, must_fit=must_fit)
+    found.save(job)
+    samples = Samples(
+        split.count(found.fitted), split.count(found.scored["data" if "data" in data else "calib"])
+    )
+    log.info("%d samples are for scoring, and %d others for calibration.", samples.scored, samples.calibrated)
+    return samples
+
+
+def _keep_old_metric(job: Job) -> None:
+    """Without labels, the limit of a version 1 run or recipe is on `fidelity`."""
+    if job.suggested_metric.exists():
+        return
+    for role in (role for role in ("data", "calib") if job.spool(role).exists()):
+        with closing(Spool(job.spool(role))) as spool:
+            if spool[0].labels is not None:
+                return
+        break
+    files.write_json(job.suggested_metric, "fidelity")
