@@ -89,7 +89,8 @@ def openvino(session: nox.Session) -> None:
 def pytorch(session: nox.Session) -> None:
     session.install("pip")
     # By pip, which can be set up to take a CPU build of this version.
-    session.run("python", "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", "torch==2.13.0")
+    pip = ["python", "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
+    session.run_install(*pip, "torch==2.13.0")
     install(session, [*COMMON, "torch[hub,onnx,prune]"], "pytest-xdist", *MYPY)
     session.run("mypy", source("torch"))
     session.run(*PYTEST, "tests/pytorch", *session.posargs)

@@ -41,7 +41,10 @@ class Batch:
     mask: Array | None = None
     """[samples, positions], true where a position is not padding. Defaults to an `attention_mask` input."""
     extras: Arrays = field(factory=dict)
-    """What a reader passes to its metrics beside the labels. The model never sees it."""
+    """What a reader passes to its metrics beside the labels. The model never sees it.
+
+    Samples with the same `question` are parts of one, and a run never divides them.
+    """
 
     @property
     def size(self) -> int:

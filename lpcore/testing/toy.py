@@ -76,11 +76,12 @@ class Toy:
         return ToyModel(self).save(folder)
 
     def tune(self, out: Path, *, plugins: Iterable[object] = (), **settings: Any) -> Result:
-        """`lpcore.tune` in this process, by default on the stated costs, so that no outcome is timed."""
+        """`lpcore.tune` in this process, by default on the stated costs and damage, so nothing is timed."""
         defaults: dict[str, Any] = {"batch_size": self.fixed_batch or 32, "objective": "toy-time"}
         settings = {"data": self.data(), **defaults, **settings}
-        is_labelled = isinstance(settings["data"], Mapping) and "labels" in settings["data"]
-        if not (is_labelled or settings.keys() & {"eval_fn", "config"}):
+        data = settings["data"]
+        is_bare = isinstance(data, np.ndarray) or (isinstance(data, Mapping) and data.keys() == {"x"})
+        if is_bare and "eval_fn" not in settings:
             settings.setdefault("metric", "fidelity")
         return api.tune(self, out=out, plugins=[sys.modules[__name__], *plugins], **settings)
 

@@ -50,13 +50,18 @@ def write_recipe(
     source_digest: str,
     earlier: Sequence[Mapping[str, Any]],
     verdict: Verdict,
+    applied: StoredRecipe | None,
 ) -> None:
     if verdict.trial and verdict.built:
+        found = verdict.trial.recipe
+        if applied:  # knobs that are newer than the recipe keep their defaults, and stay out of it
+            known = applied.searches[job.space].knobs
+            found = Recipe(found.choices, {name: found.knobs[name] for name in found.knobs if name in known})
         converts = settings.via and not any(stage["kind"] == "convert" for stage in earlier)
         stages = [
             *earlier,
             *([{"kind": "convert", "to": settings.via}] if converts else []),
-            {"kind": "search", "space": job.space} | plain(verdict.trial.recipe),
+            {"kind": "search", "space": job.space} | plain(found),
         ]
         source = locations.stored_path(job.model, place) if job.model.is_absolute() else str(job.model)
         recipe = {

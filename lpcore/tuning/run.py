@@ -301,7 +301,7 @@ class Run:
             record.write_trials(place, facts.study.trials.values())
             digest = facts.interface.digest
             recipes.write_recipe(
-                place, job, self.settings, self.registry, digest, self._stages, ending.verdict
+                place, job, self.settings, self.registry, digest, self._stages, ending.verdict, self.earlier
             )
             if self.settings.keep_frontier:
                 built = {recipe: scored.built.name for recipe, scored in facts.study.scored.items()}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import TypeAlias
 
+import numpy as np
 from attrs import frozen
 
 from lpcore import files
@@ -24,7 +25,10 @@ FEWEST_FOR_BOTH = FEWEST_SAMPLES + 2
 
 Rows: TypeAlias = Mapping[int, Sequence[int]]
 """Samples of a spool: their places in each batch, by the batch's number."""
-Digests: TypeAlias = Sequence[Sequence[bytes]]
+Unit: TypeAlias = Mapping[int, bytes]
+"""Samples of a batch that must stay together: each one's digest, by its place."""
+Units: TypeAlias = Sequence[Sequence[Unit]]
+"""Of each batch."""
 
 
 @frozen
@@ -57,21 +61,20 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
     with ExitStack() as stack:
         paths = {role: job.spool(role) for role in ROLES}
         spools = {role: stack.enter_context(closing(Spool(p))) for role, p in paths.items() if p.exists()}
-        digests = {role: [_digests(batch) for batch in spool] for role, spool in spools.items()}
+        units = {role: [_units(batch) for batch in spool] for role, spool in spools.items()}
         fits, scores = ("calib" if "calib" in spools else "data"), ("data" if "data" in spools else "calib")
         asked, total = job.settings.calib_samples, sum(spools[scores].sizes)
         room = asked or most_given_up or min(CALIBRATION_SAMPLES, max(2, total // CALIBRATION_SHARE))
         order = calibration_order(spools[fits], job, CALIBRATION_SAMPLES if fits == scores else None)
-    fitted = _fitted(order, digests[fits], digests[scores], room)
-    seen = {digests[fits][number][row] for number, rows in fitted.items() for row in rows}
-    scored = {role: _unseen(digests[role], seen) for role in {scores, "holdout"} & digests.keys()}
+    fitted, seen = _fitted(order, units[fits], units[scores], room)
+    scored = {role: _unseen(units[role], seen) for role in {scores, "holdout"} & units.keys()}
     if fitted and count(scored[scores]) >= FEWEST_SAMPLES:
         if "holdout" in scored and not scored["holdout"]:
             raise InputError("Every sample of --holdout is also calibrated on. Give it other samples.")
         return Split(fitted, scored)
     if not must_fit:
-        return Split({}, {role: _unseen(digests[role], set()) for role in scored})
-    distinct = len({digest for batch in digests[scores] for digest in batch})
+        return Split({}, {role: _unseen(units[role], set()) for role in scored})
+    distinct = len({digest for batch in units[scores] for unit in batch for digest in unit.values()})
     needed = FEWEST_SAMPLES + (asked or FEWEST_FOR_BOTH - FEWEST_SAMPLES)
     raise InputError(
         f"--{scores} has {distinct} different sample{'s' * (distinct != 1)}, which is too few. A sample that "
@@ -95,40 +98,41 @@ def _digest(batch: Batch) -> bytes:
     return digest.digest()
 
 
-def _units(size: int) -> list[range]:
-    """The least parts of a batch. Some metrics read successive samples as a pair, so even batches go by twos."""
-    step = 2 - size % 2
-    return [range(start, start + step) for start in range(0, size, step)]
+def _units(batch: Batch) -> list[Unit]:
+    """The least parts of a batch that a metric can score: a question's windows, or else pairs where it has such."""
+    digests = _digests(batch)
+    groups = batch.extras.get("question", np.arange(batch.size) // (2 - batch.size % 2))
+    units: dict[object, dict[int, bytes]] = {}
+    for row, group in enumerate(groups.tolist()):
+        units.setdefault(group, {})[row] = digests[row]
+    return list(units.values())
 
 
-def _fitted(order: Sequence[int], digests: Digests, scored: Digests, room: int) -> Rows:
-    """The batches in `order`, as far as they take no more than `room` samples from the scored ones."""
+def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tuple[Rows, set[bytes]]:
+    """The batches in `order` and their digests, as far as they take at most `room` of the scored samples."""
     places: dict[bytes, set[tuple[int, int]]] = {}
     for number, batch in enumerate(scored):
-        for unit in _units(len(batch)):
-            for row in unit:
-                places.setdefault(batch[row], set()).update((number, each) for each in unit)
+        for unit in batch:
+            for digest in unit.values():
+                places.setdefault(digest, set()).update((number, row) for row in unit)
     # Whole batches go first, so that the others keep their size. Only large ones are cut.
-    whole = [(number, range(len(digests[number]))) for number in order]
-    parts = [(number, unit) for number in order for unit in _units(len(digests[number]))]
-    for offered in (whole, sorted(parts, key=lambda part: part[1].start)):
+    whole = [(n, {row: digest for unit in units[n] for row, digest in unit.items()}) for n in order]
+    parts = sorted(((n, dict(unit)) for n in order for unit in units[n]), key=lambda part: min(part[1]))
+    for offered in (whole, parts):
         fitted: dict[int, list[int]] = {}
+        seen: set[bytes] = set()
         given_up: set[tuple[int, int]] = set()
-        for number, rows in offered:
-            taken = {place for row in rows for place in places.get(digests[number][row], ())} - given_up
+        for number, samples in offered:
+            taken = {place for digest in samples.values() for place in places.get(digest, ())} - given_up
             if len(given_up) + len(taken) <= room:
-                fitted.setdefault(number, []).extend(rows)
+                fitted.setdefault(number, []).extend(samples)
+                seen.update(samples.values())
                 given_up |= taken
         if len(fitted) == len(order) or 2 * len(given_up) > room:
             break
-    return fitted
+    return fitted, seen
 
 
-def _unseen(digests: Digests, seen: set[bytes]) -> Rows:
-    kept = {
-        number: [
-            row for unit in _units(len(batch)) if seen.isdisjoint(batch[r] for r in unit) for row in unit
-        ]
-        for number, batch in enumerate(digests)
-    }
-    return {number: rows for number, rows in kept.items() if rows}
+def _unseen(units: Units, seen: set[bytes]) -> Rows:
+    kept = ([row for unit in batch if seen.isdisjoint(unit.values()) for row in unit] for batch in units)
+    return {number: rows for number, rows in enumerate(kept) if rows}

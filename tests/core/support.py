@@ -8,6 +8,7 @@ from lpcore.testing import Toy
 from lpcore.testing import toy as toy_plugin
 
 EASY = Toy(sites=3)
+EXACT = Toy(sites=3, damage=0)
 FRAGILE = Toy(sites=4, fragile=(1,))
 HOPELESS = Toy(sites=2, fragile=(0, 1))
 
@@ -28,7 +29,18 @@ def scripted(search):
 
 
 def tune_file(path, **settings):
-    return lpcore.tune(path, plugins=[toy_plugin], **{"strategy": "basic", "objective": "size"} | settings)
+    defaults = {"strategy": "basic", "objective": "size", "metric": "fidelity"}
+    return lpcore.tune(path, plugins=[toy_plugin], **defaults | settings)
+
+
+def always(value):
+    """An eval_fn that runs its model, and returns the same for any."""
+
+    def eval_fn(model):
+        model(EASY.data(1)["x"])
+        return value
+
+    return eval_fn
 
 
 def lines(path):

@@ -1,5 +1,6 @@
 """The commands, as a user runs them."""
 
+import importlib.metadata
 import json
 import re
 
@@ -10,7 +11,7 @@ from lpcore.testing import Toy
 from tests.core.support import HOPELESS
 
 pytestmark = pytest.mark.slow
-TUNE = "tune model.toy --data data.npz --strategy basic --objective size"
+TUNE = "tune model.toy --data data.npz --metric fidelity --strategy basic --objective size"
 ANNOUNCES = """
 import lpcore
 @lpcore.hookimpl
@@ -44,10 +45,15 @@ def test_tune_apply_and_bench(shell):
     assert "byte for byte" in shell.run("apply lpcore-out/recipe.json model.toy --out again")[1]
     assert len({(shell.folder / name / "model.toy").read_bytes() for name in ("again", "lpcore-out")}) == 1
 
-    rows = shell.json("bench model.toy again --data data.npz")["models"]
+    rows = shell.json("bench model.toy again --data data.npz --metric fidelity")["models"]
     for row, side in zip(rows, ("baseline", "best"), strict=True):
-        assert (row["metric"], row["size_bytes"]) == (tuned[side]["metric"], tuned[side]["size_bytes"])
+        assert row["metric"] == pytest.approx(tuned[side]["metric"], abs=1e-3)  # it scores all the samples
+        assert row["size_bytes"] == tuned[side]["size_bytes"]
         assert row["latency_ms"] > 0
+
+
+def test_the_version_is_printed(shell):
+    assert shell.run("--version")[0].split() == ["lpcore", importlib.metadata.version("lpcore")]
 
 
 def test_bench_makes_inputs_up_and_says_so(shell):

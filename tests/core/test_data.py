@@ -17,10 +17,11 @@ from numpy.lib import format as npy
 from lpcore import InputError, ReadRequest, TensorSpec
 from lpcore.config.settings import Settings
 from lpcore.data.numpy_files import NumpyReader
+from lpcore.data.options import ArrayOptions
 from lpcore.data.sources import open_source
 from lpcore.data.spool import Spool, write_spool
 from lpcore.registry import Registry
-from tests.core.support import EASY, warned
+from tests.core.support import EASY
 
 DATA = EASY.data(50, labels=True)
 X, Y = DATA["x"], DATA["labels"]
@@ -92,7 +93,7 @@ def test_every_form_gives_the_same_samples(form, tmp_path):
 
 
 def test_the_metric_is_the_same_for_any_batching(tune):
-    goal = {"max_loss": "50%", "toy": evolve(EASY, damage=0.1)}
+    goal = {"max_loss": "50%", "toy": evolve(EASY, damage=0.1), "calib": EASY.data(seed=1)}
     results = [
         tune(data=DATA, batch_size=1, **goal),
         tune(data=(pair for pair in PAIRS), **goal),
@@ -169,7 +170,8 @@ def test_the_first_batch_is_checked_before_the_rest_is_read(tune):
 def test_shifted_labels_are_noticed_and_can_be_mended(tune):
     data = {"x": X, "labels": Y + 1}
     assert tune(data=data, label_shift=-1, max_loss="20%").details["baseline"]["metric"] == 1
-    assert warned(tune(data=(X, (Y + 1) % 8), max_trials=1), "probably wrong")
+    with pytest.raises(InputError, match=r"constant answer.*--label-shift"):
+        tune(data=(X, (Y + 1) % 8))
 
 
 def test_data_streams_from_its_file_to_the_spool_and_back(tmp_path):
@@ -236,7 +238,7 @@ def test_an_npy_whose_values_look_like_the_end_of_an_archive_is_read(tmp_path):
 )
 def test_any_numeric_array_is_read_as_it_was_saved(tmp_path_factory, array, order, save, batch_size):
     path = saved(tmp_path_factory.getbasetemp(), "any.npz", save, x=np.asarray(array, order=order))
-    batches = NumpyReader().read(path, ReadRequest(SPECS, [], batch_size, Path())).batches
+    batches = NumpyReader(ArrayOptions()).read(path, ReadRequest(SPECS, [], batch_size, Path())).batches
     np.testing.assert_array_equal(np.concatenate([batch.inputs["x"] for batch in batches]), array)
 
 

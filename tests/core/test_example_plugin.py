@@ -37,8 +37,9 @@ def test_its_parts_and_options_work_through_the_cli(installed):
     toy = Toy(sites=4, fragile=(1,), fragility=5, damage=1e-9)
     toy.save(installed.folder)
     np.savez(installed.folder / "data.npz", **(data := toy.data(labels=True)))
+    np.savez(installed.folder / "calib.npz", **toy.data(seed=1))
     result = installed.json(
-        "tune model.toy --data data.npz --strategy climb --set climb.sites=2 "
+        "tune model.toy --data data.npz --calib calib.npz --strategy climb --set climb.sites=2 "
         "--metric margin --set margin.margin=0.5 --objective download --bandwidth 0.008"
     )
     second, first = np.sort(ToyModel(toy).native(data["x"]))[:, -2:].T

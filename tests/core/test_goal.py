@@ -14,7 +14,7 @@ from lpcore.testing import toy as toy_plugin
 from lpcore.tuning import machine
 from tests.core.support import EASY, FRAGILE, HOPELESS, choices, lines, plugin, scripted, tune_file, warned
 
-ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)})
+ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)}, damage=1e-8)
 
 
 def scoring(original, candidate):
@@ -28,7 +28,7 @@ def test_a_met_goal_fills_the_output_folder(tune):
     result = tune(FRAGILE)
     stored = json.loads((result.folder / "result.json").read_text())
     assert stored == result.details
-    assert (stored["format_version"], stored["status"], stored["model"]) == (1, "met", "model.toy")
+    assert (stored["format_version"], stored["status"], stored["model"]) == (2, "met", "model.toy")
     for side in ("baseline", "best"):
         assert all(stored[side][key] > 0 for key in ("metric", "latency_ms", "size_bytes"))
     assert stored["best"]["size_bytes"] == result.path.stat().st_size
@@ -41,7 +41,7 @@ def test_a_met_goal_fills_the_output_folder(tune):
 
 def test_the_saved_model_has_the_reported_metric(tune):
     data = EASY.data(400, labels=True)
-    result = tune(data=data, max_loss="10%")
+    result = tune(data=data, calib=EASY.data(seed=1), max_loss="10%")
     for model in (result.model, lpcore.load(result.folder, plugins=[toy_plugin])):
         accuracy = np.mean(model.native(data["x"]).argmax(-1) == data["labels"])
         assert result.details["best"]["metric"] == accuracy < 1

@@ -84,7 +84,7 @@ def test_fidelity_passes_over_padding_and_reproduced_infinities(rng):
 
 def test_the_default_metric_follows_the_labels(tune):
     assert tune(data=DATA, max_trials=1).details["metric"] == "top1"
-    assert tune(data=DATA["x"]).details["metric"] == "fidelity"
+    assert tune(data=DATA["x"], metric=None).details["metric"] == "closeness"
     with pytest.raises(InputError, match="needs labels"):
         tune(data=DATA["x"], metric="top1")
 
@@ -93,7 +93,7 @@ def test_a_function_of_all_samples_does_not_depend_on_the_batch_size(tune):
     def macro_f1(outputs, labels):
         return f1_score(labels, outputs.argmax(-1), average="macro")
 
-    result = tune(NOISY, data=DATA, metric=macro_f1, batch_size=7, max_loss="50%")
+    result = tune(NOISY, data=DATA, calib=NOISY.data(seed=1), metric=macro_f1, batch_size=7, max_loss="50%")
     expected = macro_f1(result.model.native(DATA["x"]), DATA["labels"])
     assert (result.details["metric"], result.details["best"]["metric"]) == ("macro_f1", expected)
     low, high = result.details["certainty"]["interval"]
@@ -104,7 +104,9 @@ def test_a_function_may_score_each_sample_and_lower_may_be_better(tune):
     def wrong(outputs, labels):
         return outputs.argmax(-1) != labels
 
-    result = tune(NOISY, data=DATA, metric=wrong, lower_is_better=True, max_loss_abs=0.5)
+    result = tune(
+        NOISY, data=DATA, calib=NOISY.data(seed=1), metric=wrong, lower_is_better=True, max_loss_abs=0.5
+    )
     errors = wrong(result.model.native(DATA["x"]), DATA["labels"]).mean()
     assert result.details["best"]["loss"] == errors > 0
 

@@ -29,7 +29,8 @@ def score(native):
         ctypes.string_at(0)
     if trouble == "hang":
         ctypes.PyDLL(None).sleep(600)  # holding the interpreter, as a stuck kernel might
-    return 0.5 if model.chosen["site1"] == "int8" else 1.0
+    native([[1.0] * 16])
+    return 0.5 if model.chosen["site1"] == "int8" else 1.0 - 1e-3 * ("int8" in model.chosen.values())
 """
 
 

@@ -1,6 +1,7 @@
 """The journal, the output folder and `apply`, in this process."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,8 +11,8 @@ import lpcore
 from lpcore import InputError
 from lpcore.testing import Toy
 from lpcore.testing import toy as toy_plugin
-from lpcore.tuning import folder
-from tests.core.support import EASY, FRAGILE, choices, contents, lines, tune_file
+from lpcore.tuning import folder, ledger
+from tests.core.support import EASY, EXACT, FRAGILE, always, choices, contents, lines, tune_file
 
 
 def interrupt_after(count):
@@ -46,6 +47,7 @@ def test_a_journal_cut_anywhere_resumes_to_the_same_result(tune, out):
     model, journal = whole.path.read_bytes(), (out / "journal.jsonl").read_bytes()
     for number, length in enumerate(np.linspace(1, len(journal) - 1, 12, dtype=int)):
         (cut := out.with_name(f"cut{number}")).mkdir()
+        shutil.copy(out / ledger.LEDGER, cut)
         (cut / "journal.jsonl").write_bytes(journal[:length])
         finished = sum(b'"question": "score"' in line for line in journal[:length].split(b"\n")[:-1])
         new = []
@@ -69,11 +71,11 @@ def test_a_trial_that_ran_out_of_memory_is_tried_again(tune, out):
         calls.append(model)
         if len(calls) == 2:
             raise MemoryError
-        return 1.0
+        return always(1.0)(model)
 
-    assert tune(EASY, out, eval_fn=eval_fn).details["best"]["trial"] == 2
+    assert tune(EXACT, out, eval_fn=eval_fn).details["best"]["trial"] == 2
     new = []
-    tune(EASY, out, eval_fn=eval_fn, resume=True, on_trial=new.append)
+    tune(EXACT, out, eval_fn=eval_fn, resume=True, on_trial=new.append)
     assert [(t.recipe.knobs["calibration"], t.passed) for t in new] == [("minmax", True)]
 
 
@@ -107,7 +109,7 @@ def test_resume_names_what_changed_and_loses_nothing(tune, out, interrupted, cha
 
 
 def test_resume_notices_another_eval_fn(tune, out):
-    tune(EASY, out, eval_fn=lambda model: 1.0)
+    tune(EASY, out, eval_fn=always(1.0))
     with pytest.raises(InputError, match="--eval-fn was"):
         tune(EASY, out, eval_fn=lambda model: 2.0, resume=True)
 
@@ -124,7 +126,12 @@ def test_a_shuffling_loader_resumes_in_the_order_that_it_started_in(tune, out):
     ("damage", "words"),
     [
         (lambda text: text.replace('"question"', "question", 1), "damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer lpcore"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "newer lpcore"),
+        (lambda text: text.replace('"answer"', '"reply"', 1), "damaged"),
+        (lambda text: text.replace('"question": "layout"', '"question": "close"'), "damaged"),
+        (lambda text: text.replace('"choices"', '"options"'), "damaged"),
+        (lambda text: text.replace('"settings"', '"options"', 1), "damaged"),
+        (lambda text: text + "[]\n", "damaged"),
     ],
 )
 def test_an_unreadable_journal_is_explained(tune, out, interrupted, damage, words):
@@ -150,18 +157,22 @@ def test_a_finished_run_is_replaced_only_when_asked_and_only_by_a_complete_one(t
     assert contents(out).keys() == before.keys()
 
 
-@pytest.mark.parametrize("steps", [0, 3, 6, 8, 10])
+@pytest.mark.parametrize("steps", range(0, 14, 2))
 def test_a_kill_while_one_run_replaces_another_is_mended(tune, out, monkeypatch, steps):
     tune(EASY, out)
-    left, remove = iter(range(steps)), folder.remove
+    left = iter(range(steps))
 
-    def dying(path):
-        if (out / folder.READY).exists() and next(left, None) is None:
-            raise SystemExit
-        remove(path)
+    def dying(step):
+        def stepped(*arguments):
+            if (out / folder.READY).exists() and next(left, None) is None:
+                raise SystemExit
+            step(*arguments)
+
+        return stepped
 
     with monkeypatch.context() as patch:
-        patch.setattr(folder, "remove", dying)
+        for name in ("remove", "merge"):
+            patch.setattr(ledger, name, dying(getattr(ledger, name)))
         with pytest.raises(SystemExit):
             tune(FRAGILE, out, overwrite=True)
     new = []

@@ -8,6 +8,7 @@ import pytest
 
 from lpcore import Batch, ReadRequest, TensorSpec
 from lpcore.data.numpy_files import NumpyReader
+from lpcore.data.options import ArrayOptions
 from lpcore.registry import Registry
 from lpcore.testing import AdaptorSuite, MetricSuite, ObjectiveSuite, ReaderSuite, StrategySuite, Toy
 from lpcore.testing import toy as toy_plugin
@@ -28,7 +29,7 @@ class TestObjectives(ObjectiveSuite):
 class TestNumpyReader(ReaderSuite):
     @pytest.fixture
     def reader(self):
-        return NumpyReader()
+        return NumpyReader(ArrayOptions())
 
     @pytest.fixture
     def source(self, tmp_path):

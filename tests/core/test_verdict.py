@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from attrs import evolve
 
-from lpcore import Batch
+from lpcore import InputError
 from lpcore.testing import Toy
 from lpcore.testing.toy import ToyModel
-from lpcore.tuning.batching import batch_dependence
 from lpcore.tuning.evaluation import Mean
 from lpcore.tuning.intervals import paired_spread
 from lpcore.tuning.timing import median_estimate
-from tests.core.support import EASY, FRAGILE, scripted, warned
+from tests.core.support import EASY, FRAGILE, always, scripted, warned
 
 ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)})
 
@@ -64,7 +63,7 @@ def test_the_interval_covers_the_true_loss_and_is_not_needlessly_wide(metric, dr
     before, after = map(metric.value, draw(rng, 2_000_000))
     truth = before - after if metric.higher_is_better else after - before
     spreads = [paired_spread(metric, *draw(rng, count)) for _ in range(400)]
-    low, high = np.array([spread.interval for spread in spreads]).T
+    low, high = np.array([spread.interval() for spread in spreads]).T
     assert np.mean((low <= truth) & (truth <= high)) >= 0.92  # 0.95, less the simulation's own error
     assert np.mean([truth <= spread.bound(0.95) for spread in spreads]) >= 0.9
     # Where changes are few, the interval has to allow for a few more than were seen.
@@ -79,11 +78,11 @@ def test_the_interval_of_a_median_covers_it_despite_stray_values():
 
 def test_few_samples_cannot_confirm_the_goal_and_the_stated_number_can(tune):
     toy = evolve(ONE_OPTION, damage=0)
-    few = tune(toy, data=toy.data(100, labels=True))
+    few = tune(toy, data=toy.data(100, labels=True), calib=toy.data(seed=1))
     needed = few.details["certainty"]["samples_needed"]
     assert (few.status, few.details["certainty"]["confirmed"]) == ("met", False)
     assert f"100 samples cannot confirm the goal; about {needed:,} would" in str(few)
-    assert "confirms the goal" in str(tune(toy, data=toy.data(needed, labels=True)))
+    assert "confirms the goal" in str(tune(toy, data=toy.data(needed, labels=True), calib=toy.data(seed=1)))
 
 
 def test_confidence_makes_the_bound_the_test(tune):
@@ -108,39 +107,40 @@ def test_holdout_is_scored_for_the_winner_alone(tune):
     assert not warned(result, "holdout")
 
 
-def test_a_holdout_that_disagrees_is_warned_of(tune):
+def test_a_holdout_that_misses_the_limit_is_not_met(tune):
     toy = evolve(ONE_OPTION, damage=0.005)
-    data = toy.data(20_000, labels=True)
+    data = toy.data(100_000, labels=True)
     second, first = np.sort(ToyModel(toy).native(data["x"]))[:, -2:].T
     plain, close = (
-        {name: array[chosen][:200] for name, array in data.items()}
+        {name: array[chosen][:2000] for name, array in data.items()}
         for chosen in (first - second > 1, first - second < 0.02)
     )
     result = tune(toy, data=plain, holdout=close)
-    assert (result.status, result.details["holdout"]["within_limit"]) == ("met", False)
-    assert "holdout data disagrees" in str(result)
+    assert (result.status, result.details["holdout"]["within_limit"]) == ("not_met", False)
+    assert "on --holdout the metric goes from 1 to" in str(result)
+    assert result.path is None
 
 
 def test_a_large_metric_is_logged_without_an_exponent(tune, caplog):
     with caplog.at_level("INFO", "lpcore"):
-        tune(eval_fn=lambda model: 52341.7)
+        tune(eval_fn=always(52341.7))
     assert "is 52,342." in caplog.text
 
 
-def test_an_eval_fn_that_ignores_its_model_is_warned_of(tune):
+def test_an_eval_fn_that_ignores_its_model_is_refused(tune):
     data = EASY.data(labels=True)
 
     def honest(model):
         return model(data["x"]).argmax(-1) == data["labels"]
 
-    assert warned(tune(eval_fn=lambda _: honest(ToyModel(EASY).native)), "ignore the model")
+    with pytest.raises(InputError, match="never ran the model"):
+        tune(eval_fn=lambda _: honest(ToyModel(EASY).native))
     result = tune(eval_fn=honest, data=None, calib=data, max_loss="20%")
-    assert not warned(result, "ignore the model")
     assert result.details["certainty"]["samples"] == 64
 
 
 def test_an_eval_fn_that_gives_one_number_has_no_interval(tune):
-    result = tune(eval_fn=lambda model: 1.0, data=None)
+    result = tune(eval_fn=always(1.0), data=None)
     assert result.details["certainty"] is None
     assert warned(result, "made-up inputs")
 
@@ -161,14 +161,3 @@ def test_the_closest_candidate_is_scored_in_full_even_if_it_was_abandoned(tune):
     settings = {"data": FRAGILE.data(1000), "max_trials": 1}
     abandoning, whole = (tune(FRAGILE, strategy=name, **settings) for name in ("exhaustive", "basic"))
     assert abandoning.details["best"]["metric"] == whole.details["best"]["metric"]
-
-
-def test_dependence_on_the_batch_is_measured():
-    class Dynamic(ToyModel):
-        def run(self, inputs):
-            step = np.abs(inputs["x"]).max() / 7
-            return super().run({"x": np.round(inputs["x"] / step) * step})
-
-    batches = [Batch(EASY.data(4))]
-    assert batch_dependence(ToyModel(EASY), batches) < 1e-6
-    assert 0.02 < batch_dependence(Dynamic(EASY), batches) < 0.5

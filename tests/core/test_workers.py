@@ -116,7 +116,9 @@ def test_an_eval_fn_is_shared_by_recipe(crew):
 
 
 def test_an_eval_fn_that_is_an_object_says_that_it_cannot_be_shared(crew):
-    result = crew.tune(workers=2, **EVAL_FN | {"eval_fn": lambda native: native(np.ones((1, 16))).size})
+    result = crew.tune(
+        workers=2, **EVAL_FN | {"eval_fn": lambda native: 9 + native(np.ones((1, 16)))[0, 0] / 99}
+    )
     assert result.status == "met"
     assert warned(result, "FILE.py:FUNCTION")
 

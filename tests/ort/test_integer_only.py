@@ -48,7 +48,7 @@ def test_the_operators_give_the_bits_of_the_reference(rounding, least_exponent, 
     anywhere = rng.uniform(INT32.min, INT32.max, (20, channels))
     sums = np.vstack([ties, ties - 1, extremes, anywhere]).clip(INT32.min, INT32.max).astype(np.int64)
 
-    context = Context(ir.from_proto(model("(int64[N, C] x) => (uint8[N, C] y) { y = Cast<to = 2>(x) }")))
+    context = Context(ir.from_proto(model("(int64[N, C] x) => (uint8[N, C] y) { y = Cast<to = 2>(x) }")), {})
     (node,), grid = context.nodes.values(), Grid(np.float32(1), np.float32(zero_point), 0, 255)
     context.set_input(node, 0, Arithmetic(context, node, rounding).requantized(node.inputs[0], scales, grid))
     expected = requantize(sums, scales, 1, output_zero_point=zero_point, dtype=np.uint8, rounding=rounding)

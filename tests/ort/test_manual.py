@@ -12,7 +12,8 @@ from lpcore.testing import Toy
 from tests import manual
 
 RNG = np.random.default_rng(0)
-IMAGES, LABELS = RNG.standard_normal((24, 3, 16, 16), np.float32), np.arange(24) % 2
+LABELS = np.arange(24) % 2
+IMAGES = RNG.normal(2 * LABELS[:, None, None, None] - 1, 0.3, (24, 3, 16, 16)).astype(np.float32)
 
 
 @pytest.fixture
@@ -26,15 +27,16 @@ def folder(tmp_path, monkeypatch):
             d = GlobalAveragePool(c)  e = Flatten(d)  y = Gemm(e, w)
         }
     """)
-    for name, shape in {"u": (16, 3, 3, 3), "v": (32, 16, 3, 3), "w": (32, 2)}.items():
-        weights = np.random.default_rng(1).standard_normal(shape, np.float32)
+    u, v = (np.random.default_rng(1).standard_normal(s, np.float32) for s in ((16, 3, 3, 3), (32, 16, 3, 3)))
+    features = np.maximum(np.outer([-1, 1], u.sum((1, 2, 3))), 0) @ v.sum((2, 3)).T  # of dark and of bright
+    for name, weights in {"u": u, "v": v, "w": np.linalg.pinv(features).astype(np.float32)}.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
     onnx.save(model, "model.onnx")
     np.savez("eval.npz", x=IMAGES, labels=LABELS)
     np.savez("sample.npz", x=IMAGES[:1])
     for index, label in enumerate(LABELS):
         (place := tmp_path / "images" / str(label)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray((IMAGES[index].T * 40 % 256).astype(np.uint8)).save(place / f"{index}.png")
+        Image.fromarray((IMAGES[index].T * 40 + 120).astype(np.uint8)).save(place / f"{index}.png")
     return tmp_path
 
 

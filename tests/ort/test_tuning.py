@@ -28,7 +28,9 @@ def project(tmp_path):
 
 
 def test_the_saved_model_gives_the_reported_accuracy_in_plain_onnx_runtime(project):
-    done = cli("tune", "net.onnx", "--data", "data.npz", "--objective", "size", "--json", cwd=project)
+    np.save(project / "calib.npy", normal(100, 64))
+    data = ("--data", "data.npz", "--calib", "calib.npy")
+    done = cli("tune", "net.onnx", *data, "--objective", "size", "--json", cwd=project)
     assert done.returncode == 0, done.stderr
     result, data = json.loads(done.stdout), np.load(project / "data.npz")
     path = project / "lpcore-out" / result["model"]
@@ -65,14 +67,11 @@ def test_eval_fn_gets_an_inference_session_and_needs_no_data(tmp_path):
     result = lpcore.tune(mlp(), eval_fn=eval_fn, lower_is_better=True, objective="size", out=tmp_path / "out")
     assert result.status == "met"
     assert all(isinstance(session, ort.InferenceSession) for session in seen)
-    assert not any("ignore" in warning for warning in result.details["warnings"])
 
 
-def test_an_eval_fn_that_never_runs_its_model_is_noticed(tmp_path):
-    result = lpcore.tune(
-        mlp(), eval_fn=lambda _: 0.9, calib=normal(8, 64), objective="size", out=tmp_path / "o"
-    )
-    assert any("ignore" in warning for warning in result.details["warnings"])
+def test_an_eval_fn_that_never_runs_its_model_is_refused(tmp_path):
+    with pytest.raises(lpcore.InputError, match="never ran the model"):
+        lpcore.tune(mlp(), eval_fn=lambda _: 0.9, calib=normal(8, 64), objective="size", out=tmp_path / "o")
 
 
 @pytest.mark.parametrize(("approach", "depends"), [("dynamic", True), ("static", False)])
@@ -137,7 +136,7 @@ def test_a_published_model_with_an_old_opset(assets, tmp_path):
 
 def test_a_published_model_that_is_quantized_already_is_refused(assets, tmp_path):
     with pytest.raises(lpcore.InputError, match="quantized already"):
-        lpcore.tune(assets / "data/models/mnist_onnx/model.onnx", data=normal(4, 1, 28, 28), out=tmp_path)
+        lpcore.tune(assets / "data/models/mnist_onnx/model.onnx", data=normal(8, 1, 28, 28), out=tmp_path)
 
 
 @pytest.mark.slow

@@ -152,7 +152,7 @@ def test_an_ambiguous_decimal_mark_is_not_guessed(tmp_path, text, decimal, value
 
 
 def test_several_inputs_by_order_by_name_and_by_option(tmp_path):
-    inputs, score = [floats("dense", "n", 2), TensorSpec("user", "int64", ("n",))], [floats("p", "n", 1)]
+    inputs, score = [floats("dense", "n", 2), TensorSpec("user", "int64", ("n",))], [floats("prob", "n", 1)]
     expected = {"dense": [[0.5, 2], [1, 3]], "user": [7, 9]}, [0, 1], "auc"
     assert features(tmp_path, "0,0.5,2,7\n1,1,3,9\n", inputs, score) == expected
     assert features(tmp_path, "user,a,b,click\n7,0.5,2,0\n9,1,3,1\n", inputs, score) == expected
@@ -162,10 +162,34 @@ def test_several_inputs_by_order_by_name_and_by_option(tmp_path):
     assert features(tmp_path, lines, inputs, score, "a.jsonl") == expected
 
 
-def test_real_labels_default_to_rmse_and_a_needed_column_is_no_label(tmp_path):
+def test_real_labels_default_to_rmse_and_a_needed_column_is_asked_about(tmp_path):
     text, score = "a,score\n1,0.5\n", [floats("p", "n")]
     assert features(tmp_path, text, [floats("x", "n", 1)], score) == ({"x": [[1]]}, [0.5], "rmse")
-    assert features(tmp_path, text, [floats("x", "n", 2)], score) == ({"x": [[1, 0.5]]}, None, None)
+    with pytest.raises(InputError, match=r"'score'.*--label-column"):
+        features(tmp_path, text, [floats("x", "n", 2)], score)
+    unlabelled = features(tmp_path, text, [floats("x", "n", 2)], score, label_column="none")
+    assert unlabelled == ({"x": [[1, 0.5]]}, None, None)
+
+
+def test_labels_never_stand_in_for_a_missing_feature(tmp_path):
+    with pytest.raises(InputError, match="1 columns of features"):
+        features(tmp_path, "a,label\n0.5,1\n0.7,0\n", [floats("x", "n", 2)])
+    for name in ("index", "empty"):  # which would otherwise be passed over
+        text = f"a,{name},label\n0.5,{'3' * (name == 'index')},1\n"
+        found = features(tmp_path, text, [floats("x", "n", 2)], missing=3)
+        assert found == ({"x": [[0.5, 3]]}, [1], None)
+
+
+@pytest.mark.parametrize("text", ["1,0.5,230.5\n0,0.7,410\n", "a,score,b\n0.5,0.3,1\n0.7,0.9,0\n"])
+def test_a_feature_is_not_taken_for_the_label(tmp_path, text):
+    with pytest.raises(InputError, match="--label-column"):
+        features(tmp_path, text, [floats("x", "n", 2)], [floats("y", "n", 1)])
+
+
+def test_the_columns_roles_are_told(tmp_path, caplog):
+    with caplog.at_level("INFO", "lpcore"):
+        features(tmp_path, "id,a,b,label\n7,1,2,0\n", [floats("x", "n", 2)])
+    assert "inputs: 'a', 'b' as x. As labels: 'label'. Not used: 'id'." in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,11 @@ def colour_model(tmp_path):
         logits = MatMul(means, weights)
     }"""
     for index, colour in enumerate(("red", "lime", "blue")):
-        picture(tmp_path / f"data/{colour}/{index}.JPG", colour)
+        for shade in range(4):
+            picture(
+                tmp_path / f"data/{colour}/{shade}.JPG",
+                tuple((250 - 20 * shade) * np.eye(3, dtype=int)[index]),
+            )
     return save(tmp_path / "model.onnx", graph, weights=np.eye(3))
 
 
@@ -65,10 +69,10 @@ def test_class_folders(tmp_path, colour_model):
     assert baseline(tmp_path, colour_model, tmp_path / "data", *flags)[0] == 1
 
 
-def test_classes_in_the_wrong_order_are_warned_of(tmp_path, colour_model):
-    value, log = baseline(tmp_path, colour_model, tmp_path / "data", "--preprocess", "imagenet")
-    assert value == pytest.approx(1 / 3)
-    assert "probably wrong" in log
+def test_classes_in_the_wrong_order_are_refused(tmp_path, colour_model):
+    finished = run(tmp_path, colour_model, tmp_path / "data", "--preprocess", "imagenet")
+    assert finished.returncode == 2
+    assert "a constant answer scores" in finished.stderr
 
 
 def test_a_corrupt_image_ends_in_one_message(tmp_path, colour_model):
@@ -83,15 +87,21 @@ def test_sentences(tmp_path, tokenizer):
     model = token_model(
         tmp_path / "m.onnx", "float[n, 2] logits", "logits = ReduceMax<axes = [1], keepdims = 0>(scores)"
     )
-    data = write(tmp_path / "a.tsv", "sentence\tlabel\na good film\t1\nbad\t0\nvery good\t1\na bad film\t1\n")
-    assert baseline(tmp_path, model, data, "--tokenizer", tokenizer, "--batch-size", "3")[0] == 0.75
+    rows = "a good film\t1\nbad\t0\nvery good\t1\na bad film\t1\nvery bad\t0\n" * 2
+    data, calib = (
+        write(tmp_path / "a.tsv", f"sentence\tlabel\n{rows}"),
+        write(tmp_path / "b.tsv", "sentence\tlabel\ngood\t1"),
+    )
+    flags = ["--tokenizer", tokenizer, "--batch-size", "3", "--calib", calib]
+    assert baseline(tmp_path, model, data, *flags)[0] == 0.8
 
 
 def test_questions_of_several_windows_on_a_model_with_a_fixed_batch(tmp_path, tokenizer):
     model = token_model(tmp_path / "m.onnx", "float[1, t, 2] logits", "logits = Identity(scores)", batch=1)
     context = "the film is in paris. " * 5 + "John lives in New York."
     lines = [
-        {"context": context, "question": "where", "answers": {"text": [text]}}
+        {"context": context, "question": question, "answers": {"text": [text]}}
+        for question in ("where", "film", "paris", "john")
         for text in ("New York", "Paris")
     ]
     data = write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, lines)))

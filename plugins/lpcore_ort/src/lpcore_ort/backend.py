@@ -68,7 +68,8 @@ class OrtBackend:
         self._regions = equalize.find_regions(self._graphs["off"], self._operators)
         self.layers = [operator.layer for operator in self._operators.values()]
         fusions = (options.fusion,) if options.fusion else ("on", "off")
-        self.knobs = [Knob("fusion", fusions, affects_cost=True)] if "on" in self._graphs else []
+        self.can_fuse = "on" in self._graphs
+        self.knobs = [Knob("fusion", fusions, affects_cost=True)] if self.can_fuse else []
         if any("dynamic" in layer.options for layer in self.layers):
             self.knobs.append(INPUT_RANGES)
         self.integer_weight_bits = (

@@ -51,7 +51,7 @@ class RuntimeSpace:
                 found.append("int8")
             else:
                 self._skipped["int8"] = "no layer has an integer kernel that works with the data given"
-        if options.fusion != "off" and "MatMul" in kinds and self._backend.knobs:
+        if options.fusion != "off" and "MatMul" in kinds and self._backend.can_fuse:
             found.append("fusion")
         elif options.fusion != "off":
             self._skipped["fusion"] = "the model has no transformer pattern to fuse"
@@ -95,7 +95,7 @@ class RuntimeSpace:
             partial.mkdir()
             if int8 == "on":
                 layout = self._quantization.layout
-                knobs = {"fusion": fusion} if self._backend.knobs else {}
+                knobs = {"fusion": fusion} if self._backend.can_fuse else {}
                 self._quantization.build(layout.complete(layout.presets[0].with_knobs(knobs)), partial)
             elif fusion == "on":
                 self._backend.write(Plan({}, {"fusion": fusion}), partial)

@@ -14,6 +14,8 @@ from lpcore_tasks.tables.labels import read_labels, undecided
 from lpcore_tasks.tables.numbers import is_numeric, numbers
 from lpcore_tasks.tables.table import ID_NAMES, LABEL_NAMES, SURE_LABEL_NAMES, Table
 
+CLASS_WORDS = ("prob", "logit", "class", "click", "sigmoid")  # in the name of an output that says yes or no
+
 
 def read_features(table: Table, request: ReadRequest, options: TableOptions) -> Dataset:
     if unknown := set(options.inputs) - {spec.name for spec in request.inputs}:
@@ -103,7 +105,7 @@ def _label(table: Table, free: Sequence[int], spare: int | None, request: ReadRe
         doubtful = named
     else:
         likely = [column for column in ends if spare == 1 and _holds_classes(table.columns[column], request)]
-        if not named and specs.output_width(request) == 1 and likely == ends[:1]:  # or the last is a quantity
+        if not named and likely == ends[:1] and _may_regress(request):  # then the last may be a quantity
             likely = ends
         doubtful = sorted({*named, *(likely if not set(named) & set(ends) else ())}) or ends * (spare == 1)
         if len(doubtful) == 1:
@@ -111,6 +113,11 @@ def _label(table: Table, free: Sequence[int], spare: int | None, request: ReadRe
     if doubtful:
         raise undecided(table, doubtful)
     return None
+
+
+def _may_regress(request: ReadRequest) -> bool:
+    name = request.outputs[0].name.lower() if request.outputs else ""
+    return specs.output_width(request) == 1 and not any(word in name for word in CLASS_WORDS)
 
 
 def _holds_classes(cells: Sequence[str], request: ReadRequest) -> bool:
