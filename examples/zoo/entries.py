@@ -36,6 +36,8 @@ class Entry:
         settings = dict(self.settings)
         if self.weights == "seeded" and not has_weights:
             settings |= WITHOUT_LABELS
+        if self.weights == "weak head" and not has_weights:
+            settings["metric"] = "fidelity"
         ours = {key: settings.pop(key, None) for key in SOURCES}
         if "data" not in own:
             settings |= {key: source(text) for key, text in ours.items() if text and key not in own}

@@ -1,5 +1,5 @@
 # An entry's name starts with its framework, whose module under loaders/ has the `loader`.
-# `weights` says what the loader uses unless you give your own: pretrained, trained here, fitted head, or seeded.
+# `weights` says what the loader uses unless you give your own: pretrained, trained here, fitted head, weak head or seeded.
 # `settings` are those of lpcore's config file. Data paths start from $LPCORE_ASSETS/data, and FILE[A:B] is a
 # slice of a file's lines, or of SQuAD's articles. Keys that start with a dot only hold what entries share.
 
@@ -87,7 +87,7 @@ pytorch-dlrm:
     batch_size: 100
 pytorch-bert-base-mrpc:
   title: BERT-base, MRPC
-  weights: fitted head
+  weights: weak head
   loader: bert
   arguments: {<<: *mrpc, encoder: *base}
   settings: {data: mrpc/dev.tsv, metric: f1}
@@ -111,25 +111,25 @@ pytorch-bert-base-sst2:
   settings: {data: sst2/dev.tsv}
 pytorch-bert-base-rte:
   title: BERT-base, RTE
-  weights: fitted head
+  weights: weak head
   loader: bert
   arguments: {<<: *rte, encoder: *base}
   settings: {data: rte/dev.tsv}
 pytorch-bert-large-mrpc:
   title: BERT-large, MRPC
-  weights: fitted head
+  weights: weak head
   loader: bert
   arguments: {<<: *mrpc, encoder: *large, train: "mrpc/train.tsv[1:401]"}
   settings: {data: "mrpc/dev.tsv[:151]", calib_samples: 32, metric: f1}
 pytorch-bert-large-rte:
   title: BERT-large, RTE
-  weights: fitted head
+  weights: weak head
   loader: bert
   arguments: {<<: *rte, encoder: *large, train: "rte/train.tsv[1:301]"}
   settings: {data: "rte/dev.tsv[:151]", calib_samples: 32}
 pytorch-bert-large-qnli:
   title: BERT-large, QNLI
-  weights: fitted head
+  weights: weak head
   loader: bert
   arguments: {encoder: *large, train: "qnli/dev.tsv[-400:]", texts: [1, 2], label: 3}
   settings: {data: "qnli/dev.tsv[:151]", calib_samples: 32}

@@ -136,8 +136,9 @@ class Lab:
         check_answers(self._original, self._inputs.samples[0])
         if self._settings.eval_fn is None:
             metric, facts = self._metric
-            if holdout := self._inputs.spools.get("holdout"):
-                check_metric(metric, facts.name, self._first_observation(holdout), "--holdout")
+            if "holdout" in self._inputs.spools:
+                first = self._first_observation(self._inputs.to_score("holdout"))
+                check_metric(metric, facts.name, first, "--holdout")
             return facts
         return MetricFacts("eval_fn", not self._settings.lower_is_better)
 

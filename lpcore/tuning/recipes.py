@@ -132,7 +132,8 @@ def inherited_settings(stored: StoredRecipe, model: Any, registry: Registry) -> 
             kept.pop(field.name, None)
             for values in (values for key, values in chosen.items() if key.partition("@")[0] == owner):
                 values.pop(field.name, None)
-    if kept.get("train_fn") is not None:  # it is needed only for other weights, and then asked for
+    if kept.get("train_fn") is not None and "pruning" not in stored.searches:
+        # The trained model lies beside the recipe, so the function is asked for only for other weights.
         kept |= {"train_fn": None, "approach": "qat"}
     if any([kept.pop("ratio", None), kept.pop("threshold", None)]):
         kept["planned"] = True

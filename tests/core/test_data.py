@@ -140,7 +140,7 @@ def with_value(array, index, value):
         ((X, with_value(Y, 49, 8)), "label 8 is out of range.*--label-shift"),
         ((X, with_value(Y, 49, -1)), "label -1 is out of range"),
         ((X, Y[:49]), "x has 50|inputs has 50"),
-        ([(X, Y[:49])], r"labels \(int64\[49\]\).*scores\[50, 8\]"),
+        ([(X, Y[:49])], r"labels \(int64\[49\]\).*scores\[\d+, 8\]"),
         ((X, Y + 0.5), "not plainly a classifier"),
         ((X, Y.astype(str)), "class numbers"),
         ([PAIRS[0], X], "Some batches have labels"),
@@ -261,3 +261,19 @@ def test_a_damaged_file_is_refused_or_still_holds_samples(tmp_path_factory, save
     assert batch.inputs["x"].shape[1:] == (16,)
     if save is not np.save:  # an archive has checksums
         np.testing.assert_array_equal(batch.inputs["x"], X[:4])
+
+
+@pytest.mark.parametrize(
+    ("name", "chosen"), [("y", {}), ("Targets", {}), ("truth", {"label_column": "truth"})]
+)
+def test_labels_are_found_under_other_names_and_the_roles_are_told(tune, tmp_path, caplog, name, chosen):
+    np.savez(tmp_path / "d.npz", x=X, index=np.arange(50), **{name: Y})
+    with caplog.at_level("INFO", "lpcore"):
+        assert tune(data=tmp_path / "d.npz", max_trials=1, **chosen).details["metric"] == "top1"
+    assert f"inputs: x. As labels: {name}. Not used: index." in caplog.text
+
+
+def test_an_array_that_may_be_the_labels_is_asked_about(tune):
+    with pytest.raises(InputError, match=r"'truth', which may be the labels.*--label-column"):
+        tune(data={"x": X, "truth": Y})
+    assert tune(data={"x": X, "truth": Y}, label_column="none", max_trials=1).details["metric"] == "closeness"

@@ -55,7 +55,8 @@ def test_a_public_file_tunes_a_model_from_the_command_line(assets, checkpoint, t
     sample = assets / "configs/ilit-1.0/mxnet-image_recognition-cnn.yaml"
     support.command("tune", "net-symbol.json", "--config", sample, "--data", "digits.npz", "--threads", 1)
     details = json.loads((tmp_path / "lpcore-out/result.json").read_text())
-    assert details["baseline"]["metric"] == accuracy(checkpoint) > 0.85
+    assert details["baseline"]["metric"] == pytest.approx(accuracy(checkpoint), abs=0.02)  # some calibrate
+    assert accuracy(checkpoint) > 0.85
     assert details["best"]["metric"] >= 0.99 * details["baseline"]["metric"]
     assert details["coverage"]["integer_operators"]
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests import manual
 
-X = np.random.default_rng(0).standard_normal((4, 3, 224, 224), np.float32)
+X = np.random.default_rng(0).standard_normal((8, 3, 224, 224), np.float32)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import onnxruntime as ort
 import pytest
 
 import lpcore
+from lpcore.tuning import oracle
 from lpcore.tuning.serving import server
 from lpcore_ort.adaptor import OrtAdaptor
 from lpcore_ort.runtime import menu
@@ -22,7 +23,7 @@ from tests.ort.stated import Stated, facts, hurry, run_snippet
 from tests.ort.support import error, mlp, model, normal, run
 
 FEED = {"x": normal(4, 64)}
-DATA = {"data": {"x": normal(24, 64)}}
+DATA = {"data": {"x": normal(24, 64)}, "metric": "fidelity"}
 ONE_CHOICE = {"intra_threads": [2], "optimization": ["all"], "execution": ["sequential"], "spinning": ["on"]}
 DEFAULTS = {
     **{"provider": "cpu", "intra_threads": 2, "inter_threads": 1, "execution": "sequential"},
@@ -128,7 +129,7 @@ def test_a_stopped_search_has_its_leader_and_resumes(net):
 @pytest.mark.parametrize(("max_loss", "int8"), [("5%", True), ("0.00001%", False)])
 def test_fusion_and_int8_are_held_to_the_goal(net, max_loss, int8):
     onnx.save(transformers.encoder(layers=1), net)
-    stated, data = Stated(int8=(True, 0.5), fusion=(True, 0.8)), transformers.tokens(8, 6)
+    stated, data = Stated(int8=(True, 0.5), fusion=(True, 0.8)), transformers.tokens(64, 6)
     result = search(net, stated, options=ONE_CHOICE, data=data, max_loss=max_loss)
     assert (facts(result.path)["int8"], facts(result.path)["fusion"]) == (int8, True)
     assert (result.details["runtime"]["int8"], result.details["runtime"]["fusion"]) == (int8, True)
@@ -302,3 +303,14 @@ def test_settings_that_cannot_hold_are_refused_and_not_ignored(net, change, word
     net.with_suffix(".runtime.json").write_text(json.dumps({"format_version": 1} | DEFAULTS | change))
     with pytest.raises(lpcore.InputError, match=words):
         OrtAdaptor(None).load(net, lpcore.Runtime(1))
+
+
+def test_a_winner_found_as_time_runs_out_comes_with_its_settings(net, monkeypatch):
+    def run_out(trial):
+        if trial.passed:
+            monkeypatch.setattr(oracle.Clock, "deadline", 0.0)
+
+    result = search(net, Stated(intra_threads=(1, 0.7)), on_trial=run_out, timeout=600)
+    assert (result.status, result.details["stopped_because"]) == ("met", "--timeout was reached")
+    assert "intra_threads=1" in str(result)
+    assert facts(result.path)["intra_threads"] == 1

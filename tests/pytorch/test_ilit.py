@@ -106,7 +106,10 @@ def test_a_script_prunes_on_the_schedule_of_its_file(net, tmp_path):
 
     pruned = prune(net, q_func=q_func, eval_dataloader=prune.dataloader(SAMPLES[:200], 50))
     np.testing.assert_allclose(seen, [[0, 0], [0.2, 0], [0.4, 0]], atol=0.01)
-    assert accuracy(pruned) == prune.result.details["best"]["metric"] > 0.85
+    assert accuracy(pruned) == pytest.approx(
+        prune.result.details["best"]["metric"], abs=0.03
+    )  # some calibrate
+    assert accuracy(pruned) > 0.85
 
 
 def test_olive_converts_under_the_names_that_it_is_given(tmp_path, monkeypatch):

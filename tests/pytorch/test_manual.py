@@ -11,15 +11,18 @@ import lpcore
 from tests import manual
 
 NET = """
-from torch import manual_seed, nn
+from torch import eye, linalg, manual_seed, nn
 
 def make():
     manual_seed(0)
-    return nn.Sequential(nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 4))
+    net = nn.Sequential(nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 4, bias=False))
+    net[4].weight.data = linalg.pinv(net[:4](8 * eye(4, 16)).detach()).T.contiguous()  # each class's centre
+    return net
 
 build = make
 """
-X, LABELS = np.random.default_rng(0).standard_normal((32, 16), np.float32), np.arange(32) % 4
+LABELS = np.arange(32) % 4
+X = np.random.default_rng(0).normal(8 * np.eye(4, 16)[LABELS], 0.2).astype(np.float32)
 
 
 @pytest.fixture

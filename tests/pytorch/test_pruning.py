@@ -17,7 +17,7 @@ from tests.pytorch.support import python
 (TORCH,) = lpcore_torch.lpcore_adaptors()
 X = normal(8, 3, 4, 4)
 IMAGES = normal(64, 3, 8, 8)
-FAST = {"data": IMAGES, "batch_size": 16, "objective": "size", "threads": 1}
+FAST = {"data": IMAGES, "metric": "fidelity", "batch_size": 16, "objective": "size", "threads": 1}
 
 
 class Wired(nn.Module):

@@ -261,11 +261,6 @@ class ByValue(nn.Module):
         return self.other(x)
 
 
-class BeyondScript(ByValue):
-    def forward(self, x, **unused):
-        return super().forward(x)
-
-
 def test_a_branch_on_the_rank_keeps_its_children_quantized(tmp_path):
     result = tune(ByRank(), normal(16, 8, 8), tmp_path, approach="static")
     assert operators(saved(result))["quantized::linear"] == 2
@@ -273,17 +268,36 @@ def test_a_branch_on_the_rank_keeps_its_children_quantized(tmp_path):
 
 def test_a_branch_on_values_is_kept_with_both_sides_quantized(tmp_path):
     model = ByValue()
-    result = tune(model, normal(32, 64), tmp_path, approach="static")
+    result = tune(model, normal(256, 64), tmp_path, approach="static")
     assert operators(saved(result))["quantized::linear"] == 4
     x = torch.tensor(normal(1, 64))
     assert max(error(saved(result)(signed), model(signed)) for signed in (x, -x)) < 0.05
 
 
-def test_a_branch_that_no_file_can_hold_is_refused_or_warned_of(tmp_path):
-    with pytest.raises(lpcore.InputError, match="decides by the values"):
-        tune(BeyondScript(), normal(32, 64), tmp_path / "both")
-    result = tune(BeyondScript(), np.abs(normal(32, 64)), tmp_path / "one")
-    assert "always takes the path" in str(result)
+BRANCHES = {
+    "item": lambda x: x.max().item() > 50,
+    "bool": lambda x: (x > 50).any(),
+    "data": lambda x: x.data.max() > 50,
+    "numpy": lambda x: x.detach().numpy().max() > 50,
+    "equal": lambda x: not torch.equal(x, x.clamp(max=50)),
+    "allclose": lambda x: not torch.allclose(x, x.clamp(max=50)),
+    "is_nonzero": lambda x: (x > 50).any().is_nonzero(),
+    "in": lambda x: True in (x > 50),
+    "len of a selection": lambda x: len(x[x > 50]),
+    "shape of nonzero": lambda x: (x > 50).nonzero().shape[0] > 0,
+    "numel": lambda x: x.masked_select(x > 50).numel() > 0,
+    "batch size": lambda x: x.shape[0] > 100,
+}
+
+
+@pytest.mark.parametrize("is_large", BRANCHES.values(), ids=BRANCHES)
+def test_a_branch_that_no_file_can_hold_is_refused_though_the_data_never_takes_it(tmp_path, is_large):
+    class Branching(nn.Linear):
+        def forward(self, x, **unused):
+            return super().forward(x / 255 if is_large(x) else x)
+
+    with pytest.raises(lpcore.InputError, match="which a trace cannot follow"):
+        tune(Branching(64, 64), normal(16, 64), tmp_path)
 
 
 def test_a_shared_relu_is_not_lost(tmp_path):

@@ -333,7 +333,7 @@ def test_the_cli_tunes_resumes_applies_and_compares(tmp_path):
     def cli(*arguments):
         return python("-m", "lpcore", *arguments, "--weights", "w.pth", "--data", "rows.npy", cwd=tmp_path)
 
-    command = ["tune", "net.py:make", "--objective", "size", "--approach", "dynamic"]
+    command = ["tune", "net.py:make", "--objective", "size", "--approach", "dynamic", "--metric", "fidelity"]
     assert (done := cli(*command)).returncode == 0, done.stderr
     assert "Integer operators in the saved model: 2." in done.stdout
     assert "byte for byte" in cli("apply", "lpcore-out", "net.py:make", "--out", "again").stderr

@@ -14,7 +14,9 @@ from tests.pytorch.support import error, mlp, normal
 def test_a_module_is_converted_quantized_and_given_settings(tmp_path, monkeypatch):
     hurry(monkeypatch)
     module, x, stated = mlp().eval(), normal(24, 64), Stated(int8=(True, 0.5), intra_threads=(1, 0.8))
-    result = lpcore.runtime(module, data=x, quantize=True, out=tmp_path / "out", **stated.settings())
+    result = lpcore.runtime(
+        module, data=x, metric="fidelity", quantize=True, out=tmp_path / "out", **stated.settings()
+    )
     assert (result.status, facts(result.path)["int8"], facts(result.path)["intra_threads"]) == (
         "met",
         True,

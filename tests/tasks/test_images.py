@@ -106,6 +106,7 @@ def test_hugging_face_configs(tmp_path, config, resized, box):
     [
         ("grey.png", "L", 90, [90] * 3),
         ("deep.png", "I;16", 90 * 257, [90] * 3),
+        ("float.tif", "F", 90 / 255, [90] * 3),
         ("clear.webp", "RGBA", (200, 100, 50, 128), [200, 100, 50]),
         ("print.JPG", "CMYK", (55, 155, 205, 0), [200, 100, 50]),
         ("palette.gif", "P", (200, 100, 50), [200, 100, 50]),
@@ -114,6 +115,13 @@ def test_hugging_face_configs(tmp_path, config, resized, box):
 def test_colour_modes(tmp_path, name, mode, colour, expected):
     picture(tmp_path / name, colour, mode=mode)
     np.testing.assert_allclose(first(tmp_path)[:, 4, 4], expected, atol=2)
+
+
+@pytest.mark.parametrize(("mode", "value"), [("F", 90.0), ("F", -0.5), ("I", 10**6), ("I;16", 200)])
+def test_deep_pixels_of_an_unknown_range_are_refused(tmp_path, mode, value):
+    picture(tmp_path / "a.tif", value, mode=mode)
+    with pytest.raises(InputError, match=r"a\.tif: its pixels run from"):
+        first(tmp_path)
 
 
 def test_exif_rotation_is_applied(tmp_path):
@@ -166,6 +174,16 @@ def test_lists(tmp_path, name, text):
     picture(tmp_path / "pics/c.PNG", (2, 2, 2))
     [batch] = images(write(tmp_path / name, text))
     assert (batch.inputs["input"][:, 0, 0, 0].tolist(), batch.labels.tolist()) == ([1, 2], [1, 0])
+
+
+@pytest.mark.parametrize(("other", "white"), [(0, 1), (2, 255)])
+def test_white_is_the_class_in_black_and_white_masks_and_unlabelled_in_others(tmp_path, other, white):
+    for name, value in {"a": 255, "b": other}.items():
+        picture(tmp_path / f"{name}.png")
+        picture(tmp_path / f"{name}-mask.png", value, mode="L")
+    listing = write(tmp_path / "a.txt", "a.png a-mask.png\nb.png b-mask.png")
+    [batch], _ = read(listing, SMALL, TWO_CLASSES, 2, preprocess="unit")
+    assert batch.labels[:, 0, 0].tolist() == [white, other]
 
 
 def test_masks_follow_their_images(tmp_path):

@@ -1,6 +1,7 @@
 """One command from a user's files to a result, with small ONNX models whose answers are known."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import onnx
 import onnx.parser
 import pytest
 
+import lpcore
 from tests.tasks.support import VOCABULARY, picture, write
 
 pytestmark = pytest.mark.slow
@@ -73,6 +75,47 @@ def test_classes_in_the_wrong_order_are_refused(tmp_path, colour_model):
     finished = run(tmp_path, colour_model, tmp_path / "data", "--preprocess", "imagenet")
     assert finished.returncode == 2
     assert "a constant answer scores" in finished.stderr
+
+
+LABELS = np.arange(40) % 4 == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "width", "labels"),
+    [
+        ("rmse", 1, 100.0 + LABELS),
+        ("mae", 1, 100.0 + LABELS),
+        ("pearson", 1, np.arange(40.0)),
+        ("auc", 1, LABELS),
+        ("f1", 2, LABELS),
+        ("f1-macro", 2, LABELS),
+        ("matthews", 2, LABELS),
+    ],
+)
+def test_a_model_that_is_no_better_than_a_constant_is_refused(tmp_path, metric, width, labels):
+    rng = np.random.default_rng(0)
+    graph = f"m (float[n, 8] x) => (float[n, {width}] y) {{ y = MatMul(x, weights) }}"
+    model = save(tmp_path / "m.onnx", graph, weights=rng.standard_normal((8, width)))
+    np.savez(tmp_path / "d.npz", x=rng.standard_normal((40, 8)), labels=labels * 1)
+    with pytest.raises(lpcore.InputError, match="a constant answer scores"):
+        lpcore.tune(model, data=tmp_path / "d.npz", metric=metric, out=tmp_path / "out")
+
+
+def test_a_segmenter_that_finds_nothing_is_refused(tmp_path):
+    graph = "m (float[n, 3, 8, 8] x) => (float[n, 2, 8, 8] y) { y = Conv(x, weights, bias) }"
+    model = save(tmp_path / "m.onnx", graph, weights=np.ones((2, 3, 1, 1)), bias=[9, -9])
+    x = np.random.default_rng(0).standard_normal((12, 3, 8, 8))
+    with pytest.raises(lpcore.InputError, match="a constant answer scores"):
+        lpcore.tune(model, data=(x, 1 * (x[:, 0] > 1)), metric="mean-iou", out=tmp_path / "out")
+
+
+def test_a_detector_without_labels_is_judged_by_its_detections(assets, tmp_path):
+    model, images = assets / "data/models/ultraface/version-RFB-320.onnx", tmp_path / "images"
+    images.mkdir()
+    for path in sorted((assets / "data/coco").rglob("*.jpg"))[:24]:
+        shutil.copy(path, images)
+    scaling = ["--preprocess", "raw", "--set", "images.mean=127", "--set", "images.std=128"]
+    assert json.loads(run(tmp_path, model, images, *scaling).stdout)["metric"] == "map-agreement"
 
 
 def test_a_corrupt_image_ends_in_one_message(tmp_path, colour_model):

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import lpcore
 from lpcore import InputError
@@ -17,6 +18,7 @@ from tests.tensorflow.support import (
     load,
     nodes,
     normal,
+    only,
 )
 
 
@@ -45,7 +47,13 @@ def test_a_gru_is_tuned_as_far_as_it_can_be(tmp_path):
     source = keras.Sequential([keras.Input((5, 32), name="x"), layers.GRU(32), layers.Dense(64, name="head")])
     data = feeds(2, 5, 32)
     result = lpcore.tune(
-        source, data=data, approach="static", objective="size", threads=1, out=tmp_path / "out"
+        source,
+        data=data,
+        metric="fidelity",
+        approach="static",
+        objective="size",
+        threads=1,
+        out=tmp_path / "out",
     )
     assert result.status == "met"
     assert "takes only batches of 1" in result.details["warnings"][0]
@@ -68,7 +76,10 @@ def test_empty_calibration_data_is_an_error(convnet_file):
 def test_a_generator_is_read_once_and_kept(convnet_file):
     def tuned(calib):
         settings = {"approach": "static", "objective": "size", "plugins": [InProcess()], "threads": 1}
-        return lpcore.tune(convnet_file, data=feeds(*IMAGE), calib=calib, **settings).path.read_bytes()
+        data = normal(8, *IMAGE[1:], seed=99)
+        return lpcore.tune(
+            convnet_file, data=data, calib=calib, metric="fidelity", **settings
+        ).path.read_bytes()
 
     generator = (feed for feed in feeds(*IMAGE))
     assert tuned(generator) == tuned(feeds(*IMAGE))
@@ -84,3 +95,17 @@ def test_per_tensor_gives_a_dense_layer_one_scale(option, tmp_path):
         t for node in nodes(model) for t in node.inputs if t and t.data is not None and t.quantization
     ]
     assert {np.size(tensor.quantization.scale) for tensor in constants} == {1}
+
+
+@pytest.mark.parametrize("target", ["portable", "integer-only"])
+def test_a_division_by_a_computed_value_survives_silence(tmp_path, target):
+    first, second = (normal(32, 32, seed=seed, scale=0.2) for seed in (0, 1))
+
+    def normalised(x):
+        energy = (x @ first) ** 2
+        return (energy / (tf.reduce_mean(energy, 1, keepdims=True) + 1e-6)) @ second
+
+    quantizer = Quantizer(function(normalised, 1, 32), feeds(1, 32), tmp_path, target=target)
+    model = quantizer.build("static")
+    assert np.abs(only(model.run({"x": np.zeros((1, 32), np.float32)}))).max() < 0.5
+    assert quantizer.error(model) < 0.1

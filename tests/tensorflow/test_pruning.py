@@ -220,6 +220,6 @@ def test_pruning_then_quantizing_through_onnx(net, tmp_path):
 
 def test_only_a_keras_model_can_be_pruned(convnet_file, tmp_path):
     model = TENSORFLOW.create().load(convnet_file, lpcore.Runtime(1))
-    data = normal(4, *model.inputs[0].shape[1:])
+    data = normal(8, *model.inputs[0].shape[1:])
     with pytest.raises(lpcore.InputError, match="needs a functional or Sequential Keras 3 model"):
         lpcore.prune(convnet_file, data=data, ratio=0.5, out=tmp_path / "out")

@@ -13,7 +13,7 @@ from lpcore.registry import Registry
 from tests.tensorflow.support import IMAGE, InProcess, convnet, error, feeds, load, only
 
 DATA = feeds(*IMAGE)
-HERE = {"data": DATA, "threads": 1, "plugins": [InProcess()]}
+HERE = {"data": DATA, "metric": "fidelity", "threads": 1, "plugins": [InProcess()]}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_every_strategy(strategy, convnet_file):
 
 @pytest.mark.parametrize("strategy", ["guided", "mse"])
 def test_sites_fall_back_until_the_loss_is_small_enough(strategy, convnet_file):
-    settings = {"approach": "static", "objective": "size", "metric": "fidelity", **HERE}
+    settings = {"approach": "static", "objective": "size", **HERE}
     loose = lpcore.tune(convnet_file, max_loss=0.5, **settings).details["best"]
     tight = lpcore.tune(convnet_file, max_loss=loose["loss"] / 4, strategy=strategy, **settings)
     assert tight.status == "met"
@@ -90,8 +90,8 @@ def test_a_tflite_file_runs_without_tensorflow(convnet_file):
         import sys, lpcore, lpcore_tf
         assert "ai_edge_litert" not in sys.modules
         import numpy as np
-        data = [np.ones({IMAGE}, "float32")]
-        result = lpcore.tune(sys.argv[1], data=data, objective="size", postprocess=lambda outputs: outputs)
+        data = list(np.random.default_rng(0).standard_normal((8, *{IMAGE}), "float32"))
+        result = lpcore.tune(sys.argv[1], data=data, objective="size", metric="fidelity", postprocess=np.copy)
         assert result.model and "tensorflow" not in sys.modules
     """
     done = python("-c", code, convnet_file)

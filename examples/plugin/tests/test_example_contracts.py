@@ -45,5 +45,7 @@ class TestPerceptron(AdaptorSuite):
         return [lpcore.Batch({"x": np.random.default_rng(1).standard_normal((64, 128), np.float32)})]
 
     def test_a_tuned_file_is_a_third_of_the_size(self, source, batches, tmp_path):
-        result = lpcore.tune(source, data=batches[0].inputs, objective="size", out=tmp_path / "out")
+        result = lpcore.tune(
+            source, data=batches[0].inputs, objective="size", max_loss="5%", out=tmp_path / "out"
+        )
         assert 3 * result.path.stat().st_size < source.stat().st_size

@@ -80,10 +80,6 @@ class OrtBackend:
     def _prepare(self, original: Model, options: Options) -> dict[str, str]:
         work, samples = self._request.work, self._request.samples
         self._request.progress("Cleaning the graph", 0, 0)
-        if unseen := {output.name for output in original.native.get_outputs()} - {
-            s.name for s in original.outputs
-        }:
-            log.warning("No metric sees the outputs that are not tensors: %s.", ", ".join(sorted(unseen)))
         clean(original, samples, self._runtime, work / "clean.onnx")
         if options.fusion == "off":
             return {"off": "clean.onnx"}

@@ -1,5 +1,7 @@
 """Finds the layers of a clean model, and says what can be done with each."""
 
+from collections.abc import Container
+
 import numpy as np
 import onnx_ir as ir
 from attrs import evolve, frozen
@@ -28,6 +30,7 @@ CHEAP = (
     "Scan",
 )
 STORED = ("float16", "weight-only")
+UNSEEN = "it feeds only outputs that are not tensors, which no metric sees"
 
 
 @frozen
@@ -138,12 +141,12 @@ def weighted(node: ir.Node, found: list[Slot], traceable: bool) -> Operator | No
 
 
 class _Finder:
-    def __init__(self, graph: ir.Graph) -> None:
+    def __init__(self, graph: ir.Graph, unseen: Container[ir.Node]) -> None:
         self._graph = graph
         self.operators: dict[ir.Node, Operator] = {}
         # For each tensor that can be in integers: the layer that makes it so, and the tensor that sets its grid.
         self._integer: dict[ir.Value | None, tuple[str, str]] = {}
-        for node in graph.all_nodes():
+        for node in (node for node in graph.all_nodes() if node not in unseen):
             if (found := slots(node)) and (operator := weighted(node, found, node.graph is graph)):
                 self.operators[node] = operator
         self._needed = self._feeding_static_layers()
@@ -212,10 +215,29 @@ def why_skipped(node: ir.Node) -> str | None:
     return None if moves_values(node) or op(node) in (*CHEAP, "Gather") else "it has no fast integer kernel"
 
 
+def _subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
+
+
+def _unseen(graph: ir.Graph) -> set[ir.Node]:
+    """The nodes that feed no tensor among the outputs, so that damage to them would go unmeasured."""
+    needed: set[ir.Value | None] = {out for out in graph.outputs if not isinstance(out.type, ir.SequenceType)}
+    unseen: set[ir.Node] = set()
+    for node in reversed(graph):
+        within = [node, *(inner for subgraph in _subgraphs(node) for inner in subgraph.all_nodes())]
+        if needed.isdisjoint(node.outputs):
+            unseen.update(within)
+        else:
+            needed.update(value for each in within for value in each.inputs)
+    return unseen
+
+
 def find_operators(model: ir.Model) -> tuple[dict[str, Operator], dict[str, tuple[str, str]]]:
     """The operators in running order, and the kind and reason of each other node that computes something."""
-    found, nodes = _Finder(model.graph).operators, list(model.graph.all_nodes())
+    unseen = _unseen(model.graph)
+    found, nodes = _Finder(model.graph, unseen).operators, list(model.graph.all_nodes())
     operators = {str(node.name): found[node] for node in nodes if node in found}
     members = {*operators, *(operator.tail for operator in operators.values())}
-    reasons = {node: why_skipped(node) for node in nodes if node.name not in members}
+    others = (node for node in nodes if node.name not in members)
+    reasons = {node: UNSEEN if node in unseen and slots(node) else why_skipped(node) for node in others}
     return operators, {str(node.name): (node.op_type, why) for node, why in reasons.items() if why}

@@ -44,7 +44,7 @@ HELP = {
     "data": "What accuracy is measured on: arrays, a table, text, or images in a zip file.",
     "calib": "What ranges are calibrated on. Default: a sample of the data.",
     "calib_samples": "Default: all of the calibration data, or 128 samples of the data.",
-    "metric": "Default: top1 for a classifier with labels, fidelity without labels.",
+    "metric": "Default: top1 for a classifier with labels, closeness without labels.",
     "max_loss": "Relative to the original's metric. Default: 1%, unless another limit or an amount is given.",
     "objective": "What to improve.",
     "approach": "How to quantize.",

@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument(f"--{key}", metavar="BOOL" if switch else "VALUE", help=note, **switch)
         if name == "optimize":
             command.add_argument(
-                "--max_loss", "--max-loss", metavar="1%", help="The allowed loss of fidelity."
+                "--max_loss", "--max-loss", metavar="1%", help="The allowed loss of closeness."
             )
         else:
             pickles = "Load a pickled PyTorch module, which can run any code."

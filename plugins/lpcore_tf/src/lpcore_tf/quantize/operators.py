@@ -64,8 +64,6 @@ def _is_product(node: Node) -> bool:
 def _has_integer_kernel(node: Node) -> bool:
     if node.kind == "GATHER":
         return bool(slots(node))
-    if node.kind == "DIV" and (divisor := node.operand(1)) and divisor.data is None:
-        return False  # its integer kernel raises where a computed divisor rounds to zero, as in silence
     kinds = {*kernels.RESCALING, *kernels.FIXED, *kernels.JOINS}
     types = {tensor.dtype for tensor in floats((*node.inputs, *node.outputs))}
     return node.kind in kinds and types == {"float32"}
@@ -130,6 +128,8 @@ class Finder:
         variables = [tensor for tensor in floats(node.inputs) if tensor.data is None]
         if self._integer_only:
             return all(tensor in self.keys for tensor in variables)
+        if kernels.has_computed_divisor(node):
+            return False
         # Integers pay only where they spare the layers on both sides a conversion.
         is_fed = bool(variables) and all(tensor in self._held for tensor in variables)
         return is_fed and node.outputs[0] in self._needed
@@ -154,6 +154,8 @@ class Finder:
             return "LiteRT has no int8 kernel for it"
         if not is_main:
             return "it runs inside a loop or a branch, where no range can be calibrated"
+        if kernels.has_computed_divisor(node):
+            return "its divisor could round to zero"
         return "it has no weights, and does not lie between integer layers"
 
     def _skip(self, node: Node, name: str, reason: str) -> None:

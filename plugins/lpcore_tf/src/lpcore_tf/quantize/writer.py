@@ -112,11 +112,23 @@ class GraphWriter:
                 changes[index] = self._integers(
                     tensor, output if joins else input_grids.pop(0), exactly=joins
                 )
+        if kernels.has_computed_divisor(node):
+            changes[1] = self._without_zeros(changes[1])
         if node.kind in kernels.FIXED:
             output = tensors.parameters(*kernels.FIXED[node.kind])
         elif node.kind == "GATHER":
             output = changes[0].quantization
         self._publish(node.with_inputs(changes), output, operator.layer.name)
+
+    def _without_zeros(self, tensor: Tensor) -> Tensor:
+        """The integers, with the next step of their grid in place of zero."""
+        zero = tensors.scale_and_zero(tensor.quantization)[1]
+        step = zero + (1 if zero < tensors.INT8[1] else -1)
+        zeros, steps = (Tensor.constant("", np.array(n, np.int8), tensor.quantization) for n in (zero, step))
+        is_zero, result = evolve(tensor, name="", dtype="bool", quantization=None), evolve(tensor, name="")
+        self._nodes.append(Node("EQUAL", (tensor, zeros), (is_zero,), 2))
+        self._nodes.append(Node("SELECT_V2", (is_zero, steps, tensor), (result,)))
+        return result
 
     def _integers(self, tensor: Tensor | None, quantization: Any, *, exactly: bool = False) -> Tensor:
         """A tensor that is computed in integers keeps its grid, unless another is demanded `exactly`."""
