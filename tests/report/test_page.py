@@ -22,9 +22,8 @@ HOSTILE = '</svg></td><script>alert("1")</script> $\\nope{$ & 层'
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "first"
-    return FRAGILE.tune(
-        out, strategy="basic", data=FRAGILE.data(200, labels=True), max_loss=0.05, metric="top1"
-    )
+    data = {"data": FRAGILE.data(200, labels=True), "calib": FRAGILE.data(seed=1)}
+    return FRAGILE.tune(out, strategy="basic", max_loss=0.05, metric="top1", **data)
 
 
 @pytest.fixture

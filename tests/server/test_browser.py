@@ -81,7 +81,7 @@ def test_upload_tune_watch_read_the_report_and_download(page):
     expect(page.get_by_role("row", name="quantization.calibration minmax")).to_be_visible()
 
     page.get_by_role("link", name="Report", exact=True).click()
-    expect(page.frame_locator("iframe").locator("body")).to_contain_text("fidelity")
+    expect(page.frame_locator("iframe").locator("body")).to_contain_text("closeness")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download model").click()
     assert_is_tuned(download.value.path().read_bytes())

@@ -123,8 +123,8 @@ def test_keras_weights_point_to_no_other_file(tmp_path):
             staged(fill)
 
 
-def picture():
-    pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+def picture(seed=0):
+    pixels = np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8)
     pytest.importorskip("PIL.Image").fromarray(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
@@ -154,7 +154,8 @@ def test_a_data_file_cannot_name_files_outside(server, classifier, tmp_path, nam
 
 
 def test_a_list_of_images_in_an_archive_is_read(server, classifier):
-    folder = server.upload("set.zip", zipped({"images/a.png": picture(), "list.txt": "images/a.png 0\n" * 8}))
+    images = {f"images/{seed}.png": picture(seed) for seed in range(8)}
+    folder = server.upload("set.zip", zipped(images | {"list.txt": "".join(f"{name} 0\n" for name in images)}))
     job = server.run(
         classifier, QUICK | {"data": f"{folder}/list.txt", "preprocess": "unit", "metric": "fidelity"}
     )
