@@ -16,8 +16,10 @@ from lpcore.numerics import resized
 
 SAMPLES = 5
 GROWTH = 10  # of the squared error: noise varies less than this between sizes, and a wrong kernel more
+GARBAGE = 0.5  # as a squared error on zeros, which may lie outside the ranges of the data
 ALIGNMENT = 32  # many convolutional models take only multiples of this
 MOST_BYTES = 2**28
+ZEROS = "an input of zeros, as from a dark image or silence"
 
 Axis = frozenset[tuple[str, int]]
 """The places, as an input's name and an axis of it, that must have one length."""
@@ -91,6 +93,7 @@ class OtherSizes:
             Case(words, self._seen(changed), real) for words, changed, real in _variations(original, feeds)
         )
         self.cases = [case for case in cases if case.seen]
+        self._zeros = next((case.seen for case in self.cases if case.words == ZEROS), [])
 
     def _seen(self, feeds: Sequence[Arrays]) -> list[tuple[Batch, Arrays]]:
         """Of the feeds that the original itself answers with numbers."""
@@ -108,12 +111,20 @@ class OtherSizes:
         self._progress("Trying other inputs", 0, 0)
         return squared_errors(seen, [model.run(batch.inputs) for batch, _ in seen])
 
+    def _garbage(self, model: Model) -> float:
+        """The squared error on zeros, against the size of usual outputs, if it is gross. Otherwise 0."""
+        if not (self._zeros and self._own):
+            return 0.0
+        error, *usual = self._errors(model, [*self._zeros, *self._own])
+        return error if error > max(GARBAGE, GROWTH * max(usual)) else 0.0
+
     def error(self, model: Model) -> float:
         """The typical squared error in the worst case. Infinite where the model gives no answer."""
         try:
             found = [
                 (float(np.median(self._errors(model, case.seen))), case.is_realistic) for case in self.cases
             ]
+            found.append((self._garbage(model), True))
         except MemoryError:
             raise
         except Exception:
@@ -137,13 +148,14 @@ class OtherSizes:
                     f"its outputs are off by {math.sqrt(typical):.0%} on {case.words}, and by "
                     f"{math.sqrt(usual):.1%} at the data's size"
                 )
-        return None
+        garbage = self._garbage(model)
+        return f"its outputs are off by {math.sqrt(garbage):.0%} on {ZEROS}" if garbage else None
 
 
 def _variations(model: Model, feeds: Sequence[Arrays]) -> Iterator[tuple[str, list[Arrays], bool]]:
     if any(array.dtype.kind == "f" for array in feeds[0].values()):
         zeros = {name: np.zeros_like(a) if a.dtype.kind == "f" else a for name, a in feeds[0].items()}
-        yield "an input of zeros, as from a dark image or silence", [zeros], False
+        yield ZEROS, [zeros], False
     for axis in free_axes(feeds[0], model.inputs):
         name, number = min(axis)
         length = feeds[0][name].shape[number]

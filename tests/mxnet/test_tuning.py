@@ -129,7 +129,7 @@ def test_every_strategy(strategy):
 @pytest.mark.parametrize("objective", ["latency", "throughput", "memory"])
 def test_objectives_that_are_measured(objective):
     result = lpcore.tune(
-        residual(), data=[IMAGES], metric="fidelity", objective=objective, **QUICK | {"max_trials": 1}
+        residual(), data=[IMAGES], objective=objective, max_loss="10%", **QUICK | {"max_trials": 1}
     )
     assert result.status in ("met", "no_gain")
 

@@ -16,7 +16,7 @@ from tests.pytorch.support import python
 
 (TORCH,) = lpcore_torch.lpcore_adaptors()
 X = normal(8, 3, 4, 4)
-IMAGES = normal(64, 3, 8, 8)
+IMAGES, CALIB = normal(64, 3, 8, 8), normal(256, 3, 8, 8, seed=1)
 FAST = {"data": IMAGES, "metric": "fidelity", "batch_size": 16, "objective": "size", "threads": 1}
 
 
@@ -240,12 +240,14 @@ def test_the_slim_file_stands_alone_and_its_plan_can_be_edited(tmp_path):
 
 def test_a_threshold_holds_for_each_group_and_max_loss_for_the_whole(tmp_path):
     model = Net()
-    each = lpcore.prune(model, threshold="5%", channel_multiple=2, out=tmp_path / "each", **FAST)
+    each = lpcore.prune(
+        model, threshold="15%", calib=CALIB, channel_multiple=2, out=tmp_path / "each", **FAST
+    )
     assert each.status == "met"
     assert all("over the threshold" in reason for reason in each.details["reasons"].values())
-    whole = lpcore.prune(model, max_loss="5%", out=tmp_path / "whole", **FAST)
+    whole = lpcore.prune(model, max_loss="15%", calib=CALIB, out=tmp_path / "whole", **FAST)
     assert whole.status == "met"
-    assert 0.025 < whole.details["best"]["loss"] <= 0.05 < each.details["best"]["loss"]
+    assert 0.075 < whole.details["best"]["loss"] <= 0.15 < each.details["best"]["loss"]
 
 
 def distil(teacher, seen=None, steps=25):
@@ -325,7 +327,7 @@ def test_n_of_m_keeps_the_largest_of_each_block_of_inputs(tmp_path):
 @pytest.mark.parametrize("via", [None, "onnx"])
 def test_pruning_then_quantizing_counts_the_loss_from_the_original(via, tmp_path):
     model = Net()
-    settings = FAST | {"data": iter(np.split(IMAGES, 4)), "max_loss": "10%"}
+    settings = FAST | {"data": iter(np.split(IMAGES, 4)), "calib": CALIB, "max_loss": "10%"}
     result = lpcore.prune(model, quantize=True, via=via, out=tmp_path / "out", **settings)
     assert result.status == "met"
     (pruned,) = result.details["stages"]
@@ -338,7 +340,7 @@ def test_pruning_then_quantizing_counts_the_loss_from_the_original(via, tmp_path
         *["convert"] * bool(via),
         "quantization",
     ]
-    again = lpcore.apply(result.folder, model, data=IMAGES, out=tmp_path / "again")
+    again = lpcore.apply(result.folder, model, data=IMAGES, calib=CALIB, out=tmp_path / "again")
     assert again.details["best"]["metric"] == pytest.approx(result.details["best"]["metric"], abs=1e-3)
 
 

@@ -155,7 +155,9 @@ def test_a_data_file_cannot_name_files_outside(server, classifier, tmp_path, nam
 
 def test_a_list_of_images_in_an_archive_is_read(server, classifier):
     images = {f"images/{seed}.png": picture(seed) for seed in range(8)}
-    folder = server.upload("set.zip", zipped(images | {"list.txt": "".join(f"{name} 0\n" for name in images)}))
+    folder = server.upload(
+        "set.zip", zipped(images | {"list.txt": "".join(f"{name} 0\n" for name in images)})
+    )
     job = server.run(
         classifier, QUICK | {"data": f"{folder}/list.txt", "preprocess": "unit", "metric": "fidelity"}
     )

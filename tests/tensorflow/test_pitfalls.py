@@ -50,6 +50,7 @@ def test_a_gru_is_tuned_as_far_as_it_can_be(tmp_path):
         source,
         data=data,
         metric="fidelity",
+        max_loss="5%",
         approach="static",
         objective="size",
         threads=1,
@@ -105,7 +106,10 @@ def test_a_division_by_a_computed_value_survives_silence(tmp_path, target):
         energy = (x @ first) ** 2
         return (energy / (tf.reduce_mean(energy, 1, keepdims=True) + 1e-6)) @ second
 
-    quantizer = Quantizer(function(normalised, 1, 32), feeds(1, 32), tmp_path, target=target)
-    model = quantizer.build("static")
-    assert np.abs(only(model.run({"x": np.zeros((1, 32), np.float32)}))).max() < 0.5
-    assert quantizer.error(model) < 0.1
+    settings = {"approach": "static", "objective": "size", "metric": "fidelity", "max_loss": "5%"}
+    source = function(normalised, 1, 32)
+    result = lpcore.tune(
+        source, data=feeds(1, 32, count=100), target=target, out=tmp_path / "out", **settings
+    )
+    assert result.status == "met"
+    assert np.abs(only(result.model.run({"x": np.zeros((1, 32), np.float32)}))).max() < 0.5
