@@ -11,6 +11,8 @@ from lpcore.tuning.workers import BudgetSpent, OutOfTime
 
 log = logging.getLogger("lpcore")
 
+PASSED = "a candidate passed"
+
 
 def search(study: Study, oracle: Oracle, explore: Callable[[], None]) -> str:
     """Returns why the search stopped. After a winner falls, the strategy runs again, and now sees why."""
@@ -29,7 +31,7 @@ def search(study: Study, oracle: Oracle, explore: Callable[[], None]) -> str:
         if spent:
             return spent
         if study.finalists() and not study.keeps_improving:
-            return "a candidate passed"
+            return PASSED
         if study.finalists() or not has_fallen:
             return "the strategy had nothing more to try"
         log.info("The best candidate failed its fresh check, so the search goes on.")

@@ -155,7 +155,8 @@ class Run:
                     outcome = verdict.decide(study, oracle, has_holdout=self.settings.holdout is not None)
                     if job.settings.keep_frontier:
                         _build_frontier(study, oracle)
-                return outcome, stopped
+                is_overruled = outcome.status != "met" and stopped == rounds.PASSED
+                return outcome, "it had a candidate for the holdout" if is_overruled else stopped
             except KeyboardInterrupt:
                 return verdict.so_far(self._facts.study, "interrupted"), "it was interrupted"
             except LpcoreError:

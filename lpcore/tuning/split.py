@@ -66,6 +66,8 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         asked, total = job.settings.calib_samples, sum(spools[scores].sizes)
         room = asked or most_given_up or min(CALIBRATION_SAMPLES, max(2, total // CALIBRATION_SHARE))
         order = calibration_order(spools[fits], job, CALIBRATION_SAMPLES if fits == scores else None)
+        if fits == scores and not most_given_up and _is_running_text(spools[fits][0]):
+            order = list(range(len(spools[fits])))
     fitted, seen = _fitted(order, units[fits], units[scores], room)
     scored = {role: _unseen(units[role], seen) for role in {scores, "holdout"} & units.keys()}
     if fitted and count(scored[scores]) >= FEWEST_SAMPLES:
@@ -76,11 +78,23 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         return Split({}, {role: _unseen(units[role], set()) for role in scored})
     distinct = len({digest for batch in units[scores] for unit in batch for digest in unit.values()})
     needed = FEWEST_SAMPLES + (asked or FEWEST_FOR_BOTH - FEWEST_SAMPLES)
+    cure = "Or lower --calib-samples." if asked else "Confirming a loss of 1% takes several hundred."
     raise InputError(
         f"--{scores} has {distinct} different sample{'s' * (distinct != 1)}, which is too few. A sample that "
         f"calibrates the model cannot also score it: at least {needed} are needed, or {FEWEST_SAMPLES} beside "
-        "a --calib of other samples. Confirming a loss of 1% takes several hundred."
+        f"a --calib of other samples. {cure}"
     )
+
+
+def _is_running_text(batch: Batch) -> bool:
+    """Whether these are tokens without a class. Such data calibrates on its start, and not on scattered samples.
+
+    Neighbouring passages share their subject, and rounding that is fitted to one flatters the others.
+    """
+    are_tokens = all(
+        array.ndim == 2 and array.dtype.kind in "ib" for array in batch.inputs.values() if array.size
+    )
+    return are_tokens and (batch.labels is None or batch.labels.ndim > 1)
 
 
 def _digests(batch: Batch) -> list[bytes]:

@@ -91,3 +91,8 @@ def test_a_questions_windows_stay_together(noted):
 def test_too_little_for_both_says_how_much_is_needed(tune, data):
     with pytest.raises(InputError, match=r"[27] different samples.*at least 8 are needed"):
         tune(data=data)
+
+
+def test_calib_samples_may_not_take_all_the_data(tune):
+    with pytest.raises(InputError, match=r"at least 206 are needed.*lower --calib-samples"):
+        tune(data=X, calib_samples=200)

@@ -119,6 +119,7 @@ def test_a_holdout_that_misses_the_limit_is_not_met(tune):
     assert (result.status, result.details["holdout"]["within_limit"]) == ("not_met", False)
     assert "on --holdout the metric goes from 1 to" in str(result)
     assert result.path is None
+    assert "passed" not in str(result)
 
 
 def test_a_large_metric_is_logged_without_an_exponent(tune, caplog):

@@ -149,3 +149,24 @@ def test_layers_that_no_metric_sees_stay_as_they_are(tmp_path):
     assert "no metric sees" in result.details["coverage"]["unconverted"]["unseen"]
     (found,) = ort.InferenceSession(result.path).run(["z"], feed)[0]
     np.testing.assert_array_equal(found, run(net, feed)[1][0])
+
+
+@pytest.mark.parametrize(("labels", "is_in_order"), [(None, True), (np.arange(80) % 4, False)])
+def test_running_text_is_scored_apart_from_the_passage_that_calibrates(tmp_path, labels, is_in_order):
+    tokens, scored = transformers.tokens(80, 12), set()
+    places = {row.tobytes(): place for place, row in enumerate(tokens["input_ids"])}
+
+    class Noting:
+        higher_is_better, needs_labels, needs_reference = True, False, False
+
+        def rows(self, observation):
+            scored.update(places[row.tobytes()] for row in observation.batch.inputs["input_ids"])
+            return np.ones(observation.batch.size)
+
+        def value(self, rows):
+            return rows.mean()
+
+    data = tokens if labels is None else (tokens, labels)
+    tune(transformers.encoder(layers=1), tmp_path, data=data, metric=Noting(), max_trials=1)
+    assert len(scored) == 60
+    assert (scored == set(range(20, 80))) == is_in_order
