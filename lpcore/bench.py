@@ -1,6 +1,7 @@
 """Compares models side by side."""
 
 import contextlib
+import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +13,14 @@ from lpcore.contracts.space import Progress
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 from lpcore.result import read_result
-from lpcore.tuning import prepare, timing
+from lpcore.tuning import folder, prepare, split, timing
 from lpcore.tuning.candidate import SavedModel
 from lpcore.tuning.inputs import Inputs
+from lpcore.tuning.journal import Journal
 from lpcore.tuning.lab import Lab
 from lpcore.tuning.stages import Stages
+
+log = logging.getLogger("lpcore")
 
 
 def _model_path(path: Path, registry: Registry) -> Path:
@@ -28,10 +32,17 @@ def _model_path(path: Path, registry: Registry) -> Path:
     return path / str(name)
 
 
+def _calibrated_on(path: Path) -> list[str]:
+    """The digests of the samples that an output folder's model was fitted to."""
+    identity = Journal(path / folder.JOURNAL).identity if (path / folder.RESULT).exists() else None
+    return list((identity or {}).get("calibrated_on", ()))
+
+
 def bench(
     paths: Sequence[Path], settings: Settings, registry: Registry, progress: Progress
 ) -> dict[str, Any]:
     """Size, memory, speed and, given data, the metric. The rest are held to the first model."""
+    fitted = {digest for path in paths for digest in _calibrated_on(path)}
     paths = [_model_path(path, registry) for path in paths]
     with tempfile.TemporaryDirectory(prefix="lpcore-") as work, contextlib.ExitStack() as stack:
         jobs = [
@@ -39,8 +50,10 @@ def bench(
             for path in paths
         ]
         lab = stack.enter_context(contextlib.closing(Lab(jobs[0], registry, progress)))
-        prepare.spool_data(jobs[0], settings, interface := lab.interface(), registry, progress)
+        data = prepare.spool_data(jobs[0], settings, interface := lab.interface(), registry, progress)
         interface = lab.export() if interface.needs_export else interface
+        if fitted and data.keys() - {"holdout"} and (count := split.leave_out(jobs[0], fitted)):
+            log.info("%d samples calibrated one of the models, and are not scored.", count)
         models = [
             Stages(job, registry, progress).as_file(job.work / str(number)) for number, job in enumerate(jobs)
         ]

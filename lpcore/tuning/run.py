@@ -216,7 +216,8 @@ class Run:
         oracle.journal.identity, self._facts.interface = now, interface
         must_fit = any(search.space != "runtime" for search in self.searches)
         versions = oracle.journal.version, self.earlier.version if self.earlier else FORMAT_VERSION
-        self._facts.samples = sampling.assign(job, data, *versions, must_fit=must_fit)
+        samples = self._facts.samples = sampling.assign(job, data, *versions, must_fit=must_fit)
+        now["calibrated_on"] = samples.digests if samples else ()
 
     def _open_study(self, job: Job, place: Path, oracle: Oracle) -> Study:
         settings = job.settings

@@ -27,6 +27,8 @@ class Samples:
     shared: bool = False
     """Some did both."""
     objection: str | None = None
+    digests: tuple[str, ...] = ()
+    """Of those that calibrate."""
 
 
 def assign(
@@ -53,9 +55,8 @@ def assign(
             return Samples(calibrated, scores.samples, shared=True, objection=ALL_FITTED)
     found = found or split.divide(job, must_fit=must_fit)
     found.save(job)
-    samples = Samples(
-        split.count(found.fitted), split.count(found.scored["data" if "data" in data else "calib"])
-    )
+    scored = found.scored["data" if "data" in data else "calib"]
+    samples = Samples(split.count(found.fitted), split.count(scored), digests=found.digests)
     log.info("%d samples are for scoring, and %d others for calibration.", samples.scored, samples.calibrated)
     return samples
 

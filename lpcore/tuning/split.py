@@ -25,7 +25,7 @@ FEWEST_FOR_BOTH = FEWEST_SAMPLES + 2
 
 Rows: TypeAlias = Mapping[int, Sequence[int]]
 """Samples of a spool: their places in each batch, by the batch's number."""
-Unit: TypeAlias = Mapping[int, bytes]
+Unit: TypeAlias = Mapping[int, str]
 """Samples of a batch that must stay together: each one's digest, by its place."""
 Units: TypeAlias = Sequence[Sequence[Unit]]
 """Of each batch."""
@@ -37,6 +37,8 @@ class Split:
     """Of `calib` where that is given, or else of `data`."""
     scored: Mapping[str, Rows]
     """By role."""
+    digests: tuple[str, ...] = ()
+    """Of the fitted samples."""
 
     def save(self, job: Job) -> None:
         files.write_json(job.split, plain(self))
@@ -73,7 +75,7 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
     if fitted and count(scored[scores]) >= FEWEST_SAMPLES:
         if "holdout" in scored and not scored["holdout"]:
             raise InputError("Every sample of --holdout is also calibrated on. Give it other samples.")
-        return Split(fitted, scored)
+        return Split(fitted, scored, tuple(sorted(seen)))
     if not must_fit:
         return Split({}, {role: _unseen(units[role], set()) for role in scored})
     distinct = len({digest for batch in units[scores] for unit in batch for digest in unit.values()})
@@ -84,6 +86,17 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         f"calibrates the model cannot also score it: at least {needed} are needed, or {FEWEST_SAMPLES} beside "
         f"a --calib of other samples. {cure}"
     )
+
+
+def leave_out(job: Job, digests: set[str]) -> int:
+    """Keeps samples that fitted a model elsewhere from scoring in this job. Returns how many those are."""
+    role = "data" if job.spool("data").exists() else "calib"
+    with closing(Spool(job.spool(role))) as spool:
+        kept, total = _unseen([_units(batch) for batch in spool], digests), sum(spool.sizes)
+    if not kept:
+        raise InputError(f"Every sample of --{role} calibrated one of the models. Give other samples.")
+    Split({}, {role: kept}).save(job)
+    return total - count(kept)
 
 
 def _is_running_text(batch: Batch) -> bool:
@@ -97,34 +110,34 @@ def _is_running_text(batch: Batch) -> bool:
     return are_tokens and (batch.labels is None or batch.labels.ndim > 1)
 
 
-def _digests(batch: Batch) -> list[bytes]:
+def _digests(batch: Batch) -> list[str]:
     """One for each sample's inputs, however the sample is padded or labelled."""
     if any(array.ndim and len(array) != batch.size for array in batch.inputs.values()):
         return [_digest(batch)] * batch.size  # its samples cannot be told apart
     return [_digest(take(batch, slice(row, row + 1))) for row in range(batch.size)]
 
 
-def _digest(batch: Batch) -> bytes:
+def _digest(batch: Batch) -> str:
     digest = hashlib.sha256()
     for array in batch.inputs.values():
         real = array[batch.mask] if batch.mask is not None and array.shape[:2] == batch.mask.shape else array
         digest.update(repr(real.tolist()).encode() if real.dtype.kind == "U" else real.tobytes())
-    return digest.digest()
+    return digest.hexdigest()[:16]
 
 
 def _units(batch: Batch) -> list[Unit]:
     """The least parts of a batch that a metric can score: a question's windows, or else pairs where it has such."""
     digests = _digests(batch)
     groups = batch.extras.get("question", np.arange(batch.size) // (2 - batch.size % 2))
-    units: dict[object, dict[int, bytes]] = {}
+    units: dict[object, dict[int, str]] = {}
     for row, group in enumerate(groups.tolist()):
         units.setdefault(group, {})[row] = digests[row]
     return list(units.values())
 
 
-def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tuple[Rows, set[bytes]]:
+def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tuple[Rows, set[str]]:
     """The batches in `order` and their digests, as far as they take at most `room` of the scored samples."""
-    places: dict[bytes, set[tuple[int, int]]] = {}
+    places: dict[str, set[tuple[int, int]]] = {}
     for number, batch in enumerate(scored):
         for unit in batch:
             for digest in unit.values():
@@ -134,7 +147,7 @@ def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tup
     parts = sorted(((n, dict(unit)) for n in order for unit in units[n]), key=lambda part: min(part[1]))
     for offered in (whole, parts):
         fitted: dict[int, list[int]] = {}
-        seen: set[bytes] = set()
+        seen: set[str] = set()
         given_up: set[tuple[int, int]] = set()
         for number, samples in offered:
             taken = {place for digest in samples.values() for place in places.get(digest, ())} - given_up
@@ -147,6 +160,6 @@ def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tup
     return fitted, seen
 
 
-def _unseen(units: Units, seen: set[bytes]) -> Rows:
+def _unseen(units: Units, seen: set[str]) -> Rows:
     kept = ([row for unit in batch if seen.isdisjoint(unit.values()) for row in unit] for batch in units)
     return {number: rows for number, rows in enumerate(kept) if rows}

@@ -47,8 +47,7 @@ def test_tune_apply_and_bench(shell):
 
     rows = shell.json("bench model.toy again --data data.npz --metric fidelity")["models"]
     for row, side in zip(rows, ("baseline", "best"), strict=True):
-        assert row["metric"] == pytest.approx(tuned[side]["metric"], abs=1e-3)  # it scores all the samples
-        assert row["size_bytes"] == tuned[side]["size_bytes"]
+        assert (row["metric"], row["size_bytes"]) == (tuned[side]["metric"], tuned[side]["size_bytes"])
         assert row["latency_ms"] > 0
 
 

@@ -128,7 +128,7 @@ def test_a_shuffling_loader_resumes_in_the_order_that_it_started_in(tune, out):
         (lambda text: text.replace('"question"', "question", 1), "damaged"),
         (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "newer lpcore"),
         (lambda text: text.replace('"answer"', '"reply"', 1), "damaged"),
-        (lambda text: text.replace('"question": "layout"', '"question": "close"'), "damaged"),
+        (lambda text: text.replace('"question": "layout"', '"question": "lay out"'), "damaged"),
         (lambda text: text.replace('"choices"', '"options"'), "damaged"),
         (lambda text: text.replace('"settings"', '"options"', 1), "damaged"),
         (lambda text: text + "[]\n", "damaged"),
