@@ -22,10 +22,10 @@ from benchmarks.pasted import DEFAULTS, Pasted
 from benchmarks.paths import asset
 from benchmarks.suite import Suite, serve
 from lpcore.data.binding import made_up
+from lpcore.process.child import Child
 from lpcore.registry import Registry
 from lpcore.result import read_result
-from lpcore.tuning.children import Child
-from lpcore.tuning.timing import median_estimate
+from lpcore.timing.turns import median_estimate
 
 TITLES = {"ultraface": "UltraFace", "resnet18": "ResNet-18", "minilm": "MiniLM"}
 SUITE = Suite("runtime", dict.fromkeys(TITLES))

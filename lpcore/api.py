@@ -1,105 +1,138 @@
 """The Python interface. Its keyword arguments are the CLI's flags, with underscores."""
 
-import contextlib
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, cast
 
-from attrs import frozen
+import attrs
 
-from lpcore.config.resolve import read_config, resolve, settings_from
+from lpcore.config.resolve import settings_from
+from lpcore.config.settings import Settings
 from lpcore.contracts.model import Model
-from lpcore.contracts.space import Progress, Recipe
-from lpcore.contracts.study import Study, Trial
-from lpcore.conversion import command
+from lpcore.contracts.recipe import Override
+from lpcore.contracts.study import Trial
 from lpcore.conversion.export import Conversion
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 from lpcore.result import Result, read_result
-from lpcore.tuning import chain, folder, recipes
-from lpcore.tuning.recipes import read_recipe
-from lpcore.tuning.run import Run, log
+from lpcore.run import apply as applying
+from lpcore.run import convert as converting
+from lpcore.run import loop, plan
 
 Where = str | PathLike[str]
+Quantity = str | float
+P = ParamSpec("P")
 
 
-def tune(
-    model: Any,
-    *,
-    config: Where | None = None,
-    plugins: Iterable[object] = (),
+def optimize(
+    space: str, /, model: Any, *, config: Where | None = None, plugins: Iterable[object] = (),
     on_trial: Callable[[Trial], None] | None = None,
-    **settings: Any,
-) -> Result:
-    """Search for the best quantized model that is measured to be within the allowed loss.
+    data: Any = None, calib: Any = None, holdout: Any = None, calib_samples: int | None = None,
+    batch_size: int | None = None, reader: str | None = None,
+    metric: Any = None, eval_fn: Any = None, lower_is_better: bool | None = None, postprocess: Any = None,
+    label_shift: int | None = None,
+    max_loss: Quantity | None = None, max_loss_abs: float | None = None, min_metric: float | None = None,
+    max_latency: Quantity | None = None, max_size: Quantity | None = None, confidence: Quantity | None = None,
+    objective: str | None = None, ratio: Quantity | None = None, threshold: Quantity | None = None,
+    sparsity: Quantity | None = None, percentile: Quantity | None = None, concurrency: int | None = None,
+    quantize: bool | None = None, approach: str | None = None, train_fn: Any = None, backend: str | None = None,
+    via: str | None = None, target: str | None = None, timer: str | None = None, threads: int | None = None,
+    workers: int | None = None, scheduler: str | None = None, strategy: str | None = None,
+    timeout: Quantity | None = None, max_trials: int | None = None, trial_timeout: Quantity | None = None,
+    seed: int | None = None,
+    out: Where | None = None, keep_frontier: bool | None = None, resume: bool | None = None,
+    overwrite: bool | None = None, set: Mapping[str, Any] | Sequence[str] | None = None,
+    sites: Sequence[Override | Mapping[str, Any]] | None = None, **flags: Any,
+) -> Result:  # fmt: skip
+    """Search any installed space for the best model that is measured to be within the allowed loss.
 
-    `model` is a path or a framework's object, and is never changed. `settings` are `data`, `calib`, `metric`
-    or `eval_fn`, `max_loss` and the others that `lpcore tune --help` lists; they override the `config` file.
-    Without `out`, the output folder is a new temporary one. Raises `InputError` for bad input.
+    `model` is a path or a framework's object, and is never changed. Settings override the `config` file, and
+    `flags` are those of the plugins' options. Without `out`, the output folder is a new temporary one.
+    Raises `InputError` for bad input.
     """
-    return run_search("quantization", model, config, settings, Registry(plugins), _no_progress, on_trial)
+    given = {name: value for name, value in locals().items() if name in attrs.fields_dict(Settings)} | flags
+    registry = Registry(plugins)
+    settings = settings_from(registry, config, given)
+    searches = plan.searches(registry.find("space", space), settings, registry)
+    return loop.run(plan.Order(model, settings, searches, registry, _no_progress, on_trial))
 
 
-def prune(
-    model: Any,
-    *,
-    config: Where | None = None,
-    plugins: Iterable[object] = (),
-    on_trial: Callable[[Trial], None] | None = None,
-    **settings: Any,
-) -> Result:
+def _shows_settings_of(
+    full: Callable[Concatenate[str, P], Result],
+) -> Callable[[Callable[..., Result]], Callable[P, Result]]:
+    """Spells a function's `**settings` out for editors and `help()`, as the keyword parameters of `full`."""
+    about = (
+        (field.name, field.metadata["help"]) for field in attrs.fields(Settings) if "help" in field.metadata
+    )
+    manual = "\n".join(
+        textwrap.fill(f"    {name}: {text}", 100, subsequent_indent=" " * 8) for name, text in about
+    )
+
+    def spell_out(function: Any) -> Any:
+        signature = inspect.signature(function)
+        own = list(signature.parameters.values())[:-1] + list(inspect.signature(full).parameters.values())[2:]
+        function.__signature__ = signature.replace(parameters=own)
+        function.__doc__ = f"{inspect.getdoc(function)}\n\nSettings:\n{manual}"
+        return function
+
+    return spell_out
+
+
+@_shows_settings_of(optimize)
+def tune(model: Any, **settings: Any) -> Result:
+    """Search for the best quantized model that is measured to be within the allowed loss. See `optimize`."""
+    return optimize("quantization", model, **settings)
+
+
+@_shows_settings_of(optimize)
+def prune(model: Any, **settings: Any) -> Result:
     """Remove channels: a `ratio` of the work, by a `threshold` for each group, or as many as `max_loss` allows.
 
-    With `sparsity`, single weights are zeroed instead. It takes the settings of `tune` too.
+    With `sparsity`, single weights are zeroed instead.
     """
-    return run_search("pruning", model, config, settings, Registry(plugins), _no_progress, on_trial)
+    return optimize("pruning", model, **settings)
 
 
-def runtime(
-    model: Any,
-    *,
-    config: Where | None = None,
-    plugins: Iterable[object] = (),
-    on_trial: Callable[[Trial], None] | None = None,
-    **settings: Any,
-) -> Result:
-    """Search for runtime settings that are measured to beat the defaults. It takes the settings of `tune` too.
+@_shows_settings_of(optimize)
+def runtime(model: Any, **settings: Any) -> Result:
+    """Search for runtime settings that are measured to beat the defaults.
 
     Without `data`, inputs are made up. With `quantize`, the model is quantized first.
     """
-    return run_search("runtime", model, config, settings, Registry(plugins), _no_progress, on_trial)
+    return optimize("runtime", model, **settings)
 
 
-def apply(
-    recipe: Where,
-    model: Any,
-    *,
-    config: Where | None = None,
-    plugins: Iterable[object] = (),
-    **settings: Any,
-) -> Result:
+@_shows_settings_of(cast(Any, optimize))
+def apply(recipe: Where, model: Any, **settings: Any) -> Result:
     """Build a model from a `recipe.json`, or from the folder that holds one, and check the goal again.
 
-    The data, goal and options are those of the recipe's run, unless `settings` override them.
-    Code that the recipe names runs only if `settings` name it too.
+    The data, goal and options are those of the recipe's run, unless settings override them.
+    Code that the recipe names runs only if the settings name it too.
     """
-    return run_apply(Path(recipe), model, config, settings, Registry(plugins), _no_progress)
+    config, on_trial = settings.pop("config", None), settings.pop("on_trial", None)
+    caller = {
+        "registry": Registry(settings.pop("plugins", ())),
+        "progress": _no_progress,
+        "on_trial": on_trial,
+    }
+    return applying.apply(Path(recipe), model, config, settings, {}, **caller)
 
 
 def convert(
-    model: Any, *, out: Where, config: Where | None = None, plugins: Iterable[object] = (), **settings: Any
-) -> Conversion:
+    model: Any, *, out: Where, data: Any = None, batch_size: int | None = None, reader: str | None = None,
+    backend: str | None = None, threads: int | None = None, seed: int | None = None, overwrite: bool | None = None,
+    config: Where | None = None, plugins: Iterable[object] = (), **flags: Any,
+) -> Conversion:  # fmt: skip
     """Write a model as the kind of file that `out` names, checked against the model on `data`.
 
     Without `data`, inputs are made up. Raises `InputError`, and writes nothing, if no export matches.
     """
+    given = {name: value for name, value in locals().items() if name in attrs.fields_dict(Settings)} | flags
     registry = Registry(plugins)
-    return command.convert(
-        model, settings_from(registry, config, settings | {"out": out}), registry, _no_progress
-    )
+    return converting.convert(model, settings_from(registry, config, given), registry, _no_progress)
 
 
 def load(folder: Where, *, plugins: Iterable[object] = ()) -> Model:
@@ -112,75 +145,3 @@ def load(folder: Where, *, plugins: Iterable[object] = ()) -> Model:
 
 def _no_progress(task: str, done: int, total: int) -> None:
     pass
-
-
-def _execute(run: Run) -> Result:
-    if run.settings.out is not None:
-        return run.execute(Path(run.settings.out))
-    if run.settings.resume:
-        raise InputError("To resume, give `out`: the folder of the run.")
-    out = Path(tempfile.mkdtemp(prefix="lpcore-"))
-    try:
-        return run.execute(out)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            shutil.rmtree(out)
-        raise
-
-
-def run_search(
-    space: str,
-    model: Any,
-    config: Where | None,
-    given: Mapping[str, Any],
-    registry: Registry,
-    progress: Progress,
-    on_trial: Callable[[Trial], None] | None = None,
-    defaults: Mapping[str, Any] | None = None,
-) -> Result:
-    settings = settings_from(registry, config, given, defaults)
-    searches = chain.searches(space, settings)
-    for idle in sorted(settings.set.keys() & chain.COMMANDS.keys() - {s.space for s in searches}):
-        log.warning("The options of %s have no effect on `lpcore %s`.", idle, chain.COMMANDS[space])
-    return _execute(Run(model, settings, registry, progress, on_trial, searches))
-
-
-@frozen
-class _OneRecipe:
-    recipe: Recipe
-
-    def search(self, study: Study) -> None:
-        try:
-            complete = study.layout.complete(self.recipe)
-        except InputError as error:
-            raise InputError(f"The recipe is for another model, or for other settings. {error}") from error
-        if missing := complete.choices.keys() - self.recipe.choices.keys():
-            log.warning("The recipe says nothing of %d sites, such as %s.", len(missing), min(missing))
-        study.evaluate([complete])
-
-
-def run_apply(
-    path: Path,
-    model: Any,
-    config: Where | None,
-    given: Mapping[str, Any],
-    registry: Registry,
-    progress: Progress,
-    defaults: Mapping[str, Any] | None = None,
-) -> Result:
-    stored = read_recipe(path / folder.RECIPE if path.is_dir() else path)
-    inherited = {**recipes.inherited_settings(stored, model, registry), **(defaults or {})}
-    own = {} if config is None else read_config(Path(config), registry)
-    settings = resolve(registry, inherited, own, given)
-    recipes.check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})
-    searches = [chain.Search(space, _OneRecipe(recipe)) for space, recipe in stored.searches.items()]
-    if settings.amount and "pruning" not in stored.searches:
-        raise InputError("The recipe prunes nothing, so --ratio, --threshold and --sparsity have no meaning.")
-    result = _execute(Run(model, settings, registry, progress, None, searches, stored))
-    if result.details["best"]:
-        made = read_recipe(result.folder / folder.RECIPE)
-        if made.model_digest == stored.model_digest:
-            log.info("The model is the same, byte for byte, as the one that the recipe came with.")
-        elif made.source_digest == stored.source_digest:
-            log.warning("The model differs from the recipe's own: the data, settings or versions are others.")
-    return result

@@ -1,55 +1,102 @@
-"""The core's own parts, announced through the same hooks as anyone's."""
+"""Announces the built-in plugins, through an entry point and hooks like anyone's."""
 
-from lpcore.data.options import ArrayOptions
-from lpcore.descriptors import Descriptor, SourceDescriptor
-from lpcore.hookspecs import hookimpl
+from lpcore import (
+    CommandDescriptor,
+    Descriptor,
+    SourceDescriptor,
+    SpaceDescriptor,
+    TimerDescriptor,
+    hookimpl,
+)
 from lpcore.metrics.options import OutputOptions, TopKOptions
+from lpcore.pruning.options import PRUNING
+from lpcore.quantization.options import QUANTIZATION
+from lpcore.readers.options import ArrayOptions
+from lpcore.serving import RUNTIME
+
+
+@hookimpl
+def lpcore_spaces() -> list[SpaceDescriptor]:
+    return [QUANTIZATION, PRUNING, RUNTIME]
 
 
 @hookimpl
 def lpcore_metrics() -> list[Descriptor]:
-    classification = "lpcore.metrics.classification"
+    classes, package = "lpcore.metrics.classification", "lpcore.metrics"
+    agreement = "Share of answers equal to the original model's."
+    closeness = (
+        "Agreement with the original: in decisions, masks, embeddings or values, as each output needs."
+    )
     return [
-        Descriptor("top1", "Share of right answers.", f"{classification}:Top1", options=OutputOptions),
-        Descriptor(
-            "topk", "Share of labels among the k best.", f"{classification}:TopK", options=TopKOptions
-        ),
-        Descriptor(
-            "agreement",
-            "Share of answers equal to the original model's.",
-            f"{classification}:Agreement",
-            options=OutputOptions,
-        ),
-        Descriptor(
-            "closeness",
-            "Agreement with the original: in decisions, masks, embeddings or values, as each output needs.",
-            "lpcore.metrics.closeness:Closeness",
-        ),
-        Descriptor(
-            "fidelity", "One minus the squared error of the outputs.", "lpcore.metrics.fidelity:Fidelity"
-        ),
+        Descriptor("auto", "The metric that suits the outputs and labels.", f"{package}.auto:Auto"),
+        Descriptor("top1", "Share of right answers.", f"{classes}:Top1", options=OutputOptions),
+        Descriptor("topk", "Share of labels among the k best.", f"{classes}:TopK", options=TopKOptions),
+        Descriptor("agreement", agreement, f"{classes}:Agreement", options=OutputOptions),
+        Descriptor("closeness", closeness, f"{package}.closeness:Closeness"),
+        Descriptor("fidelity", "One minus the squared error of the outputs.", f"{package}.fidelity:Fidelity"),
     ]
 
 
 @hookimpl
 def lpcore_objectives() -> list[Descriptor]:
+    module = "lpcore.metrics.objectives"
     return [
-        Descriptor("latency", "Time for one batch.", "lpcore.objectives:Latency"),
-        Descriptor("throughput", "Samples a second.", "lpcore.objectives:Throughput"),
-        Descriptor("size", "Bytes on disk.", "lpcore.objectives:Size"),
-        Descriptor("memory", "Peak resident memory of a fresh process.", "lpcore.objectives:Memory"),
-        Descriptor("accuracy", "The metric, under a limit on latency or size.", "lpcore.objectives:Accuracy"),
+        Descriptor("latency", "Time for one batch.", f"{module}:Latency"),
+        Descriptor("throughput", "Samples a second.", f"{module}:Throughput"),
+        Descriptor("size", "Bytes on disk.", f"{module}:Size"),
+        Descriptor("memory", "Peak resident memory of a fresh process.", f"{module}:Memory"),
+        Descriptor("accuracy", "The metric, under a limit on latency or size.", f"{module}:Latency"),
     ]
 
 
 @hookimpl
-def lpcore_readers() -> list[SourceDescriptor]:
+def lpcore_readers() -> SourceDescriptor:
+    return SourceDescriptor(
+        "numpy",
+        "An .npz with an array for each input and optional labels, an .npy, or arrays from Python.",
+        "lpcore.readers.numpy_files:NumpyReader",
+        accepts=lambda path: path.suffix.lower() in (".npz", ".npy"),
+        options=ArrayOptions,
+    )
+
+
+@hookimpl
+def lpcore_timers() -> list[TimerDescriptor]:
+    served = "Each model is served by a process of its own, under load."
     return [
-        SourceDescriptor(
-            "numpy",
-            "An .npz with an array for each input and optional labels, or an .npy.",
-            "lpcore.data.numpy_files:NumpyReader",
-            accepts=lambda path: path.suffix.lower() in (".npz", ".npy"),
-            options=ArrayOptions,
-        )
+        TimerDescriptor("in-process", "Models take turns in one process.", "lpcore.timing.turns:InProcess"),
+        TimerDescriptor("served", served, "lpcore.serving.timer:Served", joins_requests=True),
+    ]
+
+
+@hookimpl
+def lpcore_checks() -> Descriptor:
+    summary = "Holds a model to the original on thin data, in mixed batches, at other sizes and on zeros."
+    return Descriptor("shipping", summary, "lpcore.checks.shipping:Shipping")
+
+
+@hookimpl
+def lpcore_pools() -> SourceDescriptor:
+    return SourceDescriptor(
+        "workers",
+        "Local processes, or the workers of a Dask cluster.",
+        "lpcore.workers.pool:Workers",
+        accepts=lambda request: request.workers > 1 or request.scheduler is not None,
+    )
+
+
+@hookimpl
+def lpcore_reports() -> Descriptor:
+    return Descriptor("html", "The closing summary, and report.html.", "lpcore.report.plugin:Html")
+
+
+@hookimpl
+def lpcore_commands() -> list[CommandDescriptor]:
+    bench = "Compare models with the first: speed, size, memory and, given data, accuracy."
+    report = "Write a run's report again, finished or not, or a page that compares several runs."
+    running = ("data", "batch_size", "reader", "backend", "threads", "seed")
+    scoring = ("metric", "eval_fn", "postprocess", "label_shift")
+    return [
+        CommandDescriptor("bench", bench, "lpcore.timing.bench:command", settings=(*running, *scoring)),
+        CommandDescriptor("report", report, "lpcore.report.plugin:command"),
     ]

@@ -30,12 +30,12 @@ def _check_options(_descriptor: object, _field: object, options: type | None) ->
 
 @frozen
 class Descriptor:
-    """Announces a strategy, metric or objective."""
+    """Announces a part, such as a strategy, a metric or an objective."""
 
     name: str = field(validator=validators.instance_of(str))
     summary: str
     factory: Callable[..., Any] | str
-    """A callable or "module:Name". It is called with an instance of `options`, if there is that class."""
+    """A callable or "module:Name". It gets its hook's request, if any, and an instance of `options`, if any."""
     options: type | None = field(default=None, kw_only=True, validator=_check_options)
     needs: tuple[str, ...] = field(default=(), kw_only=True)
     """Top-level modules that must be installed."""
@@ -44,32 +44,92 @@ class Descriptor:
     def lacks(self) -> list[str]:
         return [module for module in self.needs if importlib.util.find_spec(module) is None]
 
-    def create(self, options: object = None) -> Any:
+    def create(self, options: object = None, *request: object) -> Any:
+        """Makes the part."""
         if self.lacks:
             raise InputError(f"{self.name!r} needs {', '.join(self.lacks)}. Install it, then run again.")
+        own = () if self.options is None else (options or self.options(),)
+        return self.imported(self.factory)(*request, *own)
+
+    def imported(self, target: Callable[..., Any] | str) -> Any:
+        """The callable that a "module:Name" stands for."""
         try:
-            factory = pkgutil.resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
+            return pkgutil.resolve_name(target) if isinstance(target, str) else target
         except (Exception, SystemExit) as error:
             raise LpcoreError(f"{self.name!r} could not be imported: {describe(error)}") from error
-        return factory() if self.options is None else factory(options or self.options())
 
 
 @frozen
 class SourceDescriptor(Descriptor):
-    """Announces a reader or a config format."""
+    """Announces a reader, a config format or a pool."""
 
     accepts: Callable[[Any], bool] = field(kw_only=True)
-    """Says, without importing anything heavy, whether a `Path` is of its kind."""
+    """Says, without importing anything heavy, whether a `Path`, or a `PoolRequest`, is of its kind."""
 
 
-@frozen
+@frozen(kw_only=True)
 class AdaptorDescriptor(SourceDescriptor):
-    """Announces a backend. Its `accepts` is also asked about models in memory."""
+    """Announces a backend. Its `accepts` is also asked about models in memory, and about what a function returns."""
 
-    spaces: Mapping[str, type | None] = field(kw_only=True)
-    """The kinds of space that it opens, each with the attrs class of its options."""
-    targets: tuple[str, ...] = field(default=("portable", "host"), kw_only=True)
-    approaches: tuple[str, ...] = field(default=("auto",), kw_only=True)
+    spaces: Mapping[str, type | None]
+    """The spaces that it opens, each with the attrs class of its options."""
+    targets: tuple[str, ...] = ("portable", "host")
+    approaches: tuple[str, ...] = ("auto",)
     """With "qat" among them, its models are `Trainable`."""
-    exports: tuple[str, ...] = field(default=(), kw_only=True)
+    exports: tuple[str, ...] = ()
     """The suffixes, without their dot, of other backends' files that its models can be written as."""
+    native: bool = False
+    """It is the format's own runtime, and so the default where several backends take a model."""
+
+
+@frozen(kw_only=True)
+class SpaceDescriptor(Descriptor):
+    """Announces a space, which gets a command of its own. Its `summary` is that command's help."""
+
+    factory: Callable[..., Any] | str = field(default="", kw_only=False)
+    """Makes an `OpensSpace` for the models of `backends`. Not needed where only backends open the space."""
+    command: str
+    strategy: str
+    """The default one."""
+    timer: str = "in-process"
+    backends: tuple[str, ...] = ()
+    """Other plugins' backends, whose models `factory` serves."""
+    report: Callable[[], Any] | str | None = None
+    """Makes a `lpcore.report.SpaceReport`, which adds to the summary and the report."""
+    settings: tuple[str, ...] = ()
+    """Those of lpcore's settings that it takes, and other spaces refuse unless they list them too."""
+    featured: tuple[str, ...] = ("max_loss", "objective", "metric", "timeout")
+    """The settings and flags that a form shows first."""
+    check: Callable[[Any], None] | None = None
+    """Raises `InputError` for `Settings` that its command cannot act on."""
+    switch: str | None = None
+    """The setting that adds this search to another space's command."""
+    loss_share: float = 1.0
+    """How much of the allowed loss it may use when another search follows."""
+    changes_weights: bool = True
+    """If not, it only chooses how a model is run: it needs no data, and comes after any other search."""
+    trains_first: bool = False
+    """A `train_fn` trains the model once, before the search. Otherwise the space gets that function."""
+    unchanged: str | None = None
+    """The option that leaves a site as it is, which a `forced` site does not list."""
+
+    def serves(self, backend: AdaptorDescriptor) -> bool:
+        return self.name in backend.spaces or backend.name in self.backends
+
+
+@frozen(kw_only=True)
+class TimerDescriptor(Descriptor):
+    """Announces a way to time models and to measure their memory."""
+
+    targets: tuple[str, ...] = ()
+    """The targets that it can time, beside those that this machine is."""
+    joins_requests: bool = False
+    """It makes batches of single requests itself, so the data is not read in large batches for throughput."""
+
+
+@frozen(kw_only=True)
+class CommandDescriptor(Descriptor):
+    """Announces a command that searches no space."""
+
+    settings: tuple[str, ...] = ()
+    """The flags that its function takes as `**settings`, beside those of the plugins' options."""

@@ -8,17 +8,23 @@ from typing import Any
 import pluggy
 from attrs import frozen
 
-from lpcore import builtin, hookspecs
-from lpcore.descriptors import AdaptorDescriptor, Descriptor, SourceDescriptor
+from lpcore import descriptors, hookspecs
+from lpcore.descriptors import Descriptor, SourceDescriptor, SpaceDescriptor
 from lpcore.errors import InputError, describe, unknown
 
 KINDS: dict[str, tuple[str, type[Descriptor]]] = {
-    "adaptor": ("lpcore_adaptors", AdaptorDescriptor),
+    "space": ("lpcore_spaces", SpaceDescriptor),
+    "adaptor": ("lpcore_adaptors", descriptors.AdaptorDescriptor),
     "strategy": ("lpcore_strategies", Descriptor),
     "metric": ("lpcore_metrics", Descriptor),
     "objective": ("lpcore_objectives", Descriptor),
     "reader": ("lpcore_readers", SourceDescriptor),
     "config format": ("lpcore_config_formats", SourceDescriptor),
+    "timer": ("lpcore_timers", descriptors.TimerDescriptor),
+    "check": ("lpcore_checks", Descriptor),
+    "pool": ("lpcore_pools", SourceDescriptor),
+    "report": ("lpcore_reports", Descriptor),
+    "command": ("lpcore_commands", descriptors.CommandDescriptor),
 }
 
 
@@ -27,7 +33,11 @@ class Plugin:
     name: str
     version: str | None
     provides: tuple[tuple[str, Descriptor], ...] = ()
+    """Each part with its kind."""
     error: str | None = None
+    """Why it failed to load."""
+    module: str | None = None
+    """The one that holds its hooks, if it is installed."""
 
 
 def _announcements(plugin: object) -> Iterator[tuple[str, Descriptor]]:
@@ -47,7 +57,7 @@ def _announcements(plugin: object) -> Iterator[tuple[str, Descriptor]]:
 def _installed(entry: metadata.EntryPoint) -> Plugin:
     name, version = (entry.dist.name, entry.dist.version) if entry.dist else (entry.name, None)
     try:
-        return Plugin(name, version, tuple(_announcements(entry.load())))
+        return Plugin(name, version, tuple(_announcements(entry.load())), module=entry.module)
     except (Exception, SystemExit) as error:
         return Plugin(name, version, error=describe(error))
 
@@ -64,28 +74,34 @@ def _passed_in(plugin: object) -> Plugin:
 
 
 class Registry:
-    """The built-in parts, the installed plugins and any plugin objects of the caller."""
+    """The installed plugins, lpcore's own first, and then any plugin objects of the caller.
 
-    def __init__(self, objects: Iterable[object] = ()) -> None:
-        passed_in = [_passed_in(plugin) for plugin in objects]
+    A part's `kind` is its hook's noun in the singular: "space", "adaptor", "config format" and so on.
+    """
+
+    def __init__(self, plugins: Iterable[object] = ()) -> None:
+        passed_in = [_passed_in(plugin) for plugin in plugins]
         self.has_objects = bool(passed_in)
-        entries = sorted(metadata.entry_points(group="lpcore"), key=lambda entry: entry.name)
-        self.plugins = [
-            Plugin("lpcore", metadata.version("lpcore"), tuple(_announcements(builtin))),
-            *map(_installed, entries),
-            *passed_in,
-        ]
+        entries = sorted(metadata.entry_points(group="lpcore"), key=lambda e: (e.name != "lpcore", e.name))
+        self.plugins = [*map(_installed, entries), *passed_in]
 
-    def descriptors(self, kind: str | None = None) -> list[Descriptor]:
+    def descriptors(self, kind: str | None = None) -> list[Any]:
+        """Those of one kind, or all."""
         return [d for plugin in self.plugins for k, d in plugin.provides if kind in (None, k)]
 
+    @property
+    def spaces(self) -> dict[str, SpaceDescriptor]:
+        return {space.name: space for space in self.descriptors("space")}
+
     def clash(self, kind: str, name: str) -> str | None:
+        """The message for a name that several plugins provide."""
         providers = [p.name for p in self.plugins for k, d in p.provides if (k, d.name) == (kind, name)]
         if len(providers) < 2:
             return None
         return f"The {kind} {name!r} is provided by both {' and '.join(providers)}. Remove or rename one."
 
     def find(self, kind: str, name: str) -> Any:
+        """The descriptor with this name. Raises `InputError` unless there is exactly one."""
         if clash := self.clash(kind, name):
             raise InputError(clash)
         by_name = {descriptor.name: descriptor for descriptor in self.descriptors(kind)}
@@ -94,11 +110,12 @@ class Registry:
         return by_name[name]
 
     def accepting(self, kind: str, source: object) -> list[Any]:
-        """The descriptors of a kind that recognise a source. One that fails to answer harms no other."""
-        return [self.find(kind, d.name) for d in self.descriptors(kind) if _accepts(d, source)]
+        """The descriptors of a kind that recognise a source. Of backends, the format's own comes first."""
+        found = [self.find(kind, d.name) for d in self.descriptors(kind) if _accepts(d, source)]
+        return sorted(found, key=lambda descriptor: not getattr(descriptor, "native", False))
 
     def versions(self, adaptors: Iterable[str]) -> dict[str, str]:
-        """Of the plugins, and of the libraries that some adaptors run on."""
+        """The versions of the plugins, and of the libraries that some adaptors run on."""
         found = {plugin.name: plugin.version for plugin in self.plugins if plugin.version}
         for name in sorted({"numpy"}.union(*(self.find("adaptor", adaptor).needs for adaptor in adaptors))):
             with contextlib.suppress(metadata.PackageNotFoundError):
@@ -106,13 +123,13 @@ class Registry:
         return found
 
     def advice(self) -> str:
-        """Where to look when something is not provided."""
+        """Says where to look when something is not provided."""
         broken = "".join(f" The plugin {p.name} failed to load: {p.error}." for p in self.plugins if p.error)
         return f"{broken} `lpcore plugins` lists what is installed."
 
 
-def _accepts(descriptor: Descriptor, source: object) -> bool:
+def _accepts(descriptor: SourceDescriptor, source: object) -> bool:
     try:
-        return isinstance(descriptor, SourceDescriptor) and descriptor.accepts(source)
-    except Exception:
+        return descriptor.accepts(source)
+    except Exception:  # one that fails to answer harms no other
         return False

@@ -1,59 +1,91 @@
-"""What a run returns."""
+"""What a run returns, and its `result.json`."""
 
 import json
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from lpcore.config import options
+import attrs
+
+from lpcore.config.values import plain, typed
 from lpcore.contracts.model import Model, Runtime
+from lpcore.contracts.outcome import STOP_WORDS, EarlierSearch, Outcome, Status
 from lpcore.errors import InputError
+from lpcore.output.folder import RESULT
+from lpcore.output.journal import check_version
 from lpcore.registry import Registry
-from lpcore.report.summary import summary
-from lpcore.tuning.journal import check_version
+
+
+def to_details(outcome: Outcome) -> dict[str, Any]:
+    """An outcome as `result.json` holds it."""
+
+    def written(search: dict[str, Any]) -> dict[str, Any]:
+        description = search.pop("description")
+        return ({search["space"]: description} if description else {}) | search
+
+    details = written(plain(outcome))
+    return details | {"stages": list(map(written, details["stages"]))}
+
+
+def to_outcome(details: Mapping[str, Any]) -> Outcome:
+    """Reads the content of a `result.json` of any version. Version 1 has only the words for why it stopped."""
+
+    def read(search: Mapping[str, Any], kind: type) -> dict[str, Any]:
+        known = {key: value for key, value in search.items() if key in attrs.fields_dict(kind)}
+        return known | {"description": search.get(search.get("space", ""))}
+
+    stop = {words: stop for stop, words in STOP_WORDS.items()}.get(details.get("stopped_because", ""))
+    stages = [read(stage, EarlierSearch) for stage in details.get("stages", ())]
+    fields = {"stop": stop or "fell_short"} | read(details, Outcome) | {"stages": stages}
+    outcome: Outcome = typed(fields, Outcome, RESULT)
+    return outcome
 
 
 class Result:
-    """`str(result)` is the closing summary."""
+    """A finished or stopped run. `str(result)` is the closing summary."""
 
     def __init__(self, folder: Path, details: Mapping[str, Any], registry: Registry) -> None:
-        self.folder = folder
+        self.folder, self._registry = folder, registry
         self.details = details
         """The content of `result.json`."""
-        self._registry = registry
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """The same as `details`, with types."""
+        return to_outcome(self.details)
 
     @property
-    def status(self) -> Literal["met", "no_gain", "not_met", "interrupted"]:
-        return self.details["status"]  # type: ignore[no-any-return]
+    def status(self) -> Status:
+        return self.outcome.status
 
     @property
     def path(self) -> Path | None:
         """The saved model. None unless the goal was met."""
-        return self.folder / self.details["model"] if self.details["model"] else None
+        return self.folder / self.outcome.model if self.outcome.model else None
 
     @cached_property
     def model(self) -> Model | None:
         """The saved model, loaded. `model.native` is the framework's own object."""
         if self.path is None:
             return None
-        adaptor = options.create(self._registry.find("adaptor", self.details["backend"]), {})
-        runtime = Runtime(self.details["threads"], self.details["target"], alone=True)
-        model: Model = adaptor.load(self.path, runtime)
+        adaptor = self._registry.find("adaptor", self.outcome.backend).create()
+        model: Model = adaptor.load(self.path, Runtime(self.outcome.threads, self.outcome.target, alone=True))
         return model
 
     def __str__(self) -> str:
-        return summary(self.details, self.folder)
+        reports = (report.create() for report in self._registry.descriptors("report"))
+        texts = (report.summary(self.outcome, self.folder, self._registry.spaces) for report in reports)
+        return "\n".join(filter(None, texts))
 
     def __repr__(self) -> str:
         return f"<lpcore.Result {self.status} in {self.folder}>"
 
 
 def read_result(folder: Path, registry: Registry) -> Result:
-    path = folder / "result.json"
     try:
-        details = json.loads(path.read_bytes())
+        details = json.loads((folder / RESULT).read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{folder} is not the output folder of a run: {error}") from error
-    check_version(details, path)
+    check_version(details, folder / RESULT)
     return Result(folder, details, registry)

@@ -39,6 +39,12 @@ def function(value: Any, what: str) -> Callable[..., Any]:
     return functions[name]  # type: ignore[no-any-return]
 
 
+def returned_model(reference: Path) -> Any:
+    """Calls the FILE.py:FUNCTION that stands for a model."""
+    with blamed(str(reference)):
+        return function(reference, "The model")()
+
+
 @functools.cache
 def _import(path: Path, source: bytes) -> ModuleType:
     name = f"lpcore_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"

@@ -11,6 +11,13 @@ from lpcore.config.options import option_fields
 from lpcore.config.settings import Settings, flag
 from lpcore.registry import Registry
 
+CONFIG = typer.Option(None, "--config", metavar="FILE", help="A YAML file of settings, which flags override.")
+JSON = typer.Option(False, "--json", help="Print JSON on standard output.")
+
+
+def given_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value}
+
 
 def _parameter(name: str, kind: Any, help: str, group: str, metavar: str | None) -> inspect.Parameter:
     default = typer.Option(
@@ -20,20 +27,21 @@ def _parameter(name: str, kind: Any, help: str, group: str, metavar: str | None)
 
 
 def with_settings(
-    command: Callable[..., None], registry: Registry, names: Container[str], idle: Container[str] = ()
+    command: Callable[..., None], registry: Registry, names: Container[str], spaces: Container[str] = ()
 ) -> Callable[..., None]:
     """Spells out a command's `**settings`. Values stay text, to be parsed just as a config file's are.
 
-    `idle` names the spaces that the command does not search, whose settings it lacks.
+    `spaces` are those that the command searches. It has their options' flags, and those of any that it can add.
     """
     signature = inspect.signature(command)
     parameters = {name: p for name, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
     for field in attrs.fields(Settings):
-        if field.name in names and "help" in field.metadata and field.metadata.get("space") not in idle:
+        if field.name in names and "help" in field.metadata:
             about, kind = field.metadata, bool if field.type is bool else str
             parameters[field.name] = _parameter(
                 field.name, kind, about["help"], about["group"], about["metavar"] or None
             )
+    idle = {name for name, space in registry.spaces.items() if name not in spaces and not space.switch}
     for owner, field in option_fields(registry):
         if owner not in idle and field.metadata.get("flag") and field.name not in attrs.fields_dict(Settings):
             kind, metavar = (bool, None) if field.type is bool else (str, "VALUE")

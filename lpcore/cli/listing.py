@@ -1,4 +1,4 @@
-"""What `lpcore plugins` and `lpcore bench` print."""
+"""What `lpcore plugins` prints."""
 
 import json
 import types
@@ -8,12 +8,24 @@ from typing import Any, Literal
 
 import attrs
 
-from lpcore.config.convert import plain, type_hints
 from lpcore.config.settings import Settings
-from lpcore.config.units import format_bytes, format_figure, format_milliseconds
-from lpcore.descriptors import AdaptorDescriptor, Descriptor
+from lpcore.config.values import plain, type_hints
+from lpcore.descriptors import AdaptorDescriptor, Descriptor, SpaceDescriptor
 from lpcore.registry import Registry
 
+ABILITIES: dict[type, tuple[str, ...]] = {
+    AdaptorDescriptor: ("spaces", "targets", "approaches", "exports", "native"),
+    SpaceDescriptor: (
+        "command",
+        "strategy",
+        "timer",
+        "backends",
+        "settings",
+        "featured",
+        "switch",
+        "changes_weights",
+    ),
+}
 TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "text"}
 
 
@@ -52,11 +64,12 @@ def _options(descriptor: Descriptor) -> dict[str, Any]:
     }
 
 
-def _abilities(descriptor: Descriptor) -> dict[str, list[str]]:
-    names = (
-        ("spaces", "targets", "approaches", "exports") if isinstance(descriptor, AdaptorDescriptor) else ()
-    )
-    return {name: list(getattr(descriptor, name)) for name in names}
+def _abilities(descriptor: Descriptor) -> dict[str, Any]:
+    return {name: _listed(getattr(descriptor, name)) for name in ABILITIES.get(type(descriptor), ())}
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple | Mapping) else value
 
 
 def _settings() -> dict[str, Any]:
@@ -65,7 +78,7 @@ def _settings() -> dict[str, Any]:
         about = field.metadata
         has_unit = "parse" in about and about["metavar"] != "N"
         found[field.name] = _field(Settings, field) | ({"type": "text"} if has_unit else {})
-        found[field.name] |= {name: about.get(name) for name in ("group", "metavar", "space")}
+        found[field.name] |= {name: about.get(name) for name in ("group", "metavar")}
     return found
 
 
@@ -111,24 +124,3 @@ def _plugin_lines(plugins: list[dict[str, Any]], *, options: bool) -> Iterator[s
             for name, option in part["options"].items() if options else ():
                 default = "" if option["default"] in (None, []) else f"={option['default']}"
                 yield f"    --set {name}{default}  {option['help']}"
-
-
-def bench_lines(report: Mapping[str, Any]) -> Iterator[str]:
-    rows = [("model", "latency", "speed-up (95% interval)", "size", "peak memory", report["metric"] or "")]
-    rows += [
-        (
-            row["model"],
-            format_milliseconds(row["latency_ms"]),
-            "{value:.2f}× ({low:.2f} to {high:.2f})".format(**row["speedup"]),
-            format_bytes(row["size_bytes"]),
-            format_bytes(row["peak_memory_bytes"]),
-            "" if row["metric"] is None else format_figure(row["metric"]),
-        )
-        for row in report["models"]
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    yield (
-        f"Threads: {report['threads']}."
-        + " The inputs were made up; give --data for real ones." * report["made_up"]
-    )

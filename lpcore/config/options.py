@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from lpcore.config.convert import convert
-from lpcore.descriptors import AdaptorDescriptor
+from lpcore.config.values import typed
+from lpcore.descriptors import AdaptorDescriptor, Descriptor
 from lpcore.errors import InputError, unknown
 from lpcore.registry import Registry
 
@@ -45,15 +45,15 @@ def nested(assignments: Any) -> dict[str, dict[str, Any]]:
             raise InputError(f"--set takes NAME.OPTION=VALUE, not {bad[0]!r:.80}.")
         assignments = dict(text.split("=", 1) for text in assignments)
     options: dict[str, dict[str, Any]] = {}
-    for key, value in convert(assignments, Mapping[str, Any], "set").items():
+    for key, value in typed(assignments, Mapping[str, Any], "set").items():
         owner, dot, name = key.partition(".")
-        values = {name: value} if dot else convert(value, Mapping[str, Any], f"set.{key}")
+        values = {name: value} if dot else typed(value, Mapping[str, Any], f"set.{key}")
         options.setdefault(owner, {}).update({k.replace("-", "_"): v for k, v in values.items()})
     return options
 
 
 def without_model_files(options: Any, registry: Registry) -> dict[str, dict[str, Any]]:
-    """An adaptor's files, such as weights, are part of one model, and must not be loaded over another."""
+    """Drops the adaptors' files, such as weights, which are part of one model and must not go over another."""
     kept = nested(options)
     for adaptor in registry.descriptors("adaptor"):
         for field in attrs.fields(adaptor.options) if adaptor.options else ():
@@ -83,11 +83,7 @@ def for_source(source: str, options: Options) -> tuple[str | None, Options]:
 
 def check(options: Options, registry: Registry) -> None:
     """Refuse a misspelt or ill-typed option before any work, whether or not its owner gets used."""
-    from lpcore.pruning.options import PruningOptions
-    from lpcore.quantization.options import QuantizationOptions
-
-    # The core's own spaces count without a backend, so that a file can be checked where none is installed.
-    classes = [*_classes(registry), ("quantization", QuantizationOptions), ("pruning", PruningOptions)]
+    classes = list(_classes(registry))
     for key, values in options.items():
         owner, at, source = key.partition("@")
         if at and source not in SOURCES:
@@ -109,8 +105,9 @@ def instance(owner: str, cls: type | None, options: Options) -> Any:
         return None
     # Parts of different kinds can share a name, and each takes the options that it has.
     fields = attrs.fields_dict(cls)
-    return convert({k: v for k, v in options.get(owner, {}).items() if k in fields}, cls, owner)
+    return typed({k: v for k, v in options.get(owner, {}).items() if k in fields}, cls, owner)
 
 
-def create(descriptor: Any, options: Options) -> Any:
-    return descriptor.create(instance(descriptor.name, descriptor.options, options))
+def create(descriptor: Descriptor, options: Options, *request: object) -> Any:
+    """Makes a part, with the options that are meant for it."""
+    return descriptor.create(instance(descriptor.name, descriptor.options, options), *request)

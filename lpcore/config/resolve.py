@@ -1,5 +1,6 @@
 """Merges a config file and the caller's arguments into checked settings."""
 
+import difflib
 import os
 import re
 from collections.abc import Mapping
@@ -9,9 +10,9 @@ from typing import Any
 import attrs
 
 from lpcore.config import options
-from lpcore.config.convert import convert
 from lpcore.config.file import read_yaml
 from lpcore.config.settings import ALTERNATIVES, Settings
+from lpcore.config.values import typed
 from lpcore.errors import InputError, unknown
 from lpcore.registry import Registry
 from lpcore.usercode import split_reference
@@ -31,7 +32,7 @@ def settings_from(
 
 
 def resolve(registry: Registry, *layers: Mapping[str, Any]) -> Settings:
-    """Later layers override earlier ones. A value of None is a value not given."""
+    """Merges layers of settings. Later ones override earlier ones. A value of None is a value not given."""
     merged: dict[str, Any] = {}
     chosen: dict[str, dict[str, Any]] = {}
     for layer in layers:
@@ -44,8 +45,17 @@ def resolve(registry: Registry, *layers: Mapping[str, Any]) -> Settings:
             chosen.setdefault(owner, {}).update(assigned)
     options.anchor(chosen, Path(), registry)
     options.check(chosen, registry)
-    settings: Settings = convert(merged | {"set": chosen}, Settings, "")
+    settings: Settings = typed(merged | {"set": chosen}, Settings, "")
+    _check_spelling(settings, registry)
     return settings
+
+
+def _check_spelling(settings: Settings, registry: Registry) -> None:
+    """Refuses a near miss of a known target or approach. Any other may be that of a backend elsewhere."""
+    for name, plural in (("target", "targets"), ("approach", "approaches")):
+        known = {value for adaptor in registry.descriptors("adaptor") for value in getattr(adaptor, plural)}
+        if (value := getattr(settings, name)) not in known and difflib.get_close_matches(value, known):
+            raise unknown(f"value of {name}:", value, known)
 
 
 def _separate(
@@ -74,7 +84,7 @@ def read_config(path: Path, registry: Registry) -> dict[str, Any]:
         values, chosen = _separate(layer, registry)
         for name, field in attrs.fields_dict(Settings).items():
             if name in values and field.metadata.get("path"):
-                text = convert(values[name], str, name)
+                text = typed(values[name], str, name)
                 is_name = (name == "metric" and not split_reference(text)) or READER_ALONE.fullmatch(text)
                 # Unlike Path's, this expanduser leaves alone a `~name` that is nobody's home.
                 values[name] = text if is_name else str(path.parent / os.path.expanduser(text))  # noqa: PTH111
@@ -82,7 +92,7 @@ def read_config(path: Path, registry: Registry) -> dict[str, Any]:
         options.check(chosen, registry)
         for name, value in values.items():  # one by one, since flags may complete what the file leaves open
             if name != "objective":
-                convert({name: value}, Settings, "")
+                typed({name: value}, Settings, "")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return values | {"set": chosen}

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from attrs import field, frozen
 
 from lpcore.config import units
-from lpcore.config.convert import convert
-from lpcore.contracts.space import Amount, Override
+from lpcore.config.values import typed
+from lpcore.contracts.recipe import Amount, Override
 from lpcore.errors import InputError
 
 DEFAULT_MAX_LOSS = 0.01
@@ -21,6 +21,12 @@ ALTERNATIVES = (
 )
 """A flag for one of a pair overrides a file's word on the other."""
 EXCLUSIVE = (*ALTERNATIVES, ("eval_fn", "holdout"), ("eval_fn", "postprocess"))
+MAY_CHANGE = (
+    *("timeout", "max_trials", "trial_timeout", "workers", "scheduler"),
+    *("out", "keep_frontier", "resume", "overwrite"),
+)
+"""The settings that a resumed run may have otherwise than before."""
+FUNCTIONS = ("metric", "eval_fn", "postprocess", "train_fn")
 OVERRIDE_KEYS = ("name", "pattern", "op_type", "options", "knobs")
 
 
@@ -29,7 +35,7 @@ def _setting(default: Any, group: str, metavar: str, help: str, **metadata: Any)
 
 
 def _overrides(entries: Any, where: str) -> tuple[Override, ...]:
-    """In a file, `option` may stand for `options`, and knobs stand beside the selectors."""
+    """Reads `sites`. In a file, `option` may stand for `options`, and knobs stand beside the selectors."""
     overrides = []
     for number, entry in enumerate(entries if isinstance(entries, list | tuple) else [entries], 1):
         place = f"{where}[{number}]"
@@ -37,7 +43,7 @@ def _overrides(entries: Any, where: str) -> tuple[Override, ...]:
             entry = {"options" if key == "option" else key: value for key, value in entry.items()}
             knobs = {key: entry.pop(key) for key in list(entry) if key not in OVERRIDE_KEYS}
             entry = {"knobs": knobs} | entry
-        override = convert(entry, Override, place)
+        override = typed(entry, Override, place)
         if not (override.name or override.pattern or override.op_type):
             raise InputError(f"{place} selects no site. Give it a name, a pattern or an op_type.")
         if not (override.options or override.knobs):
@@ -46,9 +52,13 @@ def _overrides(entries: Any, where: str) -> tuple[Override, ...]:
     return tuple(overrides)
 
 
+def _name(value: Any, where: str) -> str:
+    return str(typed(value, str, where)).lower()
+
+
 def _at_least(least: int) -> Callable[[Any, str], int]:
     def parse(value: Any, where: str) -> int:
-        number: int = convert(value, int, where)
+        number: int = typed(value, int, where)
         if number < least:
             raise InputError(f"{where} must be at least {least}, not {number}.")
         return number
@@ -91,34 +101,33 @@ class Settings:
     objective: str = _setting("latency", "Goal", "NAME", "latency (default), throughput, size, memory, "
                               "accuracy, or a plugin's.")
     ratio: float | None = _setting(None, "Goal", "50%", "The share of multiply-adds to remove.",
-                                   parse=units.part, space="pruning")
+                                   parse=units.part)
     threshold: float | None = _setting(None, "Goal", "1%", "The relative loss that each group of channels "
-                                       "may cause alone. It does not bound the total.", parse=units.part,
-                                       space="pruning")
+                                       "may cause alone. It does not bound the total.", parse=units.part)
     sparsity: str | None = _setting(None, "Goal", "50%|2:4", "Zero single weights, and remove no channels.",
-                                    parse=units.sparsity, space="pruning")
+                                    parse=units.sparsity)
     percentile: float | None = _setting(None, "Goal", "95", "The percentile of latency to optimise or bound. "
-                                        "Default: the mean, or 95 for throughput.", parse=units.percentile,
-                                        space="runtime")
+                                        "Default: the mean, or 95 for throughput.", parse=units.percentile)
     concurrency: int | None = _setting(None, "Goal", "N", "Measure latency with this many requests in "
-                                       "flight.", parse=_at_least(1), space="runtime")
+                                       "flight.", parse=_at_least(1))
     quantize: bool = _setting(False, "Search", "", "Quantize too, under the same bound on the loss.")
-    approach: Literal["auto", "static", "dynamic", "weight-only", "qat"] = _setting(
-        "auto", "Search", "NAME", "auto (default), static, dynamic, weight-only or qat.")
+    approach: str = _setting("auto", "Search", "NAME", "auto (default), static, dynamic, weight-only, qat, or a "
+                             "backend's own.", parse=_name)
     train_fn: Any = _setting(None, "Search", "FILE.py:FUNCTION", "Trains the model that it is given: "
-                             "between pruning steps, or else for --approach qat.", path=True)
+                             "between a search's steps, or else for --approach qat.", path=True)
+    backend: str | None = _setting(None, "Search", "NAME", "Which backend runs the model, where several can. "
+                                   "Default: the format's own.")
     via: str | None = _setting(None, "Search", "onnx", "Convert the model first, and tune the result.")
-    target: Literal["portable", "host", "arm64", "integer-only"] = _setting(
-        "portable", "Search", "NAME", "The CPU that will run the model: portable (default), host, arm64 or "
-        "integer-only.")
+    target: str = _setting("portable", "Search", "NAME", "The CPU that will run the model: portable (default), "
+                           "host, arm64, integer-only, or a backend's own.", parse=_name)
+    timer: str | None = _setting(None, "Search", "NAME", "How models are timed. Default: the command's own.")
     threads: int | None = _setting(None, "Search", "N", "Threads to run and time the model on. Default: as "
                                    "many as this process may use.", parse=_at_least(1))
     workers: int | None = _setting(None, "Search", "N", "Processes that share each evaluation.",
                                    parse=_at_least(1))
     scheduler: str | None = _setting(None, "Search", "tcp://HOST:PORT", "A Dask cluster whose workers share "
                                      "each evaluation.")
-    strategy: str | None = _setting(None, "Search", "NAME", "How to search. Default: guided to quantize, "
-                                    "allocate to prune, and race for the runtime.")
+    strategy: str | None = _setting(None, "Search", "NAME", "How to search. Default: the command's own.")
     timeout: float | None = _setting(None, "Search", "SECONDS", "Wall-clock budget, which the search may "
                                      "use to improve its result.", parse=units.seconds)
     max_trials: int = _setting(100, "Search", "N", "Most full evaluations. Default: 100.", parse=_at_least(1))
@@ -156,7 +165,7 @@ class Settings:
 
     @property
     def relative_loss(self) -> float | None:
-        """The default limit gives way to any other that the user states on accuracy, and to a fixed amount."""
+        """The relative limit. Its default gives way to any other limit on accuracy, and to a fixed amount."""
         is_stated = (self.max_loss, self.max_loss_abs, self.min_metric) != (None, None, None)
         lapses = is_stated or self.objective == "accuracy" or self.amount
         return self.max_loss if lapses else DEFAULT_MAX_LOSS

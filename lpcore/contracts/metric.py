@@ -1,6 +1,6 @@
 """Metrics: how good a model's answers are."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Protocol, runtime_checkable
 
 from attrs import frozen
@@ -60,3 +60,22 @@ class Diverges(Protocol):
 
     def divergence(self, observation: Observation) -> float:
         """The batch's mean distance of `outputs` from `reference`: 0 when equal, and quadratic in noise."""
+
+
+@runtime_checkable
+class Composite(Prepares, Protocol):
+    """A metric that is the worst of several, which it picks by the original's first outputs."""
+
+    @property
+    def words(self) -> str:
+        """What it compares."""
+
+    def split(self, rows: Array) -> Iterator[tuple[Metric, Array]]:
+        """Each of its metrics, with that one's columns of the rows."""
+
+
+@runtime_checkable
+class Chooses(Protocol):
+    """Stands in for a metric, and names the one to use."""
+
+    def choose(self, first: Observation, installed: Collection[str]) -> str: ...

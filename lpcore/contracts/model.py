@@ -1,13 +1,12 @@
-"""Models, and the adaptors that bring a framework's models in."""
+"""Models, and what some of them can do beside running."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from attrs import field, frozen
 
-from lpcore.contracts.data import Arrays, TensorSpec
-from lpcore.contracts.space import Space, SpaceRequest
+from lpcore.contracts.data import Arrays, Batch, TensorSpec
 from lpcore.errors import InputError
 
 
@@ -94,9 +93,8 @@ class Deployed(Protocol):
     def deployment(self) -> Deployment: ...
 
 
-class Adaptor(Protocol):
-    def load(self, source: Any, runtime: Runtime) -> Model:
-        """Load a path or a framework's object without changing it, raising `InputError` for a bad one."""
-
-    def open_space(self, model: Model, request: SpaceRequest) -> Space:
-        """Open one of the spaces that the adaptor's descriptor lists."""
+Load: TypeAlias = Callable[[Path, Runtime], Model]
+"""Loads a saved model with the run's backend and options. It can be pickled, for another process."""
+Outputs: TypeAlias = Generator[tuple[Batch, Arrays], None, None]
+Runs: TypeAlias = Callable[[Model, Sequence[Batch], Sequence[int]], Outputs]
+"""Gives the numbered batches with a model's outputs, in order."""

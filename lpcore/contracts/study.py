@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from attrs import frozen
 
 from lpcore.contracts.objective import Estimate
-from lpcore.contracts.space import Amount, Layout, Recipe, SiteCost
+from lpcore.contracts.recipe import Amount, Layout, Recipe, SiteCost
 
 NO_GAIN = Estimate.exact(0.0)
 
@@ -74,23 +74,23 @@ class Study(Protocol):
 
     @property
     def seeks_accuracy(self) -> bool:
-        """The best passing trial is the most accurate one, and not the one with the highest gain."""
+        """Whether the most accurate passing trial wins, and not the one with the highest gain."""
 
     @property
     def keeps_improving(self) -> bool:
-        """The user set a timeout or seeks accuracy, so the search should go on past a passing trial."""
+        """Whether to go on past a passing trial, since the user set a timeout or seeks accuracy."""
 
     @property
     def strained(self) -> bool:
-        """A trial failed in mixed batches or on other inputs, so from then on probes include those."""
+        """Whether probes include the damage that a check has objected to, as in mixed batches."""
 
     @property
-    def currency(self) -> Literal["seconds", "bytes", "macs"]:
+    def cost_unit(self) -> Literal["seconds", "bytes", "macs"]:
         """The field of `SiteCost` that `Measurement.gain` follows."""
 
     @property
     def amount(self) -> Amount:
-        """If one is given, a trial need not beat the original, and the most accurate one wins."""
+        """How much to remove. If that is given, a trial need not beat the original, and the most accurate wins."""
 
     def evaluate(self, recipes: Sequence[Recipe], *, abandon: bool = False) -> list[Trial]:
         """The real metric. With `abandon`, an evaluation stops once it plainly cannot pass."""
@@ -110,7 +110,7 @@ class Study(Protocol):
     def measure(self, recipes: Sequence[Recipe]) -> list[Measurement]: ...
 
     def site_costs(self, recipe: Recipe) -> Mapping[str, SiteCost] | None:
-        """None when the space cannot tell."""
+        """What each site costs under the recipe. None when the space cannot tell."""
 
     def site_errors(self, recipe: Recipe) -> Mapping[str, float] | None:
         """Mean squared difference of each site's output from the mildest recipe's, both scaled to [0, 1].

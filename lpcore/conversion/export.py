@@ -12,9 +12,9 @@ from lpcore.contracts.model import Model
 from lpcore.contracts.space import Progress
 from lpcore.contracts.stages import Exports
 from lpcore.conversion.variations import export_example, variations, with_other_integers
+from lpcore.data.arrays import SAME_OUTPUT, relative_error
 from lpcore.data.binding import fixed_batch_size, forward, made_up, pieces
 from lpcore.errors import InputError, describe
-from lpcore.numerics import SAME_OUTPUT, relative_error
 
 log = logging.getLogger("lpcore")
 
@@ -107,9 +107,9 @@ def export(
     load: Callable[[Path], Model],
     progress: Progress,
 ) -> Conversion:
-    """The folder of `stem` ends up holding only the checked model, or does not exist.
+    """Writes the model by its first route that matches it, alone in the folder of `stem`.
 
-    Only the last route may fix a batch size that the source leaves open.
+    If none does, that folder is removed. Only the last route may fix a batch size that the source leaves open.
     """
     assert isinstance(source, Exports)
     feeds, problems = _feeds(source, examples), []

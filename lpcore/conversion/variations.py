@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lpcore.contracts.data import Arrays, TensorSpec
-from lpcore.numerics import resized
+from lpcore.data.arrays import resized
 
 MASK = "attention_mask"
 

@@ -1,23 +1,13 @@
-"""Batches from arrays that hold a whole data set, and from the items of an iterable."""
+"""Small operations on arrays, with which models are fed and compared."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Batch, TensorSpec
-from lpcore.data.binding import is_open
-from lpcore.data.roles import GIVEN_LABELS, Roles
+from lpcore.contracts.data import Array
 from lpcore.errors import InputError
 
-UNNAMED = ""
-
-
-class Sliceable(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, part: Any) -> Any: ...
+SAME_OUTPUT = 1e-3  # a relative error that reordered float32 sums stay far below
 
 
 def as_array(value: Any) -> Array:
@@ -34,82 +24,36 @@ def as_array(value: Any) -> Array:
     return array
 
 
-def _to_batch(arrays: Mapping[str, Any], roles: Roles) -> Batch:
-    inputs, label = roles.of(arrays)
-    labels = None if label is None else as_array(arrays[label])
-    return Batch({name: as_array(arrays[name]) for name in inputs}, labels)
+def resized(array: Array, axis: int, length: int) -> Array:
+    """Cut short or repeated along one axis, so that the values stay valid. Offsets go on counting."""
+    if array.dtype.kind in "iu" and np.array_equal(array, np.arange(len(array))):
+        return np.arange(length, dtype=array.dtype)
+    repeated: Array = array.take(range(length), axis, mode="wrap")
+    return repeated
 
 
-def _named(inputs: Any, specs: Sequence[TensorSpec]) -> dict[str, Any]:
-    if isinstance(inputs, Mapping):
-        return {str(name): array for name, array in inputs.items()}
-    if len(specs) > 1 and isinstance(inputs, list | tuple) and len(inputs) == len(specs):
-        return {spec.name: array for spec, array in zip(specs, inputs, strict=True)}
-    if is_open(specs) and isinstance(inputs, list | tuple) and _is_inputs(inputs):
-        return {str(position): array for position, array in enumerate(inputs)}
-    return {UNNAMED: inputs}
+def relative_error(reference: Array, tensor: Array) -> float:
+    """The norm of the difference over the reference's. Masked values count only by where they are."""
+    if reference.shape != tensor.shape or reference.dtype != tensor.dtype:
+        return np.inf
+    if reference.dtype.kind != "f":  # a near tie may flip a few
+        return float(np.mean(reference != tensor)) / 50 if reference.size else 0.0
+    largest = min(1e30, float(np.finfo(reference.dtype).max))
+    ordinary = np.abs(reference) < largest
+    before, after = (array[ordinary].astype(np.float64) for array in (reference, tensor))
+    error = float(np.linalg.norm(after - before) / max(float(np.linalg.norm(before)), 1e-6))
+    is_masked_alike = not (np.abs(tensor[~ordinary]) < largest / 2).any()
+    return error if is_masked_alike and np.isfinite(error) else np.inf
 
 
-def _unpacked(item: Any, specs: Sequence[TensorSpec]) -> dict[str, Any]:
-    """`inputs` or `(inputs, labels)` as one dict. A DataLoader makes lists of the tuples."""
-    is_tuple = isinstance(item, tuple) or (isinstance(item, list) and item and _is_inputs(item[0]))
-    if is_tuple and len(item) in (1, 2):
-        arrays = _named(item[0], specs)
-        if len(item) == 2 and item[1] is not None:
-            arrays[GIVEN_LABELS] = item[1]
-        return arrays
-    if is_tuple:
-        raise InputError(
-            f"A batch must be `inputs` or `(inputs, labels)`, but one has {len(item)} parts. "
-            "Give several inputs as a dict by name."
-        )
-    return _named(item, specs)
+def normalised_mse(reference: Array, tensor: Array) -> float:
+    """Mean squared difference after each tensor is scaled to [0, 1] on its own."""
 
+    def unit(array: Array) -> Array:
+        array = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
+        scaled: Array = (array - array.min()) / (np.ptp(array) or 1)
+        return scaled
 
-def _is_inputs(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return bool(value) and hasattr(value[0], "shape")
-    return isinstance(value, Mapping) or bool(getattr(value, "shape", ()))
-
-
-def _flat(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]) -> Iterator[tuple[str, Any]]:
-    """An input that is a dict or a list of arrays gives `name.key` for each."""
-    for name, value in arrays.items():
-        is_wanted = is_open(specs) or any(spec.name.startswith(f"{name}.") for spec in specs)
-        is_nested = isinstance(value, Mapping | list | tuple) and _is_inputs(value)
-        if is_wanted and is_nested and name.lower() not in (GIVEN_LABELS, "labels", "label"):
-            parts = value.items() if isinstance(value, Mapping) else enumerate(value)
-            yield from ((f"{name}.{key}", part) for key, part in parts)
-        else:
-            yield name, value
-
-
-def item_to_batch(item: Any, roles: Roles) -> Batch:
-    specs = roles.request.inputs
-    return item if isinstance(item, Batch) else _to_batch(dict(_flat(_unpacked(item, specs), specs)), roles)
-
-
-def is_whole(source: Any) -> bool:
-    """Whether a Python object is a whole data set in arrays, and not an iterable of batches."""
-    if isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], tuple):
-        return not isinstance(source[0], Batch) and not isinstance(source[1], Mapping)
-    return isinstance(source, Mapping) or hasattr(source, "shape")
-
-
-def whole_to_batches(source: Any, roles: Roles) -> Iterator[Batch]:
-    arrays = _unpacked(source, roles.request.inputs)
-    return slices({n: a if isinstance(a, np.ndarray) else as_array(a) for n, a in arrays.items()}, roles)
-
-
-def slices(arrays: Mapping[str, Sliceable], roles: Roles) -> Iterator[Batch]:
-    """Cuts arrays along their first axis. One with no axes goes with every batch."""
-    inputs, label = roles.of(arrays)
-    used = {name: array for name, array in arrays.items() if name in (*inputs, label)}
-    lengths = {name: array.shape[0] for name, array in used.items() if array.shape}
-    if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{name or 'inputs'} has {length}" for name, length in lengths.items())
-        raise InputError(f"The arrays must have the same number of samples, but {found}.")
-    size = roles.request.batch_size
-    for start in range(0, max(lengths.values(), default=0), size):
-        cut = {n: as_array(a[slice(start, start + size) if a.shape else ()]) for n, a in used.items()}
-        yield Batch({name: cut[name] for name in inputs}, None if label is None else cut[label])
+    if reference.shape != tensor.shape:
+        return 1.0
+    return float(np.mean((unit(reference) - unit(tensor)) ** 2)) if reference.size else 0.0

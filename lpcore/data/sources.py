@@ -10,10 +10,7 @@ from lpcore.config import options
 from lpcore.config.resolve import READER_ALONE
 from lpcore.config.settings import Settings, flag
 from lpcore.contracts.data import Batch, Dataset, ReadRequest
-from lpcore.data.arrays import is_whole, item_to_batch, whole_to_batches
 from lpcore.data.binding import bind
-from lpcore.data.options import ArrayOptions
-from lpcore.data.roles import Roles
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 
@@ -26,8 +23,8 @@ def open_source(role: str, settings: Settings, request: ReadRequest, registry: R
     if is_text and not usercode.split_reference(source):
         dataset = _read(role, name, settings, request, registry)
     else:
-        chosen = options.instance("numpy", ArrayOptions, options.for_source(role, settings.set)[1])
-        dataset = Dataset(_from_python(source, name, Roles(request, chosen.label_column)))
+        reader = options.create(registry.find("reader", "numpy"), options.for_source(role, settings.set)[1])
+        dataset = Dataset(_from_python(source, name, reader, request))
     return Dataset(_checked(dataset.batches, name, request, settings.label_shift), dataset.metric)
 
 
@@ -64,16 +61,11 @@ def _read(role: str, name: str, settings: Settings, request: ReadRequest, regist
     return dataset if isinstance(dataset, Dataset) else Dataset(dataset)
 
 
-def _from_python(source: Any, name: str, roles: Roles) -> Iterator[Batch]:
+def _from_python(source: Any, name: str, reader: Any, request: ReadRequest) -> Iterator[Batch]:
     with usercode.blamed(name):
         if isinstance(source, str | os.PathLike) or (callable(source) and not isinstance(source, Iterable)):
             source = usercode.function(source, name)()
-        if is_whole(source):
-            yield from whole_to_batches(source, roles)
-        elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
-            yield from (item_to_batch(item, roles) for item in source)
-        else:
-            raise InputError(f"Expected arrays or an iterable of batches, but found {type(source).__name__}.")
+        yield from reader.read(source, request).batches
 
 
 def _checked(batches: Iterable[Batch], name: str, request: ReadRequest, label_shift: int) -> Iterator[Batch]:

@@ -1,10 +1,11 @@
-"""`--set pruning.OPTION=VALUE`"""
+"""Announces the space, and its options: `--set pruning.OPTION=VALUE`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import frozen
 
-from lpcore.descriptors import option
+from lpcore.descriptors import SpaceDescriptor, option
+from lpcore.errors import InputError
 
 
 @frozen
@@ -44,3 +45,26 @@ class PruningOptions:
             raise ValueError("start_epoch must lie between 0 and end_epoch")
         if not 0 <= self.initial_sparsity < 1:
             raise ValueError("initial_sparsity must be at least 0, and less than 1")
+
+
+def _check(settings: Any) -> None:
+    if settings.approach == "qat":
+        raise InputError(
+            "`lpcore prune` has no --approach qat: there, --train-fn trains between pruning steps."
+        )
+    if settings.via and not settings.quantize:
+        raise InputError("With `lpcore prune`, --via needs --quantize. Or convert the result afterwards.")
+
+
+PRUNING = SpaceDescriptor(
+    "pruning",
+    "Remove channels: a --ratio of the work, by --threshold, or as many as --max-loss allows.",
+    options=PruningOptions,
+    command="prune",
+    strategy="allocate",
+    report="lpcore.pruning.report:PruningReport",
+    settings=("ratio", "threshold", "sparsity", "planned"),
+    featured=("ratio", "max_loss", "metric", "objective", "quantize", "timeout"),
+    check=_check,
+    loss_share=0.7,
+)

@@ -10,7 +10,8 @@ from typing import Any
 
 from lpcore.contracts.data import Arrays
 from lpcore.contracts.model import Model
-from lpcore.contracts.space import Knob, Layout, Recipe, Site, SiteCost, Space, SpaceRequest
+from lpcore.contracts.recipe import Knob, Layout, Recipe, Site, SiteCost
+from lpcore.contracts.space import Space, SpaceRequest
 from lpcore.errors import InputError, LpcoreError, unknown
 from lpcore.pruning import repair, structure, training
 from lpcore.pruning.pruner import Pruner
@@ -51,7 +52,7 @@ class ChannelSpace:
         request.progress("Finding coupled channels", 0, 0)
         groups, self._left_whole = backend.ties().groups(backend.layers)
         self._left_whole |= {
-            g.name: "excluded by the user" for g in groups if excluded.intersection(g.members)
+            g.name: "it is excluded" for g in groups if excluded.intersection(g.members)
         }
         groups, unsafe = structure.checked(
             backend, self._usable(groups), request.samples[0].inputs, request.progress

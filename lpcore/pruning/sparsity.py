@@ -10,10 +10,11 @@ import attrs
 import numpy as np
 
 from lpcore.config import units
-from lpcore.config.convert import convert
+from lpcore.config.values import typed
 from lpcore.contracts.data import Array
 from lpcore.contracts.model import Model
-from lpcore.contracts.space import Layout, Recipe, Site, SpaceRequest
+from lpcore.contracts.recipe import Layout, Recipe, Site
+from lpcore.contracts.space import SpaceRequest
 from lpcore.errors import InputError, unknown
 from lpcore.pruning import training
 from lpcore.pruning.options import PruningOptions
@@ -77,8 +78,8 @@ class SparsitySpace:
             for name in chosen:
                 offered[name] = options if override.options else offered[name]
                 changed = attrs.asdict(self._schedules[name]) | dict(override.knobs)
-                self._schedules[name] = convert(changed, PruningOptions, "sites")
-        self._left_dense = dict.fromkeys(sorted(excluded), "excluded by the user")
+                self._schedules[name] = typed(changed, PruningOptions, "sites")
+        self._left_dense = dict.fromkeys(sorted(excluded), "it is excluded")
         sites = []
         for name, layer in self._layers.items():
             inputs = backend.tensors[layer.weight].shape[layer.input_axis]

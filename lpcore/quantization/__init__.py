@@ -9,17 +9,20 @@ if TYPE_CHECKING:
     from lpcore.quantization.shim import (
         NARROWEST_TABLE,
         ChannelGroup,
+        DumpsTensors,
         Layer,
         LayerPlan,
         Plan,
         Quantizable,
         QuantizedWeight,
+        Rescalable,
     )
     from lpcore.quantization.space import QuantizationSpace
 
 __all__ = [
     "NARROWEST_TABLE",
     "ChannelGroup",
+    "DumpsTensors",
     "Layer",
     "LayerPlan",
     "Plan",
@@ -27,6 +30,7 @@ __all__ = [
     "QuantizationOptions",
     "QuantizationSpace",
     "QuantizedWeight",
+    "Rescalable",
     "least_seconds",
 ]
 

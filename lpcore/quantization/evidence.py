@@ -11,7 +11,7 @@ import numpy as np
 from attrs import frozen
 
 from lpcore.contracts.data import Array
-from lpcore.contracts.space import Layout, Recipe
+from lpcore.contracts.recipe import Layout, Recipe
 from lpcore.numerics import Grid, Histogram, weight_grid
 from lpcore.quantization.calibration import Activation, _histogram
 from lpcore.quantization.rounding import Rounding

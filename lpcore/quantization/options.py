@@ -1,10 +1,10 @@
-"""`--set quantization.OPTION=VALUE`"""
+"""Announces the space, and its options: `--set quantization.OPTION=VALUE`."""
 
 from typing import Literal
 
 from attrs import frozen
 
-from lpcore.descriptors import option
+from lpcore.descriptors import SpaceDescriptor, option
 
 Scheme = Literal["symmetric", "asymmetric"]
 
@@ -26,3 +26,17 @@ class QuantizationOptions:
     clip_weights: bool = option(True, "Clip 4-bit weights where that lowers the output error.")
     equalize: bool = option(True, "Even out the channels between convolutions.")
     smooth: bool = option(True, "Move the outliers of a matrix product's input into its weights.")
+
+
+QUANTIZATION = SpaceDescriptor(
+    "quantization",
+    "Find the best quantized model that is measured to be within the allowed loss.",
+    options=QuantizationOptions,
+    command="tune",
+    strategy="guided",
+    report="lpcore.quantization.report:QuantizationReport",
+    featured=("max_loss", "objective", "metric", "approach", "target", "timeout"),
+    switch="quantize",
+    trains_first=True,
+    unchanged="float",
+)

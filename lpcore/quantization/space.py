@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.space import Coverage, Layout, Recipe, Site, SiteCost, SpaceRequest
+from lpcore.contracts.facts import Coverage
+from lpcore.contracts.recipe import Layout, Recipe, Site, SiteCost
+from lpcore.contracts.space import SpaceRequest
 from lpcore.errors import InputError
 from lpcore.numerics import Grid, WeightFormat
 from lpcore.quantization import evidence, menu
@@ -54,12 +56,12 @@ class QuantizationSpace:
         self._left_out = {name: reason for name, (_, reason) in backend.skipped.items()}
         sites = []
         for layer in backend.layers:
-            options, reason = offers[layer.name], "has no form that serves this approach and goal"
+            options, reason = offers[layer.name], "it has no form that serves this approach and goal"
             if any(
                 override.options and override.matches(layer.name, layer.kind)
                 for override in request.overrides
             ):
-                reason = "kept in float by an override"
+                reason = "an override keeps it there"
             if "static" in options and not self._calibration.has_ranges(layer):
                 options = tuple(option for option in options if option != "static") or ("float",)
                 reason = "calibration saw no values, or infinite ones such as a mask's"
@@ -105,11 +107,11 @@ class QuantizationSpace:
             )
         return costs
 
-    def explain(self, recipe: Recipe) -> Coverage:
+    def coverage(self, recipe: Recipe) -> Coverage:
         converted = self.layout.changed(recipe)
         seconds, total = self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
         counts = {name: self._weight_count(layer) for name, layer in self._layers.items()}
-        searched = {name: "left in float by the search" for name in recipe.choices if name not in converted}
+        searched = {name: "the search chose that" for name in recipe.choices if name not in converted}
         return Coverage(
             weight_share=sum(counts[name] for name in converted)
             / (sum(counts.values()) + self._backend.skipped_weights),

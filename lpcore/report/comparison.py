@@ -6,12 +6,13 @@ from pathlib import Path
 from lpcore.report import plots, trials, words
 from lpcore.report.markup import Content, Markup, code, note, section, table, tag
 from lpcore.report.measurements import machine_words, timings
-from lpcore.report.overview import headline
+from lpcore.report.overview import headline, status
 from lpcore.report.plots import Series
+from lpcore.report.spaces import Spaces
 from lpcore.report.stored import StoredRun
 
 
-def comparison(runs: Sequence[StoredRun]) -> Content:
+def comparison(runs: Sequence[StoredRun], spaces: Spaces) -> Content:
     names = _names(runs)
     colours = [plots.PALETTE[number % len(plots.PALETTE)] for number in range(len(runs))]
     named = list(zip(names, runs, colours, strict=True))
@@ -28,7 +29,7 @@ def comparison(runs: Sequence[StoredRun]) -> Content:
         ">Trials",
     ]
     timed = [
-        (name, timing["sample_ms"], colour)
+        (name, timing.sample_ms, colour)
         for name, run, colour in named
         for side, timing, _ in timings(run)
         if side != "Original"
@@ -39,7 +40,9 @@ def comparison(runs: Sequence[StoredRun]) -> Content:
             tag("p", "lpcore · Comparison", kind="kicker"),
             tag("h1", f"{len(runs)} runs side by side"),
             (tag("p", caveat, kind="warning") for caveat in _caveats(runs)),
-            table(["Run", "Outcome"], ([code(name), headline(run)] for name, run, _ in named), len(runs)),
+            table(
+                ["Run", "Outcome"], ([code(name), headline(run, spaces)] for name, run, _ in named), len(runs)
+            ),
         ),
         section("Figures", table(head, ([code(name), *_row(run)] for name, run, _ in named), len(runs))),
         section("Trials", _trades(named)),
@@ -64,7 +67,7 @@ def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
         "were scored on different data": lambda run: (run.identity.get("data", {}).get("data") or {}).get(
             "content"
         ),
-        "have different metrics": lambda run: run.result.get("metric"),
+        "have different metrics": lambda run: run.result and run.result.metric,
         "ran on different machines": machine_words,
         "used different numbers of threads": lambda run: run.settings.get("threads"),
     }
@@ -73,13 +76,13 @@ def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
 
 
 def _row(run: StoredRun) -> list[Content]:
-    start, end = [words.job(run), words.status(run), words.score(run.baseline)], str(len(run.trials))
+    start, end = [run.job, status(run), words.score(run.baseline)], str(len(run.trials))
     if not (trial := run.chosen):
         return [*start, *[None] * 5, end]
     measured = trial.measurement
     speedup = f"{measured.speedup.value:.2f}×" if measured.speedup else None
     costs = words.milliseconds(measured.latency_ms), words.size(measured.size_bytes)
-    return [*start, words.score(trial.metric), words.loss(run, trial.loss), speedup, *costs, end]
+    return [*start, words.score(trial.metric), run.loss(trial.loss), speedup, *costs, end]
 
 
 def _trades(named: Sequence[tuple[str, StoredRun, str]]) -> Iterator[Content]:
@@ -92,9 +95,7 @@ def _trades(named: Sequence[tuple[str, StoredRun, str]]) -> Iterator[Content]:
     alike: dict[tuple[str, str, bool], list[tuple[str, StoredRun, str]]] = {}
     for name, run, colour in named:
         if any(not trial.error for trial in run.trials):
-            alike.setdefault((words.gained_in(run), metric(run), bool(run.baseline)), []).append(
-                (name, run, colour)
-            )
+            alike.setdefault((run.gained_in, metric(run), bool(run.baseline)), []).append((name, run, colour))
     if alike and plots.available():
         yield note("Dots are trials, and a star is the one that a run chose.")
     for group in alike.values():
@@ -112,7 +113,11 @@ def _settings(runs: Sequence[StoredRun]) -> list[dict[str, object]]:
     unset = dict.fromkeys(name for run in runs for name in run.settings.get("set", {}))
     columns = []
     for run in runs:
-        recorded = {"model": run.source, "machine": machine_words(run), **run.result.get("versions", {})}
+        recorded = {
+            "model": run.source,
+            "machine": machine_words(run),
+            **(run.result.versions if run.result else {}),
+        }
         stated = {**run.settings, **unset, **run.settings.get("set", {}), "set": None}
         columns.append({name: value for name, value in recorded.items() if value} | stated)
     return columns

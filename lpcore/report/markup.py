@@ -2,11 +2,12 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import TypeAlias
 
-SHOWN_ROWS = 12
+SHOWN_ROWS, LISTED_NAMES = 12, 3
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 
@@ -81,6 +82,20 @@ def table(head: Sequence[str], rows: Iterable[Sequence[Content]], shown: int = S
 
 def facts(pairs: Iterable[tuple[str, Content]]) -> Markup:
     return tag("dl", ((tag("dt", name), tag("dd", value)) for name, value in pairs if value))
+
+
+def by_reason(title: str, reasons: Mapping[str, str]) -> Content:
+    """A table of names, grouped by their reason."""
+    alike = defaultdict(list)
+    for name, reason in reasons.items():
+        alike[reason].append(name)
+
+    def listed(names: list[str]) -> Content:
+        lines = [tag("div", code(name)) for name in names]
+        return lines if len(names) <= LISTED_NAMES else folded(f"{len(names):,} names", lines)
+
+    rows = ([str(len(names)), reason, listed(names)] for reason, names in alike.items())
+    return [tag("h3", title), table([">Count", "Why", "Which"], rows)] if alike else None
 
 
 def document(title: str, *content: Content) -> str:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from lpcore.contracts.outcome import Figures
 from lpcore.report import summary, words
-from lpcore.report.markup import Content, Markup, code, facts, note, tag
+from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag
+from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import UNNAMED_METRIC, StoredRun
 
 RESUME = (
@@ -14,51 +16,55 @@ RESUME = (
     code("--overwrite"),
     ".",
 )
+STATUSES = {
+    "met": ("Goal met", "good"),
+    "no_gain": ("No gain", "warn"),
+    "not_met": ("Goal not met", "bad"),
+    "interrupted": ("Interrupted", "warn"),
+}
 
 
-def overview(run: StoredRun) -> Markup:
-    subject = " · ".join(filter(None, ["lpcore", words.job(run), run.source]))
+def overview(run: StoredRun, spaces: Spaces) -> Markup:
+    subject = " · ".join(filter(None, ["lpcore", run.job, run.source]))
+    changed = summary.changes(run.result, spaces) if run.result and run.result.best else ()
+    rows = {
+        "The goal": _goal(run, spaces),
+        "What changed": " ".join(changed),
+        "How sure": " ".join(_certainty(run)),
+        "The search": _search(run, spaces),
+        "To load it": list(_loading(run, spaces)),
+    }
     return tag(
         "header",
-        tag("p", tag("span", subject), words.status(run), kind="kicker"),
-        tag("h1", headline(run)),
+        tag("p", tag("span", subject), status(run), kind="kicker"),
+        tag("h1", headline(run, spaces)),
         tag("div", _cards(run), kind="cards"),
         (tag("p", warning, kind="warning") for warning in _warnings(run)),
-        facts(
-            [
-                ("The goal", _goal(run)),
-                ("What changed", _sentences(summary.changes(run.result)) if run.result.get("best") else None),
-                ("How sure", _sentences(_certainty(run))),
-                ("The search", _search(run)),
-                ("To load it", list(_loading(run))),
-            ]
-        ),
+        facts(rows.items()),
     )
 
 
-def headline(run: StoredRun) -> str:
-    status, trial = run.result.get("status"), run.chosen
-    if status == "no_gain":
+def status(run: StoredRun) -> Markup:
+    return badge(*STATUSES[run.result.status]) if run.result else badge("Unfinished", "warn")
+
+
+def headline(run: StoredRun, spaces: Spaces) -> str:
+    ended, trial = run.result and run.result.status, run.chosen
+    if ended == "no_gain":
         return "Nothing within the limits was better than the original"
-    if status == "not_met" and run.result.get("objection"):
-        return f"The closest candidate cannot be shipped, since {run.result['objection']}"
-    if status == "not_met":
+    if ended == "not_met" and run.result and run.result.objection:
+        return f"The closest candidate cannot be shipped, since {run.result.objection}"
+    if ended == "not_met":
         return (
             "No candidate stayed within the limits" if run.trials else "The run ended before its first trial"
         )
     if not (trial and trial.passed):
         return "The run has not finished, and no candidate has passed yet"
-    lost = f"a loss of {words.loss(run, trial.loss)}" if trial.loss > 0 else "no measured loss"
-    pruning, gained = run.result.get("pruning") or {}, words.gain(run, trial.measurement.gain.value)
-    if "sparsity" in pruning:
-        gained = f"{pruning['sparsity']:.0%} of the weights zeroed"
-    elif pruning and not trial.measurement.improves:
-        gained = f"{pruning['macs_removed']:.0%} of the multiply-adds removed"
-    return f"{'' if status == 'met' else 'Best so far: '}{gained}, with {lost} in {run.metric}"
-
-
-def _sentences(parts: Iterator[str]) -> str:
-    return " ".join(parts)
+    lost = f"a loss of {run.loss(trial.loss)}" if trial.loss > 0 else "no measured loss"
+    gained = report_of(run.space, spaces).achievement(run) or words.gain(
+        trial.measurement.gain.value, run.gained_in
+    )
+    return f"{'' if ended == 'met' else 'Best so far: '}{gained}, with {lost} in {run.metric}"
 
 
 def _card(title: str, figure: str, before: str | None, after: str | None) -> Markup:
@@ -69,72 +75,67 @@ def _card(title: str, figure: str, before: str | None, after: str | None) -> Mar
 def _cards(run: StoredRun) -> Iterator[Markup]:
     if not (trial := run.chosen):
         return
-    measured, before, after = trial.measurement, run.result.get("baseline", {}), run.result.get("best") or {}
-    if (rate := after.get("requests_per_second")) and before.get("requests_per_second"):
-        rates = words.score(before["requests_per_second"]), words.score(rate)
+    measured, result, reading = trial.measurement, run.result, run.reading
+    before, after = (result.baseline, result.best or Figures()) if result else (Figures(), Figures())
+    if (rate := after.requests_per_second) and before.requests_per_second:
+        rates = words.score(before.requests_per_second), words.score(rate)
         yield _card("Requests a second", f"{measured.gain.value:.2f}× as many", *rates)
     elif measured.speedup:
-        times = (run.reading.get("original_timing") or {}).get("latency_ms"), measured.latency_ms
+        times = (
+            reading.original_timing.latency_ms if reading and reading.original_timing else None,
+            measured.latency_ms,
+        )
         yield _card("Latency", f"{measured.speedup.value:.2f}× as fast", *map(words.milliseconds, times))
-    elif run.result and not run.result["speed_measured"]:
-        yield _card("Latency", "Not measured", None, f"This machine is not {run.result['target']}")
-    if measured.size_bytes and (original := before.get("size_bytes")):
-        figure = summary.size_words(original, measured.size_bytes).capitalize()
-        yield _card("Size", figure, words.size(original), words.size(measured.size_bytes))
+    elif result and not result.speed_measured:
+        yield _card("Latency", "Not measured", None, f"This machine is not {result.target}")
+    if measured.size_bytes and before.size_bytes:
+        figure = words.gain(before.size_bytes / measured.size_bytes, "size").capitalize()
+        yield _card("Size", figure, words.size(before.size_bytes), words.size(measured.size_bytes))
     elif measured.size_bytes:
         yield _card("Size", words.size(measured.size_bytes) or "", None, None)
     if run.objective not in ("latency", "size", "accuracy") and measured.objective is not None and not rate:
-        unit = run.result.get("objective_unit", "")
-        values = run.reading.get("original_objective"), measured.objective
+        unit = result.objective_unit if result else ""
+        values = reading.original_objective if reading else None, measured.objective
         shown = [
             words.size(v) if unit == "bytes" or v is None else f"{words.score(v)} {unit}" for v in values
         ]
         yield _card(run.objective.capitalize(), f"{measured.gain.value:.2f}× better", *shown)
-    yield _card(
-        _titled(run.metric), _change(run, trial.loss), *map(words.score, (run.baseline, trial.metric))
-    )
-    if holdout := run.result.get("holdout"):
-        figure = f"{summary.loss_words(abs(holdout['loss']), holdout['baseline'])} {_side(holdout['loss'])}"
-        yield _card("On the holdout", figure, *map(words.score, (holdout["baseline"], holdout["metric"])))
+    change = _change(trial.loss, run.baseline)
+    yield _card(_titled(run.metric), change, words.score(run.baseline), words.score(trial.metric))
+    if result and (held := result.holdout):
+        change = _change(held.loss, held.baseline)
+        yield _card("On the holdout", change, words.score(held.baseline), words.score(held.metric))
 
 
 def _titled(metric: str) -> str:
     return "Accuracy" if metric == UNNAMED_METRIC else f"Accuracy ({metric})"
 
 
-def _side(loss: float) -> str:
-    return "lost" if loss >= 0 else "gained"
-
-
-def _change(run: StoredRun, loss: float) -> str:
-    return f"{words.loss(run, abs(loss))} {_side(loss)}" if loss else "No loss"
+def _change(loss: float, baseline: float | None) -> str:
+    return f"{words.loss(abs(loss), baseline)} {'lost' if loss > 0 else 'gained'}" if loss else "No loss"
 
 
 def _warnings(run: StoredRun) -> Iterator[str]:
-    if run.result.get("closest"):
+    if not run.result:
+        return
+    if run.result.closest:
         yield "These figures are of the closest candidate, which is not a result to deploy."
-    if (later := len(run.trials) - run.result.get("trials", len(run.trials))) > 0:
+    if (later := len(run.trials) - run.result.trials) > 0:
         yield f"The run was resumed after this result, and has not finished. It has {words.count(later, 'more trial')}."
-    yield from run.result.get("warnings", ())
+    yield from run.result.warnings
 
 
-def _goal(run: StoredRun) -> str:
+def _goal(run: StoredRun, spaces: Spaces) -> str:
     stated = run.settings
     limits = [
-        None if run.allowed_loss is None else f"a loss of at most {words.loss(run, run.allowed_loss)}",
+        None if run.allowed_loss is None else f"a loss of at most {run.loss(run.allowed_loss)}",
         stated.get("confidence") and f"{stated['confidence']:.0%} confidence in that",
         stated.get("max_latency") and f"a latency of at most {words.milliseconds(stated['max_latency'])}",
         stated.get("max_size") and f"a size of at most {words.size(stated['max_size'])}",
     ]
-    ratio = run.result.get("limits", {}).get("ratio")  # not in the journal, since it may change on resuming
-    aims = [
-        stated.get("ratio") and f"Remove {f'{ratio:.0%}' if ratio else 'a given share'} of the multiply-adds",
-        stated.get("threshold") and f"Prune each group as far as it alone loses {stated['threshold']:.2%}",
-        stated.get("sparsity") and f"A sparsity of {stated['sparsity']}",
-        f"The best {run.objective}",
-    ]
+    aims = (report_of(each.space, spaces).aim(run) for each in (*run.stages, run))
     within = " and ".join(filter(None, limits))
-    return f"{next(filter(None, aims))}{f', with {within}' if within else ''}."
+    return f"{next(filter(None, aims), f'The best {run.objective}')}{f', with {within}' if within else ''}."
 
 
 def _certainty(run: StoredRun) -> Iterator[str]:
@@ -146,25 +147,25 @@ def _certainty(run: StoredRun) -> Iterator[str]:
     else:
         yield "These are the search's figures, which were not checked afresh."
     if (gain := trial.measurement.gain).low < gain.high:
-        yield f"The gain in {words.gained_in(run)} lies between {gain.low:.2f}× and {gain.high:.2f}× (95% interval)."
+        yield f"The gain in {run.gained_in} lies between {gain.low:.2f}× and {gain.high:.2f}× (95% interval)."
 
 
-def _search(run: StoredRun) -> Content:
+def _search(run: StoredRun, spaces: Spaces) -> Content:
     if not (result := run.result):
         return f"It is still running or was killed, after {words.count(len(run.trials), 'trial')}. ", RESUME
-    spent = f"{words.count(result['trials'], 'trial')} and {result['seconds']:,.0f} s"
-    next_step = RESUME if result["status"] == "interrupted" else _sentences(summary.advice(result))
-    return f"It stopped after {spent}: {result['stopped_because']}. ", next_step
+    spent = f"{words.count(result.trials, 'trial')} and {result.seconds:,.0f} s"
+    next_step = RESUME if result.status == "interrupted" else summary.advice(result, spaces)
+    return f"It stopped after {spent}: {result.stopped_because}. ", next_step
 
 
-def _loading(run: StoredRun) -> Iterator[Content]:
-    if closest := run.result.get("closest"):
-        yield tag("p", "The closest candidate is ", code(closest), ", in the run's folder.")
-    if not (model := run.result.get("model")):
+def _loading(run: StoredRun, spaces: Spaces) -> Iterator[Content]:
+    if run.result and run.result.closest:
+        yield tag("p", "The closest candidate is ", code(run.result.closest), ", in the run's folder.")
+    if not (run.result and (model := run.result.model)):
         return
-    if runtime := run.result.get("runtime"):
+    if snippet := report_of(run.space, spaces).snippet(run.result):
         yield tag("p", "The model is ", code(model), ", in the run's folder. These settings need no lpcore:")
-        yield tag("pre", runtime["snippet"].strip())
+        yield tag("pre", snippet.strip())
     else:
         kind = f"{PurePosixPath(model).suffix} file".strip()
         yield tag(

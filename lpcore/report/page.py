@@ -1,37 +1,29 @@
 """Writes `report.html`, or a page that compares runs: one offline file, from output folders alone."""
 
-import contextlib
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from lpcore import files
+from lpcore import Registry, files
 from lpcore.errors import InputError, describe
-from lpcore.report import measurements, plots, sites, trials, words
+from lpcore.output import folder
+from lpcore.report import measurements, plots, trials
 from lpcore.report.comparison import comparison
 from lpcore.report.markup import Content, code, document, folded, note, section, tag
-from lpcore.report.overview import headline, overview
-from lpcore.report.pruning import pruning
+from lpcore.report.overview import headline, overview, status
+from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import StoredRun
-from lpcore.tuning import folder
-
-log = logging.getLogger("lpcore")
 
 COMPARISON = "comparison.html"
 NO_PLOTS = "This page has no plots. For those, install the extra lpcore[report], and run lpcore report again."
-DETAILS = (
-    *(trials.trials, trials.kept_models, sites.sites, sites.values, pruning, measurements.runtime_settings),
-    *(measurements.changed_samples, measurements.latency),
-)
 
 
-def write(folders: Sequence[Path], out: Path | None = None) -> Path:
-    """Returns the path written."""
+def write(folders: Sequence[Path], out: Path | None = None, spaces: Spaces | None = None) -> Path:
+    """Writes the page, and returns its path. The installed spaces add their sections, unless others are given."""
     out = out or (folders[0] / folder.REPORT if len(folders) == 1 else Path(COMPARISON))
     if out.is_dir() or (out.exists() and out.suffix.lower() not in (".html", ".htm")):
         raise InputError(f"{out} exists and is not a page, so it is not replaced. Give --out FILE.html.")
     try:
-        page = _page([StoredRun(place) for place in folders])
+        page = _page([StoredRun(place) for place in folders], spaces or Registry().spaces)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         places = ", ".join(map(str, folders))
         raise InputError(
@@ -46,33 +38,30 @@ def write(folders: Sequence[Path], out: Path | None = None) -> Path:
     return out
 
 
-def write_quietly(place: Path) -> None:
-    """For the end of a run, whose result must outlive any fault here."""
-    try:
-        write([place])
-    except Exception as error:
-        with contextlib.suppress(OSError):  # an earlier one would tell of another result
-            (place / folder.REPORT).unlink()
-        log.warning("The result is saved, but its report was not written: %s", describe(error))
-
-
-def _page(runs: Sequence[StoredRun]) -> str:
+def _page(runs: Sequence[StoredRun], spaces: Spaces) -> str:
     footer = None if plots.available() else note(NO_PLOTS)
     if len(runs) > 1:
-        return document("lpcore: comparison", comparison(runs), footer)
+        return document("lpcore: comparison", comparison(runs, spaces), footer)
     (run,) = runs
-    title = f"lpcore: {run.source or run.name}"
-    return document(title, overview(run), _details(run, run.place), measurements.environment(run), footer)
-
-
-def _details(run: StoredRun, top: Path) -> Content:
     earlier = (
         section(
-            f"Before this search: {words.job(stage).lower()}",
-            tag("p", words.status(stage), " ", headline(stage), "."),
-            note("Its own folder is ", code(stage.place.relative_to(top).as_posix()), "."),
-            folded("Its trials and choices", _details(stage, top)),
+            f"Before this search: {stage.space}",
+            tag("p", status(stage), " ", headline(stage, spaces), "."),
+            note("Its own folder is ", code(stage.place.relative_to(run.place).as_posix()), "."),
+            folded("Its trials and choices", _details(stage, spaces)),
         )
         for stage in run.stages
     )
-    return [*(part(run) for part in DETAILS), *earlier]
+    parts = overview(run, spaces), _details(run, spaces), earlier, measurements.environment(run), footer
+    return document(f"lpcore: {run.source or run.name}", parts)
+
+
+def _details(run: StoredRun, spaces: Spaces) -> Content:
+    own = report_of(run.space, spaces).sections(run)
+    return (
+        trials.trials(run),
+        trials.kept_models(run),
+        own,
+        measurements.changed_samples(run),
+        measurements.latency(run),
+    )

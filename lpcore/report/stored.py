@@ -3,20 +3,22 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lpcore.config.convert import convert, plain
+from lpcore import InputError, Layout, Outcome, Trial
 from lpcore.config.settings import Settings
-from lpcore.contracts.space import Layout
-from lpcore.contracts.study import Trial
-from lpcore.errors import InputError
-from lpcore.tuning import folder
-from lpcore.tuning.goal import Limits
-from lpcore.tuning.journal import Journal, check_version
-from lpcore.tuning.oracle import Oracle
+from lpcore.config.values import typed
+from lpcore.measure.goal import Limits
+from lpcore.measure.readings import Reading
+from lpcore.output import folder
+from lpcore.output.journal import check_version
+from lpcore.report import words
+from lpcore.result import to_outcome
+from lpcore.search import questions
+from lpcore.search.asking import Answers
 
 UNNAMED_METRIC = "accuracy"  # only the result says which metric was picked by default
 GOAL_SETTINGS = (
@@ -32,14 +34,20 @@ class StoredRun:
                 f"{place} is not the output folder of a run: it has no {folder.RESULT} and no {folder.JOURNAL}. "
                 "Give the folder that --out named."
             )
-        self.place, self._journal = place, Journal(place / folder.JOURNAL, Oracle.check)
-        self.identity = self._journal.identity or {}
+        self.place, self.journal = place, Answers(place / folder.JOURNAL)
+        self.identity = self.journal.identity or {}
         self.settings: Mapping[str, Any] = self.identity.get("settings", {})
-        self.result: Mapping[str, Any] = self._document(folder.RESULT)
-        """Empty after a kill."""
-        self.space: str = self.result.get("space") or self.identity.get("space", "")
-        self.objective: str = self.result.get("objective") or self.settings.get("objective", "latency")
-        self.metric: str = self.result.get("metric") or self.settings.get("metric") or UNNAMED_METRIC
+        details = self._document(folder.RESULT)
+        self.result: Outcome | None = to_outcome(details) if details else None
+        """None after a kill."""
+        stated = {**self.settings, **self.identity, **{key: value for key, value in details.items() if value}}
+        self.space: str = stated.get("space", "")
+        self.objective: str = stated.get("objective", "latency")
+        self.metric: str = stated.get("metric") or UNNAMED_METRIC
+        self.description: Mapping[str, Any] = details.get(self.space) or {}
+        """What the space says of the winner."""
+        self.reasons: Mapping[str, str] = details.get("reasons") or {}
+        """Why each site has its option, where the strategy says."""
 
     @property
     def name(self) -> str:
@@ -54,8 +62,7 @@ class StoredRun:
 
     @cached_property
     def layout(self) -> Layout:
-        layout: Layout = convert(self.answer("layout") or {"sites": []}, Layout, folder.JOURNAL)
-        return layout
+        return self.journal.recall(questions.layout()) or Layout(())
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -66,14 +73,14 @@ class StoredRun:
                 known = {key: value for key, value in json.loads(line).items() if value is not None}
                 check_version(known, self.place / folder.TRIALS)
                 del known["format_version"]
-                trials.append(convert(known, Trial, folder.TRIALS))
+                trials.append(typed(known, Trial, folder.TRIALS))
         return trials
 
     @cached_property
     def chosen(self) -> Trial | None:
         """The trial that was saved; after a kill, the best that passed."""
         if self.result:
-            number = (self.result["best"] or {}).get("trial")
+            number = self.result.best.trial if self.result.best else None
             return next((trial for trial in self.trials if trial.number == number), None)
         passed = [trial for trial in self.trials if trial.passed]
         by_loss = self.objective == "accuracy" or self._goal.amount
@@ -81,14 +88,14 @@ class StoredRun:
 
     @cached_property
     def baseline(self) -> float | None:
-        metric: float | None = (self.result.get("baseline") or self.answer("baseline") or {}).get("metric")
-        return metric
+        """The original's score."""
+        found = self.result.baseline if self.result else self.journal.recall(questions.baseline())
+        return found.metric if found else None
 
     @cached_property
     def allowed_loss(self) -> float | None:
         if self.result or self.baseline is None:
-            stated: float | None = self.result.get("limits", {}).get("loss")
-            return stated
+            return self.result.limits.loss if self.result else None
         scored = (trial for trial in self.trials if trial.metric is not None and trial.loss)
         higher = next(((t.loss > 0) == ((t.metric or 0) < self.baseline) for t in scored), None)
         if higher is None and self._goal.min_metric is not None:  # nothing tells which side of it is good
@@ -102,21 +109,36 @@ class StoredRun:
         journals = sorted((self.place / folder.STAGES).glob(f"*/{folder.JOURNAL}"))
         return [StoredRun(journal.parent) for journal in journals]
 
-    def answer(self, question: str, **arguments: Any) -> Any:
-        return (self._journal.find(question, plain(arguments)) or {}).get("answer")
-
-    def answers(self, question: str) -> Iterator[tuple[Mapping[str, Any], Any]]:
-        """The arguments and answer of each time that a question was asked and did not fail."""
-        entries = self._journal.asked(question)
-        return ((entry["arguments"], entry["answer"]) for entry in entries if entry.get("answer") is not None)
-
-    def about_chosen(self, question: str, **arguments: Any) -> Any:
-        return self.chosen and self.answer(question, recipe=self.chosen.recipe, **arguments)
+    @cached_property
+    def reading(self) -> Reading | None:
+        """The latest measurement of the chosen trial."""
+        asked = (
+            (questions.measure(self.chosen.recipe, final) for final in (True, False)) if self.chosen else ()
+        )
+        return next(filter(None, map(self.journal.recall, asked)), None)
 
     @cached_property
-    def reading(self) -> Mapping[str, Any]:
-        """The latest measurement of the chosen trial."""
-        return self.about_chosen("measure", final=True) or self.about_chosen("measure", final=False) or {}
+    def illustration(self) -> Mapping[str, Any]:
+        """What the space's `illustrate` gave for the chosen trial."""
+        return (
+            self.journal.recall(questions.illustration(self.chosen.recipe)) if self.chosen else None
+        ) or {}
+
+    @property
+    def job(self) -> str:
+        return ", then ".join([*(stage.space for stage in self.stages), self.space]).capitalize()
+
+    @cached_property
+    def gained_in(self) -> str:
+        """What a trial's gain is a gain in."""
+        if any(found and found.objective is None for _, found in self.journal.each(questions.measure)):
+            return "counted cost"
+        limited = "latency" if self.settings.get("max_latency") else "size"
+        return limited if self.objective == "accuracy" else self.objective
+
+    def loss(self, value: float) -> str:
+        """A loss in words, as a share of the original's score."""
+        return words.loss(value, self.baseline).replace("-", "−")
 
     @cached_property
     def _goal(self) -> Settings:

@@ -7,8 +7,7 @@ from lpcore.report import plots, words
 from lpcore.report.markup import Content, Markup, badge, code, note, section, table
 from lpcore.report.plots import Scale, Series
 from lpcore.report.stored import StoredRun
-from lpcore.report.summary import outcome, recipe_words
-from lpcore.tuning.frontier import frontier
+from lpcore.search.ranking import frontier
 
 MOST_LABELLED = 25
 FAR_OFF = 15  # times the allowed loss, beyond which a linear scale would hide the goal
@@ -21,9 +20,7 @@ def point(run: StoredRun, trial: Trial) -> tuple[float, float]:
 def goal_line(run: StoredRun) -> tuple[str, float] | None:
     if run.allowed_loss is None:
         return None
-    return f"Goal: a loss of {words.loss(run, run.allowed_loss)}", -run.allowed_loss / (
-        abs(run.baseline or 0) or 1
-    )
+    return f"Goal: a loss of {run.loss(run.allowed_loss)}", -run.allowed_loss / (abs(run.baseline or 0) or 1)
 
 
 def trade_plot(run: StoredRun, series: Sequence[Series], goal: tuple[str, float] | None) -> Markup | None:
@@ -34,7 +31,7 @@ def trade_plot(run: StoredRun, series: Sequence[Series], goal: tuple[str, float]
     accuracy = Scale(
         f"Change in {run.metric} (up is better)", tick, "symlog" if is_wide else "linear", 2 * near
     )
-    gain = Scale(f"Gain in {words.gained_in(run)} over the original", "{:.4g}×".format)
+    gain = Scale(f"Gain in {run.gained_in} over the original", "{:.4g}×".format)
     original = Series("Original", [(1.0, 0.0)], plots.DARK, "s")
     return plots.points([original, *series], gain, accuracy, goal)
 
@@ -68,22 +65,22 @@ def _plot(run: StoredRun) -> Markup | None:
 
 
 def _title_of_chosen(run: StoredRun) -> str:
-    if run.result.get("model"):
+    if run.result and run.result.model:
         return "result"
     return "best so far" if run.chosen and run.chosen.passed else "closest"
 
 
 def _row(run: StoredRun, trial: Trial) -> list[Content]:
-    start, measured = [str(trial.number), recipe_words(trial.recipe, run.layout)], trial.measurement
+    start, measured = [str(trial.number), words.recipe(trial.recipe, run.layout)], trial.measurement
     if trial.error:
         return [*start, *[None] * 5, [badge("failed", "bad"), note(trial.error)]]
-    marks: list[Content] = [badge(outcome(trial), "good" if trial.passed else "")]
+    marks: list[Content] = [badge(words.outcome(trial), "good" if trial.passed else "")]
     marks += [" ", badge(_title_of_chosen(run), "")] if trial is run.chosen else []
     about = "≈ " * trial.abandoned
     return [
         *start,
         f"{about}{words.score(trial.metric)}",
-        f"{about}{words.loss(run, trial.loss)}",
+        f"{about}{run.loss(trial.loss)}",
         f"{measured.gain.value:.2f}×",
         words.milliseconds(measured.latency_ms),
         words.size(measured.size_bytes),
@@ -92,16 +89,16 @@ def _row(run: StoredRun, trial: Trial) -> list[Content]:
 
 
 def kept_models(run: StoredRun) -> Markup | None:
-    if not (kept := run.result.get("frontier")):
+    if not (kept := run.result and run.result.frontier):
         return None
     rows = (
         [
-            code(each["model"]),
-            words.score(each["metric"]),
-            words.loss(run, each["loss"]),
-            f"{each['gain']['value']:.2f}×",
-            words.size(each["size_bytes"]),
-            badge("within", "good") if each["within_limits"] else badge("outside", "warn"),
+            code(each.model),
+            words.score(each.metric),
+            run.loss(each.loss),
+            f"{each.gain.value:.2f}×",
+            words.size(each.size_bytes),
+            badge("within", "good") if each.within_limits else badge("outside", "warn"),
         ]
         for each in kept
     )

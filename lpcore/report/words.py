@@ -1,28 +1,12 @@
-"""Figures as the report writes them."""
+"""Figures as the summary and the report write them."""
 
+from collections import Counter
+
+from lpcore import Layout, Recipe, Trial
 from lpcore.config.units import format_bytes, format_figure, format_milliseconds
-from lpcore.report.markup import Markup, badge
-from lpcore.report.stored import StoredRun
-from lpcore.report.summary import loss_words
 
-STATUSES = {
-    "met": ("Goal met", "good"),
-    "no_gain": ("No gain", "warn"),
-    "not_met": ("Goal not met", "bad"),
-    "interrupted": ("Interrupted", "warn"),
-    None: ("Unfinished", "warn"),
-}
-JOBS = {"quantization": "Quantization", "pruning": "Pruning", "runtime": "Runtime settings"}
+MOST_KINDS, MOST_NAMED = 7, 6
 GAINS = {"latency": "as fast", "throughput": "the throughput", "size": "smaller", "memory": "less memory"}
-
-
-def status(run: StoredRun) -> Markup:
-    return badge(*STATUSES[run.result.get("status")])
-
-
-def job(run: StoredRun) -> str:
-    own = JOBS.get(run.space, run.space)
-    return f"{job(run.stages[-1])}, then {own.lower()}" if run.stages else own
 
 
 def count(number: int, noun: str) -> str:
@@ -41,21 +25,30 @@ def score(value: float | None) -> str | None:
     return None if value is None else format_figure(value)
 
 
-def loss(run: StoredRun, value: float) -> str:
-    return loss_words(value, run.baseline or 0).replace("-", "−")
+def loss(value: float, baseline: float | None) -> str:
+    return f"{value / abs(baseline):.2%}" if baseline else format_figure(value)
 
 
-def gained_in(run: StoredRun) -> str:
-    """What a trial's gain is a gain in."""
-    objective = run.objective
-    if objective == "accuracy":
-        objective = "latency" if run.settings.get("max_latency") else "size"
-    counted = any(reading["objective"] is None for _, reading in run.answers("measure"))
-    return "counted cost" if counted else objective
+def gain(value: float, objective: str) -> str:
+    if objective == "size" and round(value, 2) <= 1:
+        return "the same size" if round(value, 2) == 1 else f"{1 / value:.2f}× larger"
+    return f"{value:.2f}× {GAINS.get(objective, f'better on {objective}')}"
 
 
-def gain(run: StoredRun, value: float) -> str:
-    measure = gained_in(run)
-    if measure == "size" and value < 1:
-        return f"{1 / value:.2f}× larger"
-    return f"{value:.2f}× {GAINS.get(measure, f'better on {measure}')}"
+def recipe(chosen: Recipe, layout: Layout) -> str:
+    parts = [f"{number} {option}" for option, number in Counter(chosen.choices.values()).most_common()]
+    if len({option for site in layout.sites for option in site.options}) > MOST_KINDS:  # settings or widths
+        changed = [f"{name}={chosen.choices[name]}" for name in layout.changed(chosen)]
+        parts = (changed or ["as it is"]) if len(changed) <= MOST_NAMED else [f"{len(changed)} sites changed"]
+    knobs = [f"{k.name}={chosen.knobs[k.name]}" for k in layout.knobs if chosen.knobs[k.name] != k.values[0]]
+    return ", ".join([*parts, *knobs])
+
+
+def outcome(trial: Trial) -> str:
+    if trial.passed:
+        return "passed"
+    if trial.objection:
+        return "refused"
+    if trial.accurate:
+        return "no gain" if trial.measurement.fits else "over a limit"
+    return "abandoned" if trial.abandoned else "too much loss"

@@ -12,8 +12,10 @@ import pytest
 
 from lpcore import files
 from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.model import Adaptor, Model, Runtime
-from lpcore.contracts.space import Costed, Inspectable, Recipe, Space, SpaceRequest
+from lpcore.contracts.facts import Costed, Inspectable
+from lpcore.contracts.model import Model, Runtime
+from lpcore.contracts.recipe import Recipe
+from lpcore.contracts.space import Adaptor, Space, SpaceRequest
 from lpcore.contracts.stages import Bindable, Exports
 from lpcore.conversion.export import export
 from lpcore.descriptors import AdaptorDescriptor

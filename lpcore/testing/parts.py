@@ -16,7 +16,8 @@ from lpcore.contracts.data import Array, Arrays, Batch, Reader, ReadRequest
 from lpcore.contracts.metric import Diverges, Metric, Observation, Prepares
 from lpcore.contracts.model import Model, Runtime
 from lpcore.contracts.objective import Estimate, Objective
-from lpcore.contracts.space import Recipe, Resource
+from lpcore.contracts.recipe import Recipe
+from lpcore.contracts.space import Resource
 from lpcore.data.binding import bind
 from lpcore.errors import InputError
 from lpcore.testing.toy import Toy, ToyAdaptor, ToyModel

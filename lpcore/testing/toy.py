@@ -1,6 +1,6 @@
 """A backend with no framework: a linear model whose sites add real error to its weights, at stated costs.
 
-This module is also the plugin that provides the `toy` adaptor and the `toy-time` objective.
+This module is also the plugin that provides the `toy` adaptor and timer, and the `toy-time` objective.
 """
 
 import json
@@ -13,16 +13,31 @@ from typing import Any, Literal
 import numpy as np
 from attrs import Factory, field, frozen
 
-from lpcore import api
-from lpcore.config.convert import convert, plain
-from lpcore.contracts.data import Array, Arrays, Batch, TensorSpec
-from lpcore.contracts.model import Model, Runtime, require_inputs
-from lpcore.contracts.objective import Candidate, Estimate
-from lpcore.contracts.space import Knob, Layout, Recipe, Resource, Site, SiteCost, Space, SpaceRequest
-from lpcore.descriptors import AdaptorDescriptor, Descriptor
-from lpcore.errors import InputError
-from lpcore.hookspecs import hookimpl
-from lpcore.result import Result
+import lpcore
+from lpcore import (
+    Array,
+    Arrays,
+    Batch,
+    Candidate,
+    Estimate,
+    InputError,
+    Knob,
+    Layout,
+    Model,
+    Recipe,
+    Resource,
+    Result,
+    Runtime,
+    Site,
+    SiteCost,
+    Space,
+    SpaceRequest,
+    TensorSpec,
+    Timing,
+    hookimpl,
+    require_inputs,
+)  # fmt: skip
+from lpcore.config.values import plain, typed
 
 FEATURES, CLASSES = 16, 8
 BYTES_PER_COST = 1000
@@ -76,14 +91,18 @@ class Toy:
         return ToyModel(self).save(folder)
 
     def tune(self, out: Path, *, plugins: Iterable[object] = (), **settings: Any) -> Result:
-        """`lpcore.tune` in this process, by default on the stated costs and damage, so nothing is timed."""
+        """Searches the space of its `kind` in this process, by default on its stated costs, so nothing is timed."""
         defaults: dict[str, Any] = {"batch_size": self.fixed_batch or 32, "objective": "toy-time"}
         settings = {"data": self.data(), **defaults, **settings}
+        if settings["objective"] == "toy-time":
+            settings.setdefault("timer", "toy")
         data = settings["data"]
         is_bare = isinstance(data, np.ndarray) or (isinstance(data, Mapping) and data.keys() == {"x"})
         if is_bare and "eval_fn" not in settings:
             settings.setdefault("metric", "fidelity")
-        return api.tune(self, out=out, plugins=[sys.modules[__name__], *plugins], **settings)
+        return lpcore.optimize(
+            self.kind, self, out=out, plugins=[sys.modules[__name__], *plugins], **settings
+        )
 
 
 class ToyModel:
@@ -180,7 +199,7 @@ class ToyAdaptor:
         if isinstance(source, Toy):
             return ToyModel(source)
         try:
-            toy, recipe = convert(json.loads(Path(source).read_bytes()), tuple[Toy, Recipe], "model")
+            toy, recipe = typed(json.loads(Path(source).read_bytes()), tuple[Toy, Recipe], "model")
         except (OSError, ValueError) as error:
             raise InputError(f"{source} is not a toy model: {error}") from error
         return ToyModel(toy, recipe, Path(source))
@@ -200,20 +219,34 @@ class ToyTime:
         return Estimate.exact(candidate.model.milliseconds)
 
 
+@frozen
+class ToyTimer:
+    request: lpcore.TimerRequest
+
+    def compare(self, models: Sequence[ToyModel], *, final: bool, to_beat: float) -> list[Timing]:
+        times = [model.milliseconds for model in models]
+        return [Timing(ms, Estimate.exact(times[0] / ms), (ms,)) for ms in times]
+
+
 @hookimpl
-def lpcore_adaptors() -> list[AdaptorDescriptor]:
+def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
     return [
-        AdaptorDescriptor(
+        lpcore.AdaptorDescriptor(
             "toy",
             "A linear model, for tests.",
             ToyAdaptor,
             accepts=lambda source: isinstance(source, Toy) or getattr(source, "suffix", "") == ".toy",
-            spaces={"quantization": None},
+            spaces=dict.fromkeys(OPTIONS),
             targets=("portable", "host", "integer-only"),
         )
     ]
 
 
 @hookimpl
-def lpcore_objectives() -> list[Descriptor]:
-    return [Descriptor("toy-time", "The time that a toy model states.", ToyTime)]
+def lpcore_objectives() -> list[lpcore.Descriptor]:
+    return [lpcore.Descriptor("toy-time", "The time that a toy model states.", ToyTime)]
+
+
+@hookimpl
+def lpcore_timers() -> list[lpcore.TimerDescriptor]:
+    return [lpcore.TimerDescriptor("toy", "Gives the time that a toy model states.", ToyTimer)]

@@ -47,7 +47,7 @@ class Cluster(Crew):
         return self.started[-1]
 
     def guests(self, name):
-        return list((self.folder / name).rglob("guest-*"))
+        return list((self.folder / name).rglob("lpcore-*"))
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_workers_that_give_other_numbers_are_not_used(cluster):
 def test_a_bad_address_is_bad_input(cluster, monkeypatch):
     with pytest.raises(lpcore.InputError, match="such as tcp://"):
         cluster.tune(scheduler="8786", **HERE)
-    monkeypatch.setattr("lpcore.tuning.pool.cluster.CONNECTING_SECONDS", 0.2)
+    monkeypatch.setattr("lpcore.workers.cluster.CONNECTING_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(lpcore.InputError, match="cannot be reached"):

@@ -17,7 +17,7 @@ from lpcore.testing import toy
 
 
 def is_worker():
-    return "children" in sys.argv[0] or "WORKER" in os.environ
+    return "WorkerState" in sys.argv or "WORKER" in os.environ
 
 
 def note(kind, *facts):

@@ -26,8 +26,8 @@ class Shell:
         if source is not None:
             (self.site / f"{name}.py").write_text(source)
 
-    def uninstall(self, name):
-        shutil.rmtree(self.site / f"{name}-1.0.dist-info")
+    def uninstall(self, name, version="1.0"):
+        shutil.rmtree(self.site / f"{name}-{version}.dist-info")
 
     def start(self, command, python=("-m", "lpcore"), **options):
         environment = os.environ | {"PYTHONPATH": str(self.site), "OPENBLAS_NUM_THREADS": "1"}

@@ -4,8 +4,14 @@ import pytest
 
 import lpcore
 from lpcore.config.settings import Settings
-from lpcore.contracts.space import Override
-from lpcore.tuning import chain
+from lpcore.contracts.recipe import Override
+from lpcore.run import plan
+
+REGISTRY = lpcore.Registry()
+
+
+def searches_of(space, settings):
+    return plan.searches(REGISTRY.spaces[space], settings, REGISTRY)
 
 
 @pytest.mark.parametrize(
@@ -17,7 +23,7 @@ from lpcore.tuning import chain
     ],
 )
 def test_quantization_comes_after_pruning_and_before_the_runtime(space, quantize, spaces):
-    assert [search.space for search in chain.searches(space, Settings(quantize=quantize))] == spaces
+    assert [search.space.name for search in searches_of(space, Settings(quantize=quantize))] == spaces
 
 
 @pytest.mark.parametrize(
@@ -33,13 +39,14 @@ def test_quantization_comes_after_pruning_and_before_the_runtime(space, quantize
 )
 def test_a_setting_that_would_have_no_effect_is_refused(space, settings, words):
     with pytest.raises(lpcore.InputError, match=words):
-        chain.searches(space, Settings(**settings))
+        searches_of(space, Settings(**settings))
 
 
 def test_each_search_is_told_only_what_is_meant_for_it():
     sites = (Override(name="head", options=("float",)),)
     given = Settings(quantize=True, strategy="tpe", percentile=99, approach="dynamic", sites=sites)
-    searches = chain.searches("runtime", given)
-    first, last = (chain.settings_for(search.space, searches, given) for search in searches)
+    searches = searches_of("runtime", given)
+    order = plan.Order(None, given, searches, REGISTRY, print)
+    first, last = (plan.settings_for(search, order) for search in searches)
     assert (first.strategy, first.percentile, first.approach, first.sites) == (None, None, "dynamic", sites)
     assert (last.strategy, last.percentile, last.approach, last.sites) == ("tpe", 99, "auto", ())

@@ -143,7 +143,7 @@ def test_listing_imports_no_framework_and_not_the_loop(shell, command):
     imported = set(re.findall(r"\| +(\S+)$", errors, re.MULTILINE))
     heavy = {"onnx", "onnx_ir", "onnxruntime", "torch", "tensorflow", "sklearn", "scipy", "optuna", "PIL"}
     assert "lpcore.registry" in imported
-    assert not imported & {*heavy, "lpcore.tuning"}
+    assert not imported & {*heavy, "lpcore.run", "numpy"}
 
 
 @pytest.mark.parametrize("command", ["plugins", "plugins --json", "--help"])

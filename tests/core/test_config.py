@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lpcore import InputError, Override
-from lpcore.config.convert import convert, plain
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
 from lpcore.config.units import format_figure, format_milliseconds
+from lpcore.config.values import plain, typed
 from lpcore.registry import Registry
 from lpcore.testing import Toy
 from tests.core.support import choices
@@ -165,7 +165,7 @@ def test_any_values_are_refused_or_reach_a_worker_unchanged(tmp_path_factory, va
     with contextlib.suppress(InputError):
         loaded = load(tmp_path_factory.getbasetemp(), yaml.safe_dump(values))
         try:
-            assert convert(plain(loaded), Settings, "") == loaded
+            assert typed(plain(loaded), Settings, "") == loaded
         except InputError as error:
             pytest.fail(f"accepted once and then refused: {error}")
 

@@ -16,10 +16,10 @@ from numpy.lib import format as npy
 
 from lpcore import InputError, ReadRequest, TensorSpec
 from lpcore.config.settings import Settings
-from lpcore.data.numpy_files import NumpyReader
-from lpcore.data.options import ArrayOptions
 from lpcore.data.sources import open_source
 from lpcore.data.spool import Spool, write_spool
+from lpcore.readers.numpy_files import NumpyReader
+from lpcore.readers.options import ArrayOptions
 from lpcore.registry import Registry
 from tests.core.support import EASY
 

@@ -1,16 +1,19 @@
 """The example plugin as a third party ships it, and the documentation's code."""
 
+import json
 import re
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 
 from lpcore.testing import Toy
 from lpcore.testing.toy import ToyModel
 from tests import manual
+from tests.core.support import lines
 
 EXAMPLE = manual.ROOT / "examples/plugin"
 
@@ -46,6 +49,72 @@ def test_its_parts_and_options_work_through_the_cli(installed):
     assert result["baseline"]["metric"] == np.mean(first - second > 0.5)
     assert result["best"]["objective"] == pytest.approx(result["best"]["size_bytes"] / 1000)
     assert result["trials"] == 4  # the likeliest, the mildest and two sites
+
+
+FACTOR = "factor net.onnx --data data.npz --metric fidelity --objective size --threads 1"
+
+
+@pytest.fixture
+def net(installed):
+    """Two layers, of which the first has a rank of 16 and the second a full one."""
+    rng = np.random.default_rng(0)
+    left, right, head, x = (rng.standard_normal(s, np.float32) for s in [(256, 16), (16, 256), (256, 64), (64, 256)])
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        net (float[n, 256] x) => (float[n, 64] y) { h = MatMul(x, thin)  r = Relu(h)  y = MatMul(r, head) }""")
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (left @ right, head), ("thin", "head")))
+    onnx.save(model, installed.folder / "net.onnx")
+    np.savez(installed.folder / "data.npz", x=x)
+    return installed
+
+
+@pytest.mark.slow
+def test_its_space_has_a_command_flags_and_a_section(net):
+    assert "Replace large matrices" in net.run("--help")[0]
+    flags = net.run("factor --help")[0]
+    assert ["--least-rank" in flags, "--quantize" in flags, "--ratio" in flags] == [True, True, False]
+    assert "--least-rank" not in net.run("tune --help")[0]
+
+    assert "Matrices that are now two thin ones: 1." in net.run(FACTOR)[0]
+    result = json.loads((net.folder / "lpcore-out/result.json").read_text())
+    assert (result["backend"], result["low-rank"]) == ("onnxruntime", {"ranks": {"thin": 16}})
+    assert re.search("<h2>Ranks</h2>.*thin.*16", (net.folder / "lpcore-out/report.html").read_text("utf-8"))
+    assert "byte for byte" in net.run("apply lpcore-out net.onnx --out again")[1]
+    assert net.json(f"{FACTOR} --least-rank 20 --overwrite")["low-rank"] == {"ranks": {"thin": 32}}
+
+    net.uninstall("lpcore_example", "0.1.0")  # a run still opens without the plugin of its space
+    assert "Ranks" not in (net.folder / net.run("report again")[0].strip()).read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_its_space_hands_its_model_on_to_quantization(net):
+    output, _ = net.run(f"{FACTOR} --quantize")
+    assert re.search("now two thin ones: 1.\nQuantized", output)
+    stages = json.loads((net.folder / "lpcore-out/recipe.json").read_text())["stages"]
+    assert [stage["space"] for stage in stages] == ["low-rank", "quantization"]
+
+
+@pytest.mark.slow
+def test_its_second_backend_runs_only_when_it_is_named(net):
+    tune = FACTOR.replace("factor", "tune")
+    assert net.json(f"{tune} --out tuned")["backend"] == "onnxruntime"
+    assert "has no space quantization" in net.run(f"{tune} --backend onnx-reference", 2)[1]
+    assert "can: onnxruntime, onnx-reference" in net.run(f"{tune} --backend perceptron", 2)[1]
+
+    result = net.json(f"{FACTOR} --backend onnx-reference")
+    assert (result["status"], result["backend"]) == ("met", "onnx-reference")
+    assert "--backend was 'onnx-reference'" in net.run(f"{FACTOR} --resume", 2)[1]
+    assert net.json("apply lpcore-out net.onnx --out again")["backend"] == "onnx-reference"
+    loaded = net.run("", python=("-c", "import lpcore; print(type(lpcore.load('again').native))"))[0]
+    assert "ReferenceEvaluator" in loaded
+
+
+@pytest.mark.slow
+def test_its_timer_times_the_result(net):
+    assert net.json(f"{FACTOR} --timer cpu")["timer"] == "cpu"
+    entries = lines(net.folder / "lpcore-out/journal.jsonl")[1:]
+    (final,) = (entry["answer"] for entry in entries if entry["arguments"].get("final"))
+    assert len(final["timing"]["sample_ms"]) == 10  # its rounds
+    assert "Did you mean 'cpu'" in net.run(f"{FACTOR} --timer cpus --overwrite", 2)[1]
 
 
 @pytest.mark.parametrize("page", ["plugins.md", "strategies.md"])

@@ -9,9 +9,9 @@ from attrs import frozen
 
 import lpcore
 from lpcore import Descriptor, Estimate, InputError, LpcoreError, Recipe
+from lpcore.process import machine
 from lpcore.testing import Toy
 from lpcore.testing import toy as toy_plugin
-from lpcore.tuning import machine
 from tests.core.support import EASY, FRAGILE, HOPELESS, choices, lines, plugin, scripted, tune_file, warned
 
 ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)}, damage=1e-8)

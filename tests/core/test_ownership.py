@@ -9,8 +9,8 @@ import pytest
 
 import lpcore
 from lpcore import InputError
+from lpcore.output import ledger
 from lpcore.testing import toy as toy_plugin
-from lpcore.tuning import ledger
 from tests.core.support import EASY, FRAGILE, HOPELESS, contents, tune_file
 
 

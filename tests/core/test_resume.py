@@ -9,9 +9,9 @@ from attrs import evolve
 
 import lpcore
 from lpcore import InputError
+from lpcore.output import folder, ledger
 from lpcore.testing import Toy
 from lpcore.testing import toy as toy_plugin
-from lpcore.tuning import folder, ledger
 from tests.core.support import EASY, EXACT, FRAGILE, always, choices, contents, lines, tune_file
 
 

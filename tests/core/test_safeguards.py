@@ -8,8 +8,8 @@ from lpcore.data.binding import bind
 from lpcore.metrics.classification import Agreement
 from lpcore.metrics.fidelity import Fidelity
 from lpcore.metrics.options import OutputOptions
+from lpcore.process.failures import OutOfTime
 from lpcore.testing import Toy
-from lpcore.tuning.workers import OutOfTime
 from tests.core.support import EASY, FRAGILE, scripted
 
 

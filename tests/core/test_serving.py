@@ -8,13 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lpcore import Batch, Deployment
-from lpcore.config.settings import Settings
-from lpcore.tuning import serving
-from lpcore.tuning.children import Child, Lost
-from lpcore.tuning.serving import queueing
-from lpcore.tuning.serving.host import Host
-from lpcore.tuning.timing import FINAL, MOST_ROUNDS, SCREENING
+from lpcore import Batch, Deployment, Runtime, TimerRequest
+from lpcore.process.child import Child
+from lpcore.process.failures import Lost
+from lpcore.serving import queueing, timer
+from lpcore.serving.host import Host
+from lpcore.timing.turns import FINAL, MOST_ROUNDS, SCREENING
 from tests.core.shell import wait_until
 
 BOUNDED = {"objective": "throughput", "max_latency": 50}
@@ -66,11 +65,18 @@ class Stated:
 @pytest.fixture
 def compare(tmp_path, monkeypatch):
     def compare(models, effort=FINAL, to_beat=0.0, **settings):
-        job = SimpleNamespace(settings=Settings(**settings), spool=lambda name: tmp_path / name)
         batches = [Batch({"x": np.zeros((1, 2))})]
-        return serving.Servers(job).compare(models, batches, effort, lambda *_: None, to_beat)
+        request = TimerRequest(
+            batches=batches,
+            runtime=Runtime(1),
+            load=None,
+            work=tmp_path,
+            progress=lambda *_: None,
+            **settings,
+        )
+        return timer.Served(request).compare(models, final=effort is FINAL, to_beat=to_beat)
 
-    monkeypatch.setattr(serving, "Server", lambda _job, model: model)
+    monkeypatch.setattr(timer, "Server", lambda _request, model: model)
     return compare
 
 
@@ -109,7 +115,7 @@ class Wavering(Stated):
     ],
 )
 def test_an_unsettled_timing_ends_once_it_cannot_win(compare, monkeypatch, effort, ms, to_beat, rounds):
-    monkeypatch.setattr(serving, "time", SimpleNamespace(perf_counter=lambda: 0.0))
+    monkeypatch.setattr(timer, "time", SimpleNamespace(perf_counter=lambda: 0.0))
     compare([Stated(10), candidate := Wavering(ms)], effort, to_beat)
     assert len(candidate.loads) == 1 + rounds
 
@@ -141,7 +147,7 @@ def test_equal_servers_have_no_winner_under_load(compare, seeming):
 
 
 def test_a_child_keeps_its_object_reports_errors_and_can_be_lost():
-    child = Child(Counter, "aab")
+    child = Child(Counter, "aab", pausable=True)
     assert child.call("total") == 3
     with pytest.raises(Exception, match="KeyError"):
         child.call("pop", "z")

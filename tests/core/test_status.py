@@ -7,10 +7,10 @@ import pytest
 from attrs import evolve
 
 from lpcore import Descriptor, Estimate, InputError
+from lpcore.measure.evaluation import Mean
+from lpcore.measure.intervals import paired_spread
 from lpcore.testing import Toy
 from lpcore.testing.toy import ToyModel, ToyTime
-from lpcore.tuning.evaluation import Mean
-from lpcore.tuning.intervals import paired_spread
 from tests.core.support import EASY, EXACT, FRAGILE, choices, plugin, scripted
 
 ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)})

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from lpcore import Batch, ReadRequest, TensorSpec
-from lpcore.data.numpy_files import NumpyReader
-from lpcore.data.options import ArrayOptions
+from lpcore.readers.numpy_files import NumpyReader
+from lpcore.readers.options import ArrayOptions
 from lpcore.registry import Registry
 from lpcore.testing import AdaptorSuite, MetricSuite, ObjectiveSuite, ReaderSuite, StrategySuite, Toy
 from lpcore.testing import toy as toy_plugin

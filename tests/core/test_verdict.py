@@ -5,11 +5,11 @@ import pytest
 from attrs import evolve
 
 from lpcore import InputError
+from lpcore.measure.evaluation import Mean
+from lpcore.measure.intervals import paired_spread
 from lpcore.testing import Toy
 from lpcore.testing.toy import ToyModel
-from lpcore.tuning.evaluation import Mean
-from lpcore.tuning.intervals import paired_spread
-from lpcore.tuning.timing import median_estimate
+from lpcore.timing.turns import median_estimate
 from tests.core.support import EASY, FRAGILE, always, scripted, warned
 
 ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)})

@@ -5,19 +5,18 @@ import signal
 import sys
 import threading
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from attrs import evolve
 
 import lpcore
+from lpcore.process.child import Child
+from lpcore.process.failures import Lost, OutOfTime
 from lpcore.testing.toy import Toy, ToyModel
-from lpcore.tuning.children import Child, Lost
-from lpcore.tuning.pool import peer
-from lpcore.tuning.pool.guest import Guest
-from lpcore.tuning.pool.shift import Shift
-from lpcore.tuning.workers import OutOfTime
+from lpcore.workers import peer
+from lpcore.workers.state import WorkerState
+from lpcore.workers.tasks import TaskGroup
 from tests.core.crew import EVAL_FN, HERE, Crew, dropped, outcome
 from tests.core.shell import wait_until
 from tests.core.support import FRAGILE, lines, warned
@@ -57,8 +56,8 @@ def test_workers_do_the_work_and_change_no_figure(crew, strategy):
 @pytest.mark.parametrize(
     ("troubles", "words"),
     [
-        ([(30, "die")], "its process ended"),
-        ([(1, "die"), (30, "die")], "its process ended"),
+        ([(30, "die")], "its process was killed"),
+        ([(1, "die"), (30, "die")], "its process was killed"),
         ([(30, "raise")], "No space left"),
         ([(30, "hang")], "did not answer in time"),
         ([("load", "differ")], "other outputs"),
@@ -127,7 +126,7 @@ class Direct:
     """A link to a guest in this process, which lists what it carries."""
 
     def __init__(self, folder):
-        self.guest, self.calls, self.is_closed = Guest(folder), [], False
+        self.guest, self.calls, self.is_closed = WorkerState(folder), [], False
 
     def call(self, method, *arguments):
         self.calls.append((method, *arguments))
@@ -139,7 +138,6 @@ class Direct:
 
 def test_each_file_and_batch_is_sent_once_and_arrives_whole(crew, monkeypatch):
     monkeypatch.setattr(peer, "PIECE_BYTES", 1000)
-    job = SimpleNamespace(backend="toy", settings=SimpleNamespace(set={}))
     worker = peer.Peer("here", link := Direct(crew.folder), 1)
     batch, runtime = lpcore.Batch(FRAGILE.data(2)), lpcore.Runtime(1)
 
@@ -149,21 +147,21 @@ def test_each_file_and_batch_is_sent_once_and_arrives_whole(crew, monkeypatch):
         model.files += [folder.with_name("empty"), folder / "settings"]
         model.files[1].touch()
         model.files[2].write_text(name)
-        worker.admit(peer.Parcel.of(job, model, runtime, batch, model.run(batch.inputs)), 60)
+        worker.admit(peer.Parcel.of(ToyAdaptor().load, model, runtime, batch, model.run(batch.inputs)), 60)
 
     for name in ("first", "second", "first"):
         admit(name)
     sent = b"".join(call[3] for call in link.calls if call[0] == "write")
     assert sent == (crew.folder / "model.toy").read_bytes() + b"firstsecond"
     assert [inputs is None for call in link.calls if call[0] == "run" for _, inputs in call[1]] == [0, 1, 1]
-    assert len(list(crew.folder.glob("guest-*/models/*/empty"))) == 2
+    assert len(list(crew.folder.glob("lpcore-*/models/*/empty"))) == 2
 
     for seed in range(1, 8):
         admit(str(seed), Toy(seed=seed))
     link.calls.clear()
     admit("first")  # the original stays, while old candidates make room
     assert [call[0] for call in link.calls] == ["load", "run"]
-    assert len(list(crew.folder.glob("guest-*/models/*"))) == 1 + peer.KEPT_MODELS
+    assert len(list(crew.folder.glob("lpcore-*/models/*"))) == 1 + peer.KEPT_MODELS
 
 
 def test_a_timeout_ends_the_wait_for_a_worker_that_hangs():
@@ -171,7 +169,7 @@ def test_a_timeout_ends_the_wait_for_a_worker_that_hangs():
         raise OutOfTime
 
     worker = peer.Peer("stuck", Child(threading.Event), 1)
-    with pytest.raises(OutOfTime), Shift([worker], lambda _: None, progress) as shift:  # noqa: PT012
+    with pytest.raises(OutOfTime), TaskGroup([worker], lambda _: None, progress) as shift:  # noqa: PT012
         task = shift.submit(lambda peer: peer.call(600, "wait"))
         shift.result(task, pytest.fail)
     assert isinstance(task.future.exception(timeout=0), Lost)

@@ -230,7 +230,7 @@ def test_what_stays_in_float_has_a_reason(tmp_path):
         S.FullyConnected(conv(DATA, "a"), S.var("w", shape=(4, 512)) * 2, num_hidden=4, name="b")
     )
     opened = Opened(checkpoint(symbol, IMAGES.shape), IMAGES, tmp_path)
-    coverage = opened.space.explain(opened.recipe())
+    coverage = opened.space.coverage(opened.recipe())
     assert "not finite float32 parameters" in coverage.unconverted["b"]
     assert coverage.weight_share < 0.1
 

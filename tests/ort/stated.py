@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 import lpcore
-from lpcore.tuning import serving
+from lpcore.serving import server, timer
 from tests.pace import time_briefly
 
 SNIPPET_CHECK = """
@@ -26,8 +26,8 @@ def hurry(monkeypatch):
     """Timings take two rounds, and reports have no plots."""
     monkeypatch.setattr("lpcore.report.plots.available", lambda: False)
     time_briefly(monkeypatch)
-    monkeypatch.setattr(serving, "LOAD_STEPS", serving.LOAD_STEPS[:5])
-    monkeypatch.setattr(serving.server, "LOAD_SECONDS", 0.05)
+    monkeypatch.setattr(timer, "LOAD_STEPS", timer.LOAD_STEPS[:5])
+    monkeypatch.setattr(server, "LOAD_SECONDS", 0.05)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
 
 

@@ -58,7 +58,7 @@ def test_a_layer_that_reads_a_mask_gets_no_static_range(opened):
     )
     space = opened(net, [feed | {"mask": np.full((2, 16), -3e38, np.float32)} for feed in feeds(2, 16)])
     assert [site.name for site in space.layout.sites] == ["plain"]
-    assert "mask" in space.space.explain(space.recipe()).unconverted["masked"]
+    assert "mask" in space.space.coverage(space.recipe()).unconverted["masked"]
 
 
 def test_scores_survive_beside_boxes(opened):

@@ -228,7 +228,7 @@ def test_overrides_force_options_and_knobs(opened):
 def test_coverage_names_what_was_left_and_why(opened):
     space = opened(transformers.encoder(), SENTENCES, "dynamic")
     last = space.layout.sites[-1].name
-    coverage = space.space.explain(space.recipe({last: "float"}))
+    coverage = space.space.coverage(space.recipe({last: "float"}))
     assert 0.9 < coverage.weight_share < 1
     assert "search" in coverage.unconverted[last]
     assert "its second operand is not a constant weight" in coverage.unconverted.values()
@@ -257,4 +257,4 @@ def test_coverage_counts_the_weights_of_skipped_operators(opened):
         v=normal(16, 48),
     )
     space = opened(net, feeds(4, 16))
-    assert space.space.explain(space.recipe()).weight_share == 0.25
+    assert space.space.coverage(space.recipe()).weight_share == 0.25

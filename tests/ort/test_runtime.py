@@ -12,8 +12,8 @@ import onnxruntime as ort
 import pytest
 
 import lpcore
-from lpcore.tuning import oracle
-from lpcore.tuning.serving import server
+from lpcore.search import oracle
+from lpcore.serving import server
 from lpcore_ort.adaptor import OrtAdaptor
 from lpcore_ort.runtime import menu
 from lpcore_ort.runtime.settings import Settings

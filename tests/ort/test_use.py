@@ -7,8 +7,8 @@ import pytest
 
 import lpcore
 from lpcore import Batch, InputError
-from lpcore.tuning.batching import Mixer
-from lpcore.tuning.sizes import OtherSizes
+from lpcore.checks.batching import Mixer
+from lpcore.checks.sizes import OtherSizes
 from lpcore_ort import Options
 from lpcore_ort.adaptor import OrtAdaptor
 from tests.ort import transformers

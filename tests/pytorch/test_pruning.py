@@ -219,7 +219,7 @@ def test_a_ratio_is_hit_in_whole_multiples(multiple, tmp_path):
     assert removed == pytest.approx(0.4, rel=0.02) == result.details["pruning"]["macs_removed"]
     assert all(int(width) % multiple == 0 for width in plan(result).values())
     assert set(result.details["reasons"]) == set(plan(result)) == {"inner.0", "wide"}
-    assert result.details["pruning"]["left_whole"]["stem.0"] == "excluded by the user"
+    assert result.details["pruning"]["left_whole"]["stem.0"] == "it is excluded"
     assert all(torch.equal(tensor, before[name]) for name, tensor in model.state_dict().items())
 
 

@@ -48,7 +48,7 @@ def test_the_report_says_why_a_site_stayed_in_float(tmp_path):
     )
     report = Page(result.folder / "report.html")
     report.assert_inert()
-    assert ["1", "kept in float by an override", "head"] in report.rows("Sites")
+    assert ["1", "an override keeps it there", "head"] in report.rows("Sites")
     assert any(row[1:4] == [name, "Conv", "static"] for row in report.rows("Sites"))
     assert [len(report.texts("svg", under)) for under in ("Sites", "Values at the worst sites")] == [1, 6]
 

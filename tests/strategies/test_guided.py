@@ -91,7 +91,7 @@ def test_spare_time_never_makes_the_result_worse_and_can_win_sites_back(tmp_path
 @pytest.mark.parametrize(("gain", "expected"), [(2.02, "int8"), (2.4, "float")])
 def test_a_large_site_stays_in_float_only_for_a_gain_beyond_noise(gain, expected):
     class Scripted:
-        currency = "seconds"
+        cost_unit = "seconds"
         layout = Layout(tuple(Site(name, "", ("float", "int8")) for name in ("table", "product")))
 
         def probe(self, recipes):

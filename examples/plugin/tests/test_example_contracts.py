@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 import lpcore
@@ -49,3 +50,20 @@ class TestPerceptron(AdaptorSuite):
             source, data=batches[0].inputs, objective="size", max_loss="5%", out=tmp_path / "out"
         )
         assert 3 * result.path.stat().st_size < source.stat().st_size
+
+
+class TestReference(AdaptorSuite):
+    @pytest.fixture
+    def descriptor(self):
+        return lpcore_example.lpcore_adaptors()[1]
+
+    @pytest.fixture
+    def source(self, tmp_path):
+        text = """<ir_version: 8, opset_import: ["": 17]>
+            net (float[n, 2] x) => (float[n, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }"""
+        onnx.save(onnx.parser.parse_model(text), path := tmp_path / "net.onnx")
+        return path
+
+    @pytest.fixture
+    def batches(self):
+        return [lpcore.Batch({"x": np.eye(2, dtype=np.float32)})]

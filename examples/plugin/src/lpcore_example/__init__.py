@@ -4,7 +4,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from lpcore import AdaptorDescriptor, Descriptor, hookimpl, option
+from lpcore import AdaptorDescriptor, Descriptor, SpaceDescriptor, TimerDescriptor, hookimpl, option
 from lpcore.quantization import QuantizationOptions
 
 
@@ -25,6 +25,33 @@ class DownloadOptions:
     def __attrs_post_init__(self) -> None:
         if self.bandwidth <= 0:
             raise ValueError("bandwidth must be more than 0")
+
+
+@frozen
+class LowRankOptions:
+    least_rank: int = option(4, "No matrix gets a lower rank than this.", flag=True)
+
+
+@hookimpl
+def lpcore_spaces() -> list[SpaceDescriptor]:
+    return [
+        SpaceDescriptor(
+            "low-rank",
+            "Replace large matrices by two thin ones, within the allowed loss.",
+            "lpcore_example.low_rank:LowRank",
+            options=LowRankOptions,
+            needs=("onnx",),
+            command="factor",
+            strategy="climb",
+            backends=("onnxruntime", "onnx-reference"),
+            report="lpcore_example.low_rank:LowRankReport",
+        )
+    ]
+
+
+@hookimpl
+def lpcore_timers() -> list[TimerDescriptor]:
+    return [TimerDescriptor("cpu", "Processor time, of all threads together.", "lpcore_example.parts:CpuTime")]
 
 
 @hookimpl
@@ -55,5 +82,14 @@ def lpcore_adaptors() -> list[AdaptorDescriptor]:
             accepts=lambda source: isinstance(source, Path) and source.suffix == ".mlp",
             spaces={"quantization": QuantizationOptions},
             approaches=("auto", "weight-only"),
-        )
+            native=True,
+        ),
+        AdaptorDescriptor(
+            "onnx-reference",
+            "ONNX models, on onnx's own evaluator.",
+            "lpcore_example.reference:Adaptor",
+            needs=("onnx",),
+            accepts=lambda source: isinstance(source, Path) and source.suffix == ".onnx",
+            spaces={},
+        ),
     ]

@@ -1,9 +1,12 @@
-"""A strategy, a metric and an objective."""
+"""A strategy, a metric, an objective and a timer."""
+
+import time
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import frozen
 
-from lpcore import Array, Candidate, Estimate, InputError, Observation, Resource, Study
+from lpcore import Array, Candidate, Estimate, InputError, Model, Observation, Resource, Study, TimerRequest, Timing
 from lpcore_example import ClimbOptions, DownloadOptions, MarginOptions
 
 
@@ -54,3 +57,27 @@ class Download:
 
     def measure(self, candidate: Candidate) -> Estimate:
         return Estimate.exact(8 * candidate.size_bytes / (1e6 * self.options.bandwidth))
+
+
+@frozen
+class CpuTime:
+    request: TimerRequest
+
+    def compare(self, models: Sequence[Model], *, final: bool, to_beat: float) -> list[Timing]:
+        # The models take turns, so that a machine's drift cancels out of each round's ratio.
+        rounds = np.array([[self._ms(model) for model in models] for _ in range(10 if final else 6)])
+        timings = []
+        for own in rounds.T:
+            # Of so few rounds, the extremes hold the median ratio in more than 95% of cases.
+            low, median, high = np.quantile(rounds[:, 0] / own, [0, 0.5, 1]).tolist()
+            timings.append(Timing(float(np.median(own)), Estimate(median, low, high), tuple(own.tolist())))
+        return timings
+
+    def _ms(self, model: Model) -> float:
+        self.request.progress("Timing", 0, 0)
+        start, runs = time.process_time(), 0
+        while (spent := time.process_time() - start) < 0.02:  # longer than a tick of this clock
+            for batch in self.request.batches:
+                model.run(batch.inputs)
+            runs += len(self.request.batches)
+        return 1000 * spent / runs

@@ -1,9 +1,10 @@
 """iLiT's and OLive's files, flags and calls. This module only announces their formats and readers."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 import lpcore
 from lpcore import SourceDescriptor, hookimpl
@@ -17,8 +18,7 @@ RECORDS = r"(?i).+(\.tfrecords?|-\d+-of-\d+)"
 
 def _head(path: Path) -> str:
     with path.open("rb") as file:
-        raw = file.read(HEAD_BYTES)
-    return raw.decode(json.detect_encoding(raw), errors="replace")
+        return str(webencodings.decode(file.read(HEAD_BYTES), "utf-8")[0])
 
 
 def _is_ilit(path: Path) -> bool:

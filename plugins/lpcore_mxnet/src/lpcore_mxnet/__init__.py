@@ -1,6 +1,5 @@
 """The MXNet backend. Importing it imports no framework, and lets a later `import mxnet` work on NumPy 1.26."""
 
-import re
 from pathlib import Path
 
 from attrs import frozen
@@ -29,9 +28,6 @@ def _is_mxnet(value: object) -> bool:
 def _accepts(source: object) -> bool:
     if not isinstance(source, Path):
         return _is_mxnet(source[0] if isinstance(source, tuple | list) and source else source)
-    if function := re.fullmatch(r"(.+\.py):\w+", str(source), re.IGNORECASE):
-        code = Path(function[1]).read_bytes()
-        return b"mxnet" in code and b"torch" not in code
     if source.name.lower().endswith((".params", "-symbol.json")):
         return True
     return source.suffix.lower() == ".json" and b'"arg_nodes"' in source.read_bytes()
@@ -46,6 +42,7 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             "lpcore_mxnet.adaptor:MxAdaptor",
             options=Options,
             needs=("mxnet",),
+            native=True,
             accepts=_accepts,
             spaces={"quantization": QuantizationOptions},
             approaches=("auto", "static", "weight-only"),

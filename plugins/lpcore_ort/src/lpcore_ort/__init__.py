@@ -41,6 +41,7 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             "lpcore_ort.adaptor:OrtAdaptor",
             options=Options,
             needs=("onnx", "onnx_ir", "onnxruntime"),
+            native=True,
             accepts=_accepts,
             spaces={"quantization": QuantizationOptions, "runtime": RuntimeOptions},
             targets=("portable", "host", "arm64", "integer-only"),

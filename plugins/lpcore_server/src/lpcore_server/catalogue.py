@@ -13,7 +13,7 @@ from lpcore import InputError
 
 # Allow-lists: a setting that lpcore gains later is withheld until it is named here.
 FILES = ("data", "calib", "holdout")
-PARTS = ("metric", "objective", "strategy", "reader")
+PARTS = ("metric", "objective", "strategy", "reader", "backend", "timer")
 VALUES = (
     *("calib_samples", "batch_size", "label_shift", "max_loss", "max_loss_abs", "min_metric", "max_latency"),
     *("max_size", "confidence", "ratio", "threshold", "sparsity", "percentile", "concurrency", "quantize"),
@@ -47,6 +47,7 @@ HELP = {
     "metric": "Default: top1 for a classifier with labels, closeness without labels.",
     "max_loss": "Relative to the original's metric. Default: 1%, unless another limit or an amount is given.",
     "objective": "What to improve.",
+    "backend": "Which backend runs the model. Default: the format's own.",
     "approach": "How to quantize.",
     "target": "The CPU that will run the model.",
     "via": "The kind of file to convert the model to.",
@@ -66,7 +67,7 @@ class Field(BaseModel):
     group: str = "Plugins"
     metavar: str | None = None
     space: str | None = None
-    """The only space that a core setting is for."""
+    """A space that a core setting is for, if not all take it."""
     owners: list[str] = []
     """The parts and spaces that take an option."""
     flag: bool = False
@@ -76,6 +77,8 @@ class Field(BaseModel):
 class Catalogue(BaseModel):
     plugins: list[dict[str, Any]]
     """As `lpcore plugins --json` prints them."""
+    spaces: dict[str, dict[str, Any]]
+    """The spaces among them, by their commands."""
     fields: dict[str, Field]
     withheld: set[str]
 
@@ -84,14 +87,19 @@ class Catalogue(BaseModel):
         return self.fields.get(re.sub(rf"@({'|'.join(FILES)})\.", ".", name, count=1))
 
 
+def _usable(plugins: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
+    parts = (part for plugin in plugins for part in plugin["provides"])
+    return [part for part in parts if part["kind"] == kind and not (part["lacks"] or part["error"])]
+
+
 def _core_fields(plugins: list[dict[str, Any]]) -> Iterator[tuple[str, Field | None]]:
-    parts = [
-        part for plugin in plugins for part in plugin["provides"] if not (part["lacks"] or part["error"])
-    ]
-    choices = {kind: [part["name"] for part in parts if part["kind"] == kind] for kind in PARTS}
-    choices["via"] = sorted({suffix for part in parts for suffix in part.get("exports", ())})
+    kinds = {name: "adaptor" if name == "backend" else name for name in PARTS}
+    choices = {name: [part["name"] for part in _usable(plugins, kind)] for name, kind in kinds.items()}
+    for name, key in (("via", "exports"), ("target", "targets"), ("approach", "approaches")):
+        choices[name] = list(dict.fromkeys(value for part in _usable(plugins, "adaptor") for value in part[key]))
+    owners = {name: space["name"] for space in _usable(plugins, "space") for name in space["settings"]}
     for name, about in plugins[0]["settings"].items():
-        about = about | {"name": name, "help": HELP.get(name, about["help"])}
+        about = about | {"name": name, "help": HELP.get(name, about["help"]), "space": owners.get(name)}
         if name in FILES:
             about |= {"type": "file", "choices": [f"{reader}:" for reader in choices["reader"]]}
         elif name in choices:
@@ -147,7 +155,8 @@ def of(plugins: list[dict[str, Any]]) -> Catalogue:
         else:
             withheld.add(name)
     offered = {name: field for name, field in fields.items() if name not in withheld}
-    return Catalogue(plugins=plugins, fields=offered, withheld=withheld)
+    spaces = {space["command"]: space for space in _usable(plugins, "space")}
+    return Catalogue(plugins=plugins, spaces=spaces, fields=offered, withheld=withheld)
 
 
 def load() -> Catalogue:

@@ -1,53 +1,31 @@
-"""Questions for the plugins' own hooks, which no listing can answer."""
+"""Questions for the installed plugins, which no listing can answer."""
 
 import contextlib
 import functools
-from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from lpcore import SourceDescriptor
+import lpcore
 
-
-@functools.cache
-def _plugins() -> dict[str, Any]:
-    found = {}
-    for entry in metadata.entry_points(group="lpcore"):
-        with contextlib.suppress(Exception, SystemExit):  # the page of plugins says why one is broken
-            found[entry.value] = entry.load()
-    return found
+registry = functools.cache(lpcore.Registry)
 
 
-@functools.cache
-def announced(hook: str) -> list[SourceDescriptor]:
-    found: list[SourceDescriptor] = []
-    for plugin in _plugins().values():
-        with contextlib.suppress(Exception):
-            parts = getattr(plugin, hook)()
-            found += [parts] if isinstance(parts, SourceDescriptor) else parts
-    return found
-
-
-def _taker(hook: str, path: Path) -> str | None:
-    for part in announced(hook):
-        with contextlib.suppress(Exception):
-            if part.accepts(path):
-                return part.name
+def _taker(kind: str, path: Path) -> str | None:
+    with contextlib.suppress(lpcore.InputError):  # a name that two plugins have, which the page of plugins shows
+        return next((part.name for part in registry().accepting(kind, path)), None)
     return None
 
 
 def backend_of(path: Path) -> str | None:
-    return _taker("lpcore_adaptors", path)
+    """The default backend for a model."""
+    return _taker("adaptor", path)
 
 
 def config_format_of(path: Path) -> str | None:
-    """None for lpcore's own."""
-    return _taker("lpcore_config_formats", path)
+    """The name of a config file's format. None for lpcore's own."""
+    return next((part.name for part in registry().accepting("config format", path)), None)
 
 
 def packages_that_read() -> set[str]:
-    return {
-        target.replace(":", ".").partition(".")[0]
-        for target, plugin in _plugins().items()
-        if hasattr(plugin, "lpcore_readers") or hasattr(plugin, "lpcore_config_formats")
-    }
+    """The packages, beside lpcore, that provide a reader or a config format."""
+    reading = (p for p in registry().plugins if {"reader", "config format"} & {kind for kind, _ in p.provides})
+    return {str(plugin.module).partition(".")[0] for plugin in reading} - {"lpcore"}

@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Command = Literal["tune", "prune", "runtime", "convert"]
 State = Literal["queued", "running", "finished", "failed", "cancelled"]
 
 
@@ -32,7 +31,7 @@ class Upload(BaseModel):
 class Order(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    command: Command = "tune"
+    command: str = Field(default="tune", description="convert, or the command of an installed space.")
     model: str = Field(description="A reference, such as uploads/ID/model.onnx or library/net.pt2.")
     name: str = Field(default="", max_length=200)
     config: str | None = Field(
@@ -52,7 +51,7 @@ class Figures(BaseModel):
 class Job(BaseModel):
     id: str
     name: str
-    command: Command
+    command: str
     model: str
     settings: dict[str, Any]
     state: State = "queued"

@@ -26,7 +26,7 @@ def run_until_passed(study: Study, trials: Iterable[Trial]) -> None:
 
 def noise(study: Study) -> float:
     """The relative difference in gain that is not worth a trial."""
-    return 0.03 if study.currency == "seconds" else 0.015
+    return 0.03 if study.cost_unit == "seconds" else 0.015
 
 
 def beats(study: Study, one: Measurement, other: Measurement) -> bool:

@@ -1,11 +1,14 @@
 """Text and JSON files, read within limits."""
 
+import codecs
 import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from lpcore import InputError
 
@@ -26,23 +29,21 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def read_text(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -> str:
-    """The text, with no byte-order mark and with every kind of line end as \\n."""
-    raw = read_bytes(path, limit)
-    # Only Unicode encodings tell themselves apart. Guessing among the others garbles text unnoticed.
-    encoding = encoding or json.detect_encoding(raw)
+    """The text, with every kind of line end as \\n. A byte-order mark goes before `encoding`, and that before UTF-8."""
+    raw, encoding = read_bytes(path, limit), encoding or "utf-8"
     try:
-        text = raw.decode(encoding)
+        text, _ = webencodings.decode(raw, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")
     except LookupError as error:
         raise InputError(f"Unknown encoding {encoding!r}. Use a name such as cp1252 or shift_jis.") from error
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}, is not {encoding} text. Name the file's encoding: --encoding cp1252 is "
+            f"{path}, line {line}, is not {error.encoding} text. Name the file's encoding: --encoding cp1252 is "
             "right for Excel and Notepad in Western languages."
         ) from error
     if "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as text, or name its --encoding.")
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+        raise InputError(f"{path} is not {encoding} text. Save it as UTF-8, or name its --encoding, such as utf-16-le.")
+    return str(text).lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

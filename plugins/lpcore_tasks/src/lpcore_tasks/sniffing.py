@@ -1,9 +1,10 @@
 """Decides which reader a path is for, from its name and its first lines. There is never more than one."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+
+import webencodings
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -29,8 +30,8 @@ def reader_for(path: Path) -> str | None:
     if suffix not in JSON_SUFFIXES + TABLE_SUFFIXES + TEXT_SUFFIXES:
         return None
     with path.open("rb") as file:
-        raw = file.read(HEAD_BYTES)
-    head = raw.decode(json.detect_encoding(raw), errors="replace")
+        # Without its zeros, the punctuation of a file that needs --encoding shows too.
+        head = webencodings.decode(file.read(HEAD_BYTES), "utf-8")[0].replace("\0", "")
     if suffix in JSON_SUFFIXES:
         return _json_reader(head, suffix)
     lines = [line[-500:] for line in head.splitlines() if line.strip(" \t,;")][:200]

@@ -1,7 +1,6 @@
 """The TensorFlow and LiteRT backend. Importing it imports no framework."""
 
 import os
-import re
 from pathlib import Path
 
 from attrs import frozen
@@ -34,9 +33,6 @@ class Options:
 def _accepts(source: object) -> bool:
     if not isinstance(source, Path):
         return any(kind.__module__.partition(".")[0] in PACKAGES for kind in type(source).__mro__)
-    if function := re.fullmatch(r"(.+\.py):\w+", str(source), re.IGNORECASE):
-        code = Path(function[1]).read_bytes()
-        return b"torch" not in code and bool(re.search(rb"tensorflow|keras", code))
     if source.is_dir():
         return any(source.glob("saved_model.pb*")) or any(source.glob("*.meta"))
     return source.suffix.lower() in SUFFIXES or Path(f"{source}.meta").is_file()
@@ -51,6 +47,7 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             "lpcore_tf.adaptor:TensorFlowAdaptor",
             options=Options,
             needs=("ai_edge_litert",),
+            native=True,
             accepts=_accepts,
             spaces={"quantization": QuantizationOptions, "pruning": PruningOptions},
             targets=("portable", "host", "arm64", "integer-only"),

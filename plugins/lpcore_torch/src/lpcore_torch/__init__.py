@@ -34,9 +34,6 @@ class Options:
 def _accepts(source: object) -> bool:
     if not isinstance(source, Path):
         return any(kind.__module__.startswith("torch.") for kind in type(source).__mro__)
-    if function := re.fullmatch(r"(.+\.py):\w+", str(source), re.IGNORECASE):
-        code = Path(function[1]).read_bytes()
-        return b"torch" in code or not re.search(rb"tensorflow|keras|mxnet", code)
     if source.is_dir():
         return (source / "config.json").is_file()
     is_name = HUB_NAME.fullmatch(source.as_posix()) and not source.parent.exists()
@@ -52,6 +49,7 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             "lpcore_torch.adaptor:TorchAdaptor",
             options=Options,
             needs=("torch", "safetensors"),
+            native=True,
             accepts=_accepts,
             spaces={"quantization": QuantizationOptions, "pruning": PruningOptions},
             approaches=("auto", "static", "dynamic", "weight-only", "qat"),

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lpcore import Array, Arrays, Batch, InputError, Model, Observation, Runtime
+from lpcore import Array, Arrays, Batch, InputError, Model, Observation, Registry, Runtime
 from lpcore_compat.ilit import layout, loaders, postprocess, sources
 from lpcore_compat.ilit.base import Configured
 from lpcore_compat.ilit.settings import REASONS, Translation
 from lpcore_compat.ilit.tuning import RETURNED
-from lpcore_compat.installed import announced, load_model
+from lpcore_compat.installed import load_model
 from lpcore_compat.schema import Entry
 
 DEFAULT_WARMUP = {"accuracy": 0, "performance": 10}
@@ -92,7 +92,7 @@ class _Scorer:
         self._rows: list[Array] = []
         self._metric = None
         if (name := settings.get("metric", "top1")) not in ("top1", "topk"):
-            found = [descriptor for descriptor in announced("lpcore_metrics") if descriptor.name == name]
+            found = [descriptor for descriptor in Registry().descriptors("metric") if descriptor.name == name]
             if not found:
                 raise InputError(f"The metric {name} needs lpcore_tasks. Install it, then run again.")
             self._metric = found[0].create()

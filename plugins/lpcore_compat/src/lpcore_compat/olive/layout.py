@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from lpcore import InputError
 from lpcore_compat.leaves import anything, choice, number, several, shapes, text, truth, whole
 from lpcore_compat.schema import Leaf, Lined, checked
@@ -145,7 +147,7 @@ def read(path: str | os.PathLike[str]) -> Lined:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
-        content = raw.decode(json.detect_encoding(raw))
+        content, _ = webencodings.decode(raw, "utf-8", errors="strict")
         values = json.loads(content, object_pairs_hook=unique)
     except OSError as error:
         raise InputError(f"The config file {path} cannot be read: {error.strerror}.") from error

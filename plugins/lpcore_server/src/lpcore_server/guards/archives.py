@@ -17,7 +17,6 @@ from lpcore_server.guards import names
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 MOST_MEMBERS = 200_000
 CHUNK = 2**20
-UTF8_NAME = 0x800
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError)
 CLASHES = (FileExistsError, NotADirectoryError, IsADirectoryError)
 
@@ -30,12 +29,10 @@ def _refuse_special(name: str) -> InputError:
 
 
 def zip_members(path: Path) -> Iterator[Member]:
-    with zipfile.ZipFile(path) as archive:
+    # macOS and Linux write their names in UTF-8 without saying so.
+    with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
         for member in archive.infolist():
             name = member.filename.replace("\\", "/")
-            if not member.flag_bits & UTF8_NAME:  # macOS and Linux write UTF-8 without saying so
-                with contextlib.suppress(UnicodeError):
-                    name = name.encode("cp437").decode()
             if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
                 raise _refuse_special(name)
             # The other methods expand a whole chunk in memory, whatever its size.
@@ -104,6 +101,10 @@ def write(members: Iterator[Member], folder: Path, limit: int) -> list[str]:
                 left_out.append(name)
     except CLASHES as error:
         raise InputError(f"The archive holds {name!r:.200} twice. Pack it again.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            "The archive's file names are not UTF-8. Pack it as a .tar.gz, or give its files ASCII names."
+        ) from error
     except (*DAMAGE, NotImplementedError, RecursionError) as error:
         raise InputError(f"The archive is damaged ({error}). Pack it again.") from error
     return left_out

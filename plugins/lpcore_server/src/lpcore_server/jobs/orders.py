@@ -22,6 +22,8 @@ SERVERS_OWN = ("out", "resume", "overwrite")
 
 
 def accept(order: Order, catalogue: Catalogue, workspace: Workspace, store: Store) -> Job:
+    if order.command not in (commands := [*catalogue.spaces, "convert"]):
+        raise InputError(f"The command must be one of {', '.join(commands)}, and not {order.command!r:.80}.")
     model = workspace.input(order.model)
     if order.model.startswith("uploads/") and not (
         model.suffix.lower() in models.SUFFIXES and model.is_file()
@@ -37,7 +39,7 @@ def accept(order: Order, catalogue: Catalogue, workspace: Workspace, store: Stor
             if settings.keys().isdisjoint({name, short_name}) and name not in SERVERS_OWN:
                 settings[name] = _as_reference(field, value, order.config, workspace)
     guard.for_lpcore(settings, catalogue, workspace)
-    if order.command in ("tune", "prune") and not settings.keys() & {"data", "calib"}:
+    if catalogue.spaces.get(order.command, {}).get("changes_weights") and not settings.keys() & {"data", "calib"}:
         raise InputError("There is nothing to measure accuracy on. Give data.")
     return Job(
         id=new_id(),

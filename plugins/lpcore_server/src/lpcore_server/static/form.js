@@ -1,17 +1,12 @@
-// The form for a new job. Its fields and choices are those of the installed plugins.
+// The form for a new job. Its commands, fields and choices are those of the installed plugins.
 import { api } from "./client.js";
 import { card, h, heading } from "./dom.js";
 import { fileControl, plainControl, setChoices, setValue } from "./fields.js";
-import { COMMANDS, sentenceCase } from "./words.js";
+import { sentenceCase } from "./words.js";
 
-const FIRST = {
-  tune: ["max_loss", "objective", "metric", "approach", "target", "timeout"],
-  prune: ["ratio", "max_loss", "metric", "objective", "quantize", "timeout"],
-  runtime: ["objective", "max_latency", "providers", "threads", "quantize", "timeout"],
-  convert: ["via", "batch_size"],
-};
+const CONVERT = { summary: "Export a model, and check the file against it.", featured: ["via", "batch_size"] };
 const INPUTS = ["model", "data", "calib", "config", "preprocess", "tokenizer"];
-const CONVERTING = ["data", "via", "batch_size", "reader", "threads", "seed"];
+const CONVERTING = ["data", "via", "batch_size", "reader", "backend", "threads", "seed"];
 // These only steer a training function, which the server does not take.
 const TRAINING = /^(method|pruning\.(rounds|initial_sparsity|start_epoch|end_epoch|frequency))$/;
 const OWN = [
@@ -27,11 +22,12 @@ export async function formPage(view, copiedId) {
   const parts = catalogue.plugins.flatMap((plugin) => plugin.provides).filter((part) => !part.lacks.length);
   const named = (kind) => parts.filter((part) => part.kind === kind).map((part) => part.name);
   const adaptors = parts.filter((part) => part.kind === "adaptor");
+  const commands = { ...catalogue.spaces, convert: CONVERT };
   const shelf = Object.assign(new EventTarget(), { files });
   const controls = new Map([...OWN, ...Object.values(catalogue.fields)].map((field) =>
     [field.name, field.type === "file" ? fileControl(field, shelf) : plainControl(field)]));
   const value = (name) => controls.get(name).input.value.trim();
-  const radios = Object.keys(COMMANDS).map((name) => h("input", { type: "radio", name: "command", value: name }));
+  const radios = Object.keys(commands).map((name) => h("input", { type: "radio", name: "command", value: name }));
   const reasons = radios.map(() => h("small"));
   const command = () => radios.find((radio) => radio.checked).value;
   const [inputs, goal, more] = [h("div.fields"), h("div.fields"), h("div")];
@@ -42,31 +38,34 @@ export async function formPage(view, copiedId) {
   function backends() {
     const { uploads, library, results } = files;
     const file = [...uploads.flatMap((each) => each.files), ...(library ?? []), ...results].find((each) => each.reference === value("model"));
-    return file?.backend ? adaptors.filter((adaptor) => adaptor.name === file.backend) : adaptors;
+    const names = [file?.backend, value("backend")];
+    return file?.backend ? adaptors.filter((adaptor) => names.includes(adaptor.name)) : adaptors;
   }
 
   function offerCommands(candidates) {
     radios.forEach((radio, place) => {
-      const { space, help } = COMMANDS[radio.value];
-      // lpcore converts a model first where only another backend tunes the runtime.
-      const converts = (adaptor) => radio.value !== "prune" && adaptor.exports.length;
-      radio.disabled = !candidates.some((adaptor) => adaptor.spaces.includes(space) || converts(adaptor));
+      const { name, backends, summary: help } = commands[radio.value];
+      const opens = (adaptor) => adaptor.spaces.includes(name) || backends?.includes(adaptor.name);
+      // lpcore converts a model first where only a backend of the exported format has the space.
+      const converting = !name || adaptors.some((adaptor) => !adaptor.exports.length && opens(adaptor));
+      radio.disabled = !candidates.some((adaptor) => opens(adaptor) || (converting && adaptor.exports.length));
       reasons[place].textContent = radio.disabled ? `No installed backend does this${value("model") ? " for this model" : ""}.` : help;
     });
     if (!radios.some((radio) => radio.checked && !radio.disabled)) (radios.find((radio) => !radio.disabled) ?? radios[0]).checked = true;
   }
 
   function applies(field, candidates) {
-    const { space } = COMMANDS[command()];
+    const { name: space, settings, switch: ownSwitch } = commands[command()];
     if (OWN.includes(field)) return true;
     if (TRAINING.test(field.name)) return false;
     if (!field.owners.length) {
       if (!space) return CONVERTING.includes(field.name);
       if (field.name === "via") return candidates.some((adaptor) => adaptor.exports.length);
-      return field.name === "quantize" ? command() !== "tune" : !field.space || field.space === space;
+      return field.name !== ownSwitch && (!field.space || settings.includes(field.name));
     }
+    const added = Object.values(commands).filter((each) => controls.has(each.switch) && value(each.switch) === "yes");
     const active = [
-      space, value("quantize") === "yes" && "quantization", ...["metric", "strategy", "objective", "reader"].map(value),
+      space, ...added.map((each) => each.name), ...["metric", "strategy", "objective", "reader", "timer"].map(value),
       ...(value("model") ? candidates.map((adaptor) => adaptor.name) : []), ...(field.flag ? named("reader") : []),
     ];
     const hasShortName = field.flag && field.name.includes(".") && controls.has(field.name.split(".").pop());
@@ -89,9 +88,9 @@ export async function formPage(view, copiedId) {
     const focused = document.activeElement;
     const elements = (names) => names.flatMap((name) => shown.filter((each) => each.field.name === name)).map((each) => each.element);
     inputs.replaceChildren(...elements(INPUTS));
-    goal.replaceChildren(...elements(FIRST[command()]));
+    goal.replaceChildren(...elements(commands[command()].featured));
     const groups = new Map();
-    for (const { field, element } of shown.filter(({ field }) => ![...INPUTS, ...FIRST[command()]].includes(field.name))) {
+    for (const { field, element } of shown.filter(({ field }) => ![...INPUTS, ...commands[command()].featured].includes(field.name))) {
       const owner = field.owners?.[0];
       const title = !owner ? field.group : field.flag && named("reader").includes(owner) ? "Data" : sentenceCase(owner);
       groups.set(title, [...(groups.get(title) ?? []), element]);
@@ -125,7 +124,7 @@ export async function formPage(view, copiedId) {
     }
   }
 
-  const choices = radios.map((radio, place) => h("label.card", radio, COMMANDS[radio.value].title, reasons[place]));
+  const choices = radios.map((radio, place) => h("label.card", radio, sentenceCase(radio.value), reasons[place]));
   const form = h("form", { onchange: arrange, onsubmit: submit },
     h("div.commands", choices), card("Model and data", inputs), card("Goal", goal),
     h("details.card", h("summary", "More settings"), more), fault, h("div.row", start));

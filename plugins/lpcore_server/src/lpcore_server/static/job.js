@@ -1,7 +1,7 @@
 // One job: its progress, and then its result.
 import { api, fileUrl, graphUrl } from "./client.js";
 import { badge, button, card, h, heading, link, table } from "./dom.js";
-import { COMMANDS, bytes, duration, number, percent, shortName, stateBadge, times } from "./words.js";
+import { bytes, duration, number, percent, sentenceCase, shortName, stateBadge, times } from "./words.js";
 
 const SHORTFALLS = {
   no_gain: "Whatever stayed within the limits was no better than the original.",
@@ -99,7 +99,7 @@ export function jobPage(view, id) {
     const took = job.started && job.ended ? ` · ${duration(job)}` : "";
     const resumed = job.runs > 1 ? " · resumed" : "";
     view.show(
-      heading(job.name, [stateBadge(job), ` ${COMMANDS[job.command].title}${took}${resumed}`], actions(job, view)),
+      heading(job.name, [stateBadge(job), ` ${sentenceCase(job.command)}${took}${resumed}`], actions(job, view)),
       isActive(job) ? progress(job) : outcome(job),
       trials(job), job.log && logCard, files(job), inputs(job),
     );

@@ -1,12 +1,12 @@
 // The list of jobs.
 import { api } from "./client.js";
 import { card, h, heading, link, table } from "./dom.js";
-import { COMMANDS, duration, moment, percent, stateBadge, times } from "./words.js";
+import { duration, moment, percent, sentenceCase, stateBadge, times } from "./words.js";
 
 const COLUMNS = ["Job", "State", "Speed-up", "Smaller", "Loss", "Took", "Submitted"];
 
 const row = (job) => [
-  [link(job.name, `#/job/${job.id}`), h("small", COMMANDS[job.command].title)],
+  [link(job.name, `#/job/${job.id}`), h("small", sentenceCase(job.command))],
   stateBadge(job),
   times(job.figures?.speedup),
   times(job.figures?.times_smaller),

@@ -1,13 +1,6 @@
 // Figures and states, as people read them.
 import { badge } from "./dom.js";
 
-export const COMMANDS = {
-  tune: { title: "Tune", space: "quantization", help: "Quantize, within an accuracy loss that is measured." },
-  prune: { title: "Prune", space: "pruning", help: "Remove channels, or zero single weights." },
-  runtime: { title: "Tune the runtime", space: "runtime", help: "Find threads, providers and session options." },
-  convert: { title: "Convert", help: "Export a model, and check the file against it." },
-};
-
 const STATES = {
   queued: ["Queued"], running: ["Running", "busy"], cancelled: ["Cancelled"], failed: ["Failed", "bad"],
   met: ["Goal met", "good"], converted: ["Converted", "good"], no_gain: ["No gain", "warn"], not_met: ["Goal not met", "warn"],

@@ -51,7 +51,7 @@ def _explain_errors(app: FastAPI, workspace: Workspace) -> None:
 def create_app(workspace: Workspace, token: str, hosts: Iterable[str], max_upload: int) -> ASGIApp:
     store, offered = Store(workspace.root / DATABASE), catalogue.load()
     queue = Queue(workspace, store, offered, max_upload)
-    installed.announced("lpcore_adaptors")  # now, so that no request waits for the imports
+    installed.registry()  # now, so that no request waits for the imports
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

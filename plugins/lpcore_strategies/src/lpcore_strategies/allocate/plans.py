@@ -15,7 +15,7 @@ class Planner:
     def __init__(self, study: Study, curves: Curves) -> None:
         self._study, self.curves = study, curves
         self.strongest = {site: len(options) - 1 for site, options in curves.options.items()}
-        self._saves_bytes = study.currency == "bytes"
+        self._saves_bytes = study.cost_unit == "bytes"
         self._saving = functools.cache(self._saving_of)
 
     def _cost(self, plan: Plan, *, in_bytes: bool) -> float:

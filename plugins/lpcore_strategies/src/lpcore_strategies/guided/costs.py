@@ -20,11 +20,11 @@ class CostModel:
             return
 
         def cost(costs: Mapping[str, SiteCost], site: str) -> float:
-            return float(getattr(costs.get(site, SiteCost()), study.currency))
+            return float(getattr(costs.get(site, SiteCost()), study.cost_unit))
 
         self._base = sum(cost(strong_costs, site) for site in strong.choices) or 1e-12
         self._savings = {site: cost(safe_costs, site) - cost(strong_costs, site) for site in self.sites}
-        if study.currency == "seconds":
+        if study.cost_unit == "seconds":
             self._links = [
                 (a, b, seconds) for b, c in strong_costs.items() for a, seconds in c.handover.items()
             ]

@@ -68,7 +68,7 @@ def _without_losers(study: Study, recipe: Recipe) -> Recipe:
     costs = CostModel(study, recipe, study.layout.mildest.with_knobs(recipe.knobs))
     if not costs.is_known:
         return _by_measurement(study, recipe)
-    least = LEAST_LOSS if study.currency == "seconds" else 0
+    least = LEAST_LOSS if study.cost_unit == "seconds" else 0
     losers: list[str] = []
     for site in costs.sites:
         if costs.relative([*losers, site]) < costs.relative(losers) - least:

@@ -1,0 +1,68 @@
+"""How far a candidate's answers drift from the original's, on a scale fine enough for few samples."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+
+import numpy as np
+from attrs import frozen
+
+from lpcore.contracts.data import Batch
+from lpcore.contracts.metric import Observation
+from lpcore.contracts.model import Model, Runs
+from lpcore.contracts.space import Progress
+from lpcore.measure.observing import Postprocess, observed
+from lpcore.metrics.closeness import Closeness, Decisions, Part
+from lpcore.numerics.margins import expected_changes, margins_and_shifts
+
+MOST_SAMPLES = 512
+WORDS = {
+    "decisions": "about {loss:.2%} of the decisions in {output} would change",
+    "mask": "the masks in {output} lose {loss:.2%} of their overlap",
+    "embedding": "the embeddings in {output} lose {loss:.2%} of their cosine",
+    "values": "the values of {output} have a squared error of {loss:.2%}",
+}
+
+
+@frozen
+class Drift:
+    loss: float
+    """A share, from 0 to 1."""
+    words: str
+
+
+class DriftMeter:
+    def __init__(
+        self, original: Model, batches: Iterable[Batch], postprocess: Postprocess, progress: Progress
+    ) -> None:
+        self._postprocess, self._progress = postprocess, progress
+        self._seen = observed(original, batches, postprocess, MOST_SAMPLES, progress)
+        (closeness := Closeness()).prepare(self._seen)
+        self._parts = closeness.parts
+
+    def measure(self, model: Model, runs: Runs) -> Drift:
+        """The drift of the part which drifts most."""
+        batches = [seen.batch for seen in self._seen]
+        found: list[Observation] = []
+        with closing(runs(model, batches, range(len(batches)))) as outputs:
+            for seen, (_, own) in zip(self._seen, outputs, strict=True):
+                self._progress("Comparing with the original", len(found), len(batches))
+                found.append(Observation(seen.batch, self._postprocess(own), seen.reference))
+        losses = [_loss(part, [part.of(each) for each in found]) for part in self._parts]
+        loss, part = max(zip(losses, self._parts, strict=True), key=lambda pair: pair[0])
+        return Drift(loss, WORDS[part.kind].format(loss=loss, output=part.output))
+
+
+def _loss(part: Part, observations: Sequence[Observation]) -> float:
+    metric, name = part.metric, part.output
+    counted = 1 - metric.value(np.concatenate([metric.rows(each) for each in observations]))
+    if not counted < 1:
+        return 1.0
+    if not isinstance(metric, Decisions) or observations[0].reference[name].dtype.kind != "f":
+        return counted
+    pairs = [
+        margins_and_shifts(
+            *(each.batch.unpadded(metric.choices(side[name])) for side in (each.reference, each.outputs))
+        )
+        for each in observations
+    ]
+    return expected_changes(*map(np.concatenate, zip(*pairs, strict=True)))

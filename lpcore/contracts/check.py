@@ -1,0 +1,61 @@
+"""Checks: what a candidate must show beside its score."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from attrs import frozen
+
+from lpcore.contracts.data import Arrays, Batch
+from lpcore.contracts.model import Model, Runs
+from lpcore.contracts.space import Progress
+
+
+@frozen
+class Grade:
+    """A score beside the limit. Both figures are shares of the original's metric."""
+
+    loss: float
+    tolerance: float
+    within: bool
+    coarse: bool
+    """A loss beyond the limit could well hide behind this score."""
+
+
+@frozen
+class Objection:
+    """Why a candidate cannot be shipped, though its score is within the limits."""
+
+    words: str
+    """A clause, such as "it answers NaN on zeros"."""
+    kind: str = "use"
+    """With "use", probes include the checks' `damage` from then on. "thin_data" calls for more samples."""
+
+
+@frozen
+class Finding:
+    objection: Objection | None = None
+    closeness_checked: bool = False
+    batch_dependence: float | None = None
+    """This and `closeness_checked` go into the result."""
+
+
+@frozen(kw_only=True)
+class CheckRequest:
+    """The job that a check is made for. Its factory may refuse the original with `InputError`."""
+
+    original: Model
+    samples: Sequence[Batch]
+    """A few batches, which are made up when the user gave no data."""
+    data: Sequence[Batch]
+    """Those that score, in a random order. Empty when the user gave none."""
+    postprocess: Callable[[Arrays], Arrays]
+    runs: Runs
+    progress: Progress
+
+
+class Check(Protocol):
+    def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
+        """Looks at a model whose score passes. `regrade` scores it run in another way; an `eval_fn` cannot."""
+
+    def damage(self, model: Model) -> float:
+        """A cheap, label-free measure of what it objects to, by which a strategy finds the sites at fault."""

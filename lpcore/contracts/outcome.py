@@ -1,0 +1,163 @@
+"""The content of `result.json`, whose keys docs/reference.md describes, and the reports that tell of it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+from attrs import field, frozen
+
+from lpcore.contracts.facts import Coverage
+from lpcore.contracts.objective import Estimate
+from lpcore.contracts.recipe import Amount, Layout
+from lpcore.contracts.study import Trial
+from lpcore.descriptors import SpaceDescriptor
+
+Status: TypeAlias = Literal["met", "no_gain", "not_met", "interrupted"]
+Stop: TypeAlias = Literal[
+    "passed", "exhausted", "stuck", "holdout", "max_trials", "timeout", "no_time", "fell_short", "interrupted"
+]
+STOP_WORDS: Mapping[Stop, str] = {
+    "passed": "a candidate passed",
+    "exhausted": "the strategy had nothing more to try",
+    "stuck": "the strategy kept asking for the same trials",
+    "holdout": "it had a candidate for the holdout",
+    "max_trials": "--max-trials was reached",
+    "timeout": "--timeout was reached",
+    "no_time": "--timeout was reached before the first trial",
+    "fell_short": "the search before it did not reach its amount within the limits; see stages/",
+    "interrupted": "it was interrupted",
+}
+
+
+@frozen(kw_only=True)
+class Figures:
+    metric: float | None = None
+    latency_ms: float | None = None
+    size_bytes: int | None = None
+    objective: float | None = None
+    percentiles_ms: Mapping[str, float] | None = None
+    requests_per_second: float | None = None
+
+
+@frozen(kw_only=True)
+class Best(Figures):
+    trial: int
+    loss: float
+    estimated: bool
+    gain: Estimate
+    speedup: Estimate | None
+
+
+@frozen(kw_only=True)
+class StatedLimits(Amount):
+    loss: float | None
+    latency_ms: float | None
+    size_bytes: int | None
+    confidence: float | None
+
+
+@frozen
+class SampleCounts:
+    calibrated: int
+    scored: int | None
+    """None where an `eval_fn` has its own."""
+    shared: bool = False
+    """Some did both."""
+
+
+@frozen
+class Certainty:
+    interval: tuple[float, float]
+    samples: int
+    confirmed: bool
+    samples_needed: int | None
+    models_scored: int = 1
+
+
+@frozen
+class Holdout:
+    baseline: float
+    metric: float
+    loss: float
+    within_limit: bool
+    interval: tuple[float, float] | None
+
+
+@frozen
+class FrontierModel:
+    trial: int
+    model: str
+    metric: float | None
+    loss: float
+    gain: Estimate
+    size_bytes: int | None
+    within_limits: bool
+
+
+@frozen(kw_only=True)
+class Searched:
+    """What any search came to."""
+
+    space: str
+    status: Status
+    trials: int
+    best: Best | None
+    description: Mapping[str, Any] | None = None
+    """What the space says of the winner. Its key in the file is the space's name."""
+
+
+@frozen(kw_only=True)
+class EarlierSearch(Searched):
+    folder: str
+
+
+@frozen(kw_only=True)
+class Outcome(Searched):
+    """A run's result. A field has a default where an earlier format lacks it."""
+
+    format_version: int
+    model: str | None
+    closest: str | None
+    files: tuple[str, ...]
+    stop: Stop
+    stopped_because: str
+    seconds: float
+    backend: str
+    timer: str | None = None
+    converts_to: tuple[str, ...]
+    threads: int
+    target: str
+    metric: str | None
+    compared: str | None = None
+    samples: SampleCounts | None = None
+    made_up: bool
+    objective: str
+    objective_unit: str
+    speed_measured: bool
+    limits: StatedLimits
+    baseline: Figures
+    certainty: Certainty | None
+    objection: str | None = None
+    objection_kind: str | None = None
+    closeness_checked: bool = False
+    holdout: Holdout | None
+    coverage: Coverage | None
+    batch_dependence: float | None
+    reasons: Mapping[str, str] | None
+    stages: tuple[EarlierSearch, ...]
+    frontier: tuple[FrontierModel, ...] | None
+    machine: Mapping[str, Any] = field(factory=dict)
+    versions: Mapping[str, str] = field(factory=dict)
+    warnings: tuple[str, ...]
+
+
+class Report(Protocol):
+    """Tells of a run. A text may be empty."""
+
+    def trial_line(self, trial: Trial, layout: Layout, metric: str, baseline: float, gained_in: str) -> str:
+        """What is logged when a trial ends. `gained_in` names the objective that its gain is on."""
+
+    def summary(self, outcome: Outcome, folder: Path, spaces: Mapping[str, SpaceDescriptor]) -> str: ...
+
+    def write(self, folder: Path, spaces: Mapping[str, SpaceDescriptor]) -> None:
+        """Called once `result.json` is saved. A failure costs the run only a warning."""

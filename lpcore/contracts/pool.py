@@ -1,0 +1,43 @@
+"""Pools: workers that share the running of a model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from attrs import frozen
+
+from lpcore.contracts.data import Array, Batch
+from lpcore.contracts.model import Load, Model, Outputs, Runtime
+from lpcore.contracts.recipe import Recipe
+from lpcore.contracts.space import Progress
+
+
+@frozen(kw_only=True)
+class PoolRequest:
+    """The job that a pool is made for. The last four are the user's settings."""
+
+    runtime: Runtime
+    load: Load
+    work: Path
+    progress: Progress
+    workers: int
+    scheduler: str | None
+    eval_fn: Any
+    trial_timeout: float | None
+
+
+class Pool(Protocol):
+    """Runs saved models elsewhere, with the outputs that they give here. It may have `close()`."""
+
+    def check(self) -> None:
+        """Raises `InputError` at the start of a run if there are no workers to be had."""
+
+    def outputs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs: ...
+
+    def vet(self, original: Model, batch: Batch, scores: Array, seconds: float) -> None:
+        """Drops the workers on which the `eval_fn` gives the original other scores. A call takes `seconds`."""
+
+    def evaluate(
+        self, models: Iterable[tuple[Recipe, Model]], batch: Batch, seconds: float
+    ) -> Mapping[Recipe, tuple[Array, bool]]:
+        """Calls the `eval_fn` on as many models as it can at once: their scores, and whether each went unused."""

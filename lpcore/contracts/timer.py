@@ -1,0 +1,63 @@
+"""Timers: ways to time models, and to measure their memory."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from attrs import frozen
+
+from lpcore.contracts.data import Batch
+from lpcore.contracts.model import Load, Model, Runtime
+from lpcore.contracts.objective import Estimate
+from lpcore.contracts.space import Progress
+
+
+@frozen
+class Timing:
+    latency_ms: float
+    speedup: Estimate
+    """Over the first model."""
+    sample_ms: tuple[float, ...] = ()
+    """Some of the measured times, for the report."""
+    percentiles: Mapping[str, float] | None = None
+    """Of single requests, in milliseconds, where a model was served: `mean`, `p50`, `p95`, `p99` and others."""
+    rate: Estimate | None = None
+    """Requests a second, where that was sought."""
+
+    @property
+    def latency(self) -> Estimate:
+        """The latency with the speed-up's interval. The first model is the baseline, and counts as exact."""
+        return self.speedup.inverse(self.latency_ms * self.speedup.value)
+
+
+@frozen(kw_only=True)
+class TimerRequest:
+    """The job that a timer is made for. The last four are the user's settings."""
+
+    batches: Sequence[Batch]
+    runtime: Runtime
+    load: Load
+    work: Path
+    progress: Progress
+    objective: str = "latency"
+    max_latency: float | None = None
+    percentile: float | None = None
+    concurrency: int | None = None
+
+
+class Timer(Protocol):
+    """Times models. If it has `close()`, that is called when the run is through with it."""
+
+    def compare(self, models: Sequence[Model], *, final: bool, to_beat: float) -> Sequence[Timing]:
+        """Times saved models in alternation. A `final` timing decides the result, and deserves more rounds.
+
+        It may stop early once the last model's speed-up is plainly below `to_beat`.
+        """
+
+
+@runtime_checkable
+class MeasuresMemory(Protocol):
+    """A timer that measures memory where it times. For any other, the timer `in-process` does."""
+
+    def peak_memory(self, model: Model) -> Estimate:
+        """The most bytes that loading and running a saved model takes."""

@@ -1,0 +1,1 @@
+"""Builds, scores and times models. Nothing here decides anything."""

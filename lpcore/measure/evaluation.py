@@ -1,0 +1,215 @@
+"""Scores models against the original: on the whole data, or by the user's function."""
+
+import math
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from lpcore import usercode
+from lpcore.contracts.data import Array, Batch
+from lpcore.contracts.metric import HasConstant, Metric, Observation, Prepares
+from lpcore.contracts.model import CountsCalls, Model, Runs
+from lpcore.contracts.space import Progress
+from lpcore.data.arrays import as_array
+from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
+from lpcore.errors import InputError
+from lpcore.files import replacing
+from lpcore.measure.intervals import Spread, paired_spread, standard_error
+from lpcore.measure.observing import Postprocess, check_numbers
+
+FIRST_CHECK = 32  # rows before an evaluation may be abandoned; it is checked again at each half more
+HOPELESS = 0.001  # the chance, at each check, of abandoning a model that would have just passed
+SHOWN_CHANGES = 20
+
+
+@frozen
+class Changes:
+    """The samples whose score differs from the original's."""
+
+    count: int
+    largest: tuple[tuple[int, float | None, float | None], ...]
+    """Each one's place in the data, and its score before and after. The worst come first."""
+
+
+@frozen
+class Score:
+    metric: float | None
+    """None where the metric gave NaN."""
+    spread: Spread | None = None
+    abandoned: bool = False
+    ignored_model: bool = False
+    samples: int = 0
+    """How many scores there are."""
+    changes: Changes | None = None
+    constant: float | None = None
+    """For the baseline: what the best constant answer scores, if the metric can say."""
+    error: float | None = None
+    """The standard error of such a baseline."""
+
+
+def _kept(path: Path, compute: Callable[[], Array]) -> Array:
+    if not path.exists():
+        rows = compute()
+        with replacing(path) as partial:
+            np.savez(partial, rows=rows)
+    with np.load(path) as stored:
+        return np.asarray(stored["rows"])
+
+
+class DataEvaluator:
+    """Scores on data. It visits the batches in one seeded order, so that any prefix is a fair sample of sorted data."""
+
+    def __init__(
+        self,
+        original: Model,
+        data: Spool,
+        metric: Metric,
+        postprocess: Postprocess,
+        cache: Path,
+        seed: int,
+        runs: Runs,
+        progress: Progress,
+    ) -> None:
+        self._original, self._data, self._metric, self._postprocess = original, data, metric, postprocess
+        self._order, self._runs, self._progress = data.shuffled(seed), runs, progress
+        self._reference: Spool | None = None
+        if metric.needs_reference:
+            path = cache.with_suffix(".outputs.npz")
+            if not path.exists():
+                write_spool(path, (Batch(seen.outputs) for seen in self._observations(original)))
+            self._reference = Spool(path)
+        if isinstance(metric, Prepares):
+            metric.prepare(self._observations(original))
+        self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: _joined(list(self._rows(original))))
+
+    def _observations(self, model: Model, runs: Runs | None = None) -> Generator[Observation, None, None]:
+        task = "Scoring the original" if model is self._original else "Scoring"
+        is_kept = model is self._original and self._reference is not None
+        with closing((runs or self._runs)(model, self._data, self._order)) as answers:
+            for position, number in enumerate(self._order):
+                self._progress(task, position, len(self._order))
+                reference = self._reference[position].inputs if self._reference else {}
+                batch, outputs = (self._data[number], reference) if is_kept else next(answers)
+                outputs = outputs if is_kept else self._postprocess(outputs)
+                if model is self._original:
+                    check_numbers(outputs, batch)
+                yield Observation(batch, outputs, reference)
+
+    def _rows(self, model: Model) -> Iterator[Array]:
+        return (np.asarray(self._metric.rows(seen)) for seen in self._observations(model))
+
+    def baseline(self) -> Score:
+        metric, rows = self._metric, self._baseline
+        score = Score(float(metric.value(rows)), samples=len(rows))
+        if not isinstance(metric, HasConstant):
+            return score
+        return evolve(
+            score, constant=float(metric.constant(rows, self._data)), error=standard_error(metric, rows)
+        )
+
+    def score(self, model: Model, allowed_loss: float | None = None, runs: Runs | None = None) -> Score:
+        """Scores a model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
+        parts, count, next_check = [], 0, FIRST_CHECK
+        with closing(self._observations(model, runs)) as observations:  # which stops any workers
+            for seen in observations:
+                parts.append(np.asarray(self._metric.rows(seen)))
+                count += len(parts[-1])
+                is_due = len(parts) >= FEWEST_BATCHES and next_check <= count < 0.9 * len(self._baseline)
+                if allowed_loss is not None and is_due:
+                    next_check = count * 3 // 2
+                    if hopeless := self._hopeless(_joined(parts), allowed_loss):
+                        return hopeless
+        rows = _joined(parts)
+        places = [place for number in self._order for place in self._data.places(number)]
+        changes = _changes(self._metric, self._baseline, rows, places)
+        spread = paired_spread(self._metric, self._baseline, rows)
+        return Score(float(self._metric.value(rows)), spread, samples=len(rows), changes=changes)
+
+    def _hopeless(self, rows: Array, allowed_loss: float) -> Score | None:
+        spread = paired_spread(self._metric, self._baseline[: len(rows)], rows, groups=16)
+        if spread is None:
+            return None
+        unseen = 1 - len(rows) / len(self._baseline)  # only these samples can still change the outcome
+        if spread.centre - (spread.centre - spread.bound(HOPELESS)) * math.sqrt(unseen) <= allowed_loss:
+            return None
+        sign = 1 if self._metric.higher_is_better else -1
+        return Score(self._metric.value(self._baseline) - sign * spread.centre, spread, abandoned=True)
+
+    def close(self) -> None:
+        if self._reference:
+            self._reference.close()
+
+
+def _changes(metric: "Metric | Mean", before: Array, after: Array, places: Sequence[int]) -> Changes | None:
+    """The samples that score differently. None unless there is a row for each sample."""
+    if before.shape != after.shape or len(before) != len(places) or len(places) < 2:
+        return None
+    shifts = (after.astype(np.float64) - before).reshape(len(before), -1)
+    sign = -1 if metric.higher_is_better else 1
+    harm = sign * shifts[:, 0] if shifts.shape[1] == 1 else np.abs(shifts).sum(axis=1)
+    changed = np.flatnonzero(harm)
+
+    def alone(rows: Array, row: int) -> float | None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return float(metric.value(rows[row : row + 1]))
+        except Exception:  # as for AUC, which one sample does not define
+            return None
+
+    worst = changed[np.argsort(-harm[changed], kind="stable")[:SHOWN_CHANGES]]
+    return Changes(len(changed), tuple((places[r], alone(before, r), alone(after, r)) for r in worst))
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    if len({part.shape[1:] for part in parts}) > 1 or parts[0].ndim == 0:
+        raise InputError("The metric must give a row for each sample, and all rows must have one width.")
+    return np.concatenate(parts)
+
+
+@frozen
+class Mean:
+    """The metric behind an `eval_fn`: the mean of what it returns."""
+
+    higher_is_better: bool
+
+    def value(self, rows: Array) -> float:
+        return float(rows.mean())
+
+
+def call_eval_fn(eval_fn: Callable[[Any], Any], model: Model) -> tuple[Array, bool]:
+    """Returns its scores, and whether it left the model unused."""
+    before = model.calls if isinstance(model, CountsCalls) else None
+    with usercode.blamed("eval_fn"):
+        returned = eval_fn(model.native)
+    scores = np.empty(0) if returned is None or isinstance(returned, Mapping) else as_array(returned)
+    if scores.dtype.kind not in "biuf" or not scores.size:
+        raise InputError(f"eval_fn must return a number or a score for each sample, not {returned!r:.60}.")
+    return scores.astype(np.float64).ravel(), isinstance(model, CountsCalls) and model.calls == before
+
+
+class FunctionEvaluator:
+    def __init__(self, original: Model, eval_fn: Callable[[Any], Any], metric: Mean, cache: Path) -> None:
+        self._eval_fn, self._metric = eval_fn, metric
+        self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: call_eval_fn(eval_fn, original)[0])
+
+    @property
+    def original_scores(self) -> Array:
+        return self._baseline
+
+    def baseline(self) -> Score:
+        return Score(self._metric.value(self._baseline), samples=len(self._baseline))
+
+    def score(self, model: Model, allowed_loss: float | None = None) -> Score:
+        return self.judged(*call_eval_fn(self._eval_fn, model))
+
+    def judged(self, scores: Array, ignored: bool) -> Score:
+        spread = paired_spread(self._metric, self._baseline, scores)
+        changes = _changes(self._metric, self._baseline, scores, range(len(scores)))
+        return Score(
+            self._metric.value(scores), spread, ignored_model=ignored, samples=len(scores), changes=changes
+        )

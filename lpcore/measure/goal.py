@@ -1,0 +1,117 @@
+"""What a run is after: the objective, and the limits."""
+
+import math
+from typing import Literal
+
+from attrs import frozen
+
+from lpcore.config import options
+from lpcore.config.settings import DEFAULT_MAX_LOSS, Settings
+from lpcore.contracts.check import Grade
+from lpcore.contracts.objective import Estimate, Objective
+from lpcore.contracts.space import Resource
+from lpcore.errors import InputError
+from lpcore.measure.evaluation import Score
+from lpcore.measure.intervals import Spread
+from lpcore.measure.job import Job
+from lpcore.process import machine
+from lpcore.registry import Registry
+
+LEAST_GAIN = 1.01  # below this, a few bytes of metadata could pass for a result
+WIDEST_REACH = 2  # an interval that reaches more than this many limits above the loss says too little
+RATIO_TOLERANCE = 0.02  # of the ratio, since channels go in whole multiples
+
+
+@frozen
+class Aim:
+    """The objective, as far as this machine can measure it."""
+
+    name: str
+    """Of the objective that gains are on. For `accuracy`, that is the one which the user limited."""
+    objective: Objective
+    seeks_accuracy: bool
+    resources: frozenset[Resource]
+    can_time: bool
+
+    @classmethod
+    def of(cls, job: Job, registry: Registry) -> "Aim":
+        settings = job.settings
+        limits: dict[Resource, object] = {"seconds": settings.max_latency, "bytes": settings.max_size}
+        limited = {resource for resource, limit in limits.items() if limit is not None}
+        can_time = (
+            machine.runs(settings.target) or settings.target in registry.find("timer", job.timer).targets
+        )
+        if "seconds" in limited and not can_time:
+            raise InputError(f"--max-latency cannot be checked: this machine is not {settings.target}.")
+        seeks_accuracy = (name := settings.objective) == "accuracy"
+        name = ("latency" if "seconds" in limited else "size") if seeks_accuracy else name
+        objective = options.create(registry.find("objective", name), settings.set)
+        return cls(name, objective, seeks_accuracy, frozenset({objective.resource, *limited}), can_time)
+
+    @property
+    def cost_unit(self) -> Literal["seconds", "bytes", "macs"]:
+        if self.objective.resource != "seconds":
+            return "bytes"
+        return "seconds" if self.can_time else "macs"
+
+    @property
+    def gained_in(self) -> str:
+        return "counted cost" if self.cost_unit == "macs" else self.name
+
+    def gain(self, before: Estimate, after: Estimate) -> Estimate:
+        top, bottom = (after, before) if self.objective.higher_is_better else (before, after)
+        tiny = 1e-12  # keeps the ratio finite for an objective that reaches zero
+        pairs = ((top.value, bottom.value), (top.low, bottom.high), (top.high, bottom.low))
+        return Estimate(*(max(a, tiny) / max(b, tiny) for a, b in pairs))
+
+
+@frozen
+class Limits:
+    settings: Settings
+    baseline: float
+    higher_is_better: bool
+
+    def loss(self, metric: float) -> float:
+        return self.baseline - metric if self.higher_is_better else metric - self.baseline
+
+    @property
+    def allowed_loss(self) -> float:
+        """The tightest of the limits on accuracy, in the metric's units."""
+        relative, floor = self.settings.relative_loss, self.settings.min_metric
+        limits = (
+            None if relative is None else relative * abs(self.baseline),
+            self.settings.max_loss_abs,
+            None if floor is None else self.loss(floor),
+        )
+        return min((limit for limit in limits if limit is not None), default=math.inf)
+
+    def within(self, loss: float) -> bool:
+        # The limit is inclusive, so rounding must not decide a loss that lies exactly on it.
+        return loss <= self.allowed_loss + 1e-12 * abs(self.baseline)
+
+    def accurate(self, metric: float, spread: Spread | None, looks: int) -> bool:
+        """Whether a score is within the limits. `looks` counts the models scored so far, which luck may favour."""
+        confidence = self.settings.confidence
+        sure = confidence is None or (
+            spread is not None and self.within(spread.bound(1 - (1 - confidence) / looks))
+        )
+        return sure and self.within(self.loss(metric))
+
+    def grade(self, score: Score) -> Grade:
+        """A score as the checks see it. Only an exact copy is within a limit of none, so they get the default."""
+        scale = abs(self.baseline) or 1
+        allowed = self.allowed_loss if self.allowed_loss > 0 else DEFAULT_MAX_LOSS * scale
+        loss = math.inf if score.metric is None or math.isnan(score.metric) else self.loss(score.metric)
+        if score.spread is None:
+            coarse = math.isfinite(allowed) and (loss == 0 or score.samples > 1)
+        else:
+            high = score.spread.interval()[1]
+            coarse = high > allowed and max(score.spread.unseen, (high - loss) / WIDEST_REACH) > allowed
+        return Grade(loss / scale, allowed / scale, self.within(loss), coarse)
+
+    def excess(self, size_bytes: int | None, latency_ms: float | None, removed: float | None) -> float:
+        """By what shares the limits on size and latency are exceeded and the ratio is missed, added up."""
+        pairs = ((size_bytes, self.settings.max_size), (latency_ms, self.settings.max_latency))
+        over = sum(max(0.0, (math.inf if got is None else got) / limit - 1) for got, limit in pairs if limit)
+        ratio = self.settings.ratio
+        return over + (max(0.0, 1 - RATIO_TOLERANCE - (removed or 0) / ratio) if ratio else 0)

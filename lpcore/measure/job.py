@@ -1,0 +1,69 @@
+"""What a lab needs to know to start from nothing, and where it finds the run's files."""
+
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from lpcore.config.settings import Settings
+from lpcore.contracts.model import Runtime
+from lpcore.contracts.recipe import Recipe
+from lpcore.output import folder
+from lpcore.process import machine
+
+
+@frozen
+class ModelReference:
+    backend: str
+    path: Path
+
+
+@frozen(kw_only=True)
+class Job:
+    model: Path
+    adaptor: str
+    """The one that loads `model`."""
+    backend: str
+    """The one that searches. With `--via`, it is another."""
+    work: Path
+    settings: Settings
+    """Without its data sources, which are spooled by the time a lab reads them."""
+    space: str = ""
+    timer: str = "in-process"
+    joins_requests: bool = False
+    """The timer makes its own batches."""
+    trains: bool = False
+    """The model is trained before the search."""
+    start: ModelReference | None = None
+    """The model of the search before, which this one changes in place of the original."""
+    in_memory: Any = None
+    """In place of `model`: one that is code, which no file can stand for."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime(self.settings.threads or machine.cpu_limit(), self.settings.target)
+
+    def spool(self, role: str) -> Path:
+        return self.work / f"{role}.npz"
+
+    @property
+    def trained(self) -> Path:
+        """The trained model's folder. It cannot be made again, so it outlasts `work`."""
+        return self.work.parent / folder.TRAINED
+
+    @property
+    def split(self) -> Path:
+        """A note of which samples calibrate and which score, where lpcore does both."""
+        return self.work / "split.json"
+
+    @property
+    def suggested_metric(self) -> Path:
+        """A note of the metric that the data's reader suggests."""
+        return self.work / "metric.json"
+
+    @property
+    def candidates(self) -> Path:
+        return self.work / "candidates"
+
+    def candidate(self, recipe: Recipe) -> Path:
+        return self.candidates / recipe.key

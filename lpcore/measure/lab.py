@@ -1,0 +1,186 @@
+"""What measuring a job takes. Each part is set up when it is first needed.
+
+A lab decides nothing, and can be killed and started again at any moment.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lpcore import usercode
+from lpcore.config import options
+from lpcore.contracts.check import Check, CheckRequest
+from lpcore.contracts.data import Batch
+from lpcore.contracts.metric import Metric, Observation
+from lpcore.contracts.model import Model, Outputs
+from lpcore.contracts.pool import Pool, PoolRequest
+from lpcore.contracts.recipe import Recipe
+from lpcore.contracts.space import OpensSpace, Progress, Space, SpaceRequest
+from lpcore.contracts.timer import Timer, TimerRequest
+from lpcore.descriptors import Descriptor
+from lpcore.measure import scoring
+from lpcore.measure.candidates import Candidates
+from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Mean, Score
+from lpcore.measure.goal import Aim
+from lpcore.measure.inputs import Inputs
+from lpcore.measure.job import Job
+from lpcore.measure.lanes import outputs_over
+from lpcore.measure.observing import Prober, observed, postprocessing
+from lpcore.measure.originals import Originals
+from lpcore.registry import Registry
+
+
+class Lab:
+    def __init__(self, job: Job, registry: Registry, progress: Progress, call: Callable[[Path], Any]) -> None:
+        """`call` returns the model that a FILE.py:FUNCTION makes."""
+        self.job, self.settings, self.registry, self.progress = job, job.settings, registry, progress
+        self.originals = Originals(job, registry, progress, call)
+        self.aim = Aim.of(job, registry)
+        self.anticipated: dict[Recipe, Score] = {}
+        self._timers: dict[str, Timer] = {}
+        self._opened = ExitStack()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @property
+    def original(self) -> Model:
+        return self.originals.original
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self._opened.enter_context(closing(Inputs(self.job, self.original.inputs)))
+
+    @cached_property
+    def space(self) -> Space:
+        return self.open_space(self.originals.start, self.space_request(self.job.space))
+
+    def open_space(self, model: Model, request: SpaceRequest) -> Space:
+        """Has the backend open the space, or else the space's own plugin."""
+        backend = self.registry.find("adaptor", self.job.backend)
+        owner = backend if request.kind in backend.spaces else self.registry.find("space", request.kind)
+        opener: OpensSpace = options.create(owner, self.settings.set)
+        return opener.open_space(model, request)
+
+    def space_request(self, folder: str) -> SpaceRequest:
+        job, settings = self.job, self.settings
+        of_backend = self.registry.find("adaptor", job.backend).spaces
+        options_class = of_backend.get(job.space, self.registry.find("space", job.space).options)
+        train_fn = settings.train_fn and usercode.function(settings.train_fn, "--train-fn")
+        (job.work / folder).mkdir(exist_ok=True)
+        return SpaceRequest(
+            kind=job.space,
+            options=options.instance(job.space, options_class, settings.set),
+            work=job.work / folder,
+            calibration=self.inputs.calibration,
+            samples=self.inputs.samples,
+            resources=self.aim.resources,
+            approach="qat" if job.trains else settings.approach,
+            target=settings.target,
+            overrides=settings.sites,
+            threads=job.runtime.threads,
+            seed=settings.seed,
+            progress=self.progress,
+            objective=settings.objective,
+            amount=settings.amount,
+            train_fn=train_fn and usercode.blamed("train_fn")(train_fn),
+            source=self.originals.source,
+        )
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates(self.job, self.space, self.originals.load)
+
+    def first_observation(self, role: str) -> Observation:
+        """The original's outputs on a source's first batch."""
+        return observed(self.original, self.inputs.to_score(role), self._postprocess, 1, self.progress)[0]
+
+    @cached_property
+    def metric(self) -> tuple[Metric, scoring.MetricFacts]:
+        source, samples = self.originals.source, self.inputs.samples
+        several = functools.partial(observed, source, samples, self._postprocess, math.inf, self.progress)
+        return scoring.create_metric(self.job, self.registry, self.first_observation("data"), several)
+
+    @cached_property
+    def evaluator(self) -> DataEvaluator | FunctionEvaluator:
+        if self.settings.eval_fn is None:
+            return self.data_evaluator("data")
+        eval_fn = usercode.function(self.settings.eval_fn, "--eval-fn")
+        mean = Mean(not self.settings.lower_is_better)
+        return FunctionEvaluator(self.original, eval_fn, mean, self.job.work / "data")
+
+    def data_evaluator(self, role: str) -> DataEvaluator:
+        evaluator = DataEvaluator(
+            self.originals.source,  # so that what an export loses counts too
+            self.inputs.to_score(role),
+            self.metric[0],
+            self._postprocess,
+            self.job.work / role,
+            self.settings.seed,
+            self._runs,
+            self.progress,
+        )
+        return self._opened.enter_context(closing(evaluator))
+
+    @cached_property
+    def prober(self) -> Prober:
+        metric = self.metric[0] if self.settings.eval_fn is None else None
+        measures = metric, self.registry.find("metric", "fidelity").create(), self._postprocess
+        return Prober(self.originals.start, self.inputs.samples, *measures, self._runs, self.progress)
+
+    def timer(self, name: str | None = None) -> Timer:
+        """The job's timer, or the one that is named."""
+        if (name := name or self.job.timer) not in self._timers:
+            wishes = ("objective", "max_latency", "percentile", "concurrency")
+            stated = {wish: getattr(self.settings, wish) for wish in wishes}
+            request = TimerRequest(batches=self.inputs.samples, **self._workplace, **stated)
+            self._timers[name] = self._create(self.registry.find("timer", name), request)
+        return self._timers[name]
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        request = CheckRequest(
+            original=self.original,
+            samples=self.inputs.samples,
+            data=self.inputs.in_random_order(),
+            postprocess=self._postprocess,
+            runs=self._runs,
+            progress=self.progress,
+        )
+        return [self._create(check, request) for check in self.registry.descriptors("check")]
+
+    @cached_property
+    def pool(self) -> Pool | None:
+        """The workers that the settings ask for. A plugin's pool goes before lpcore's own."""
+        stated = {wish: getattr(self.settings, wish) for wish in ("scheduler", "eval_fn", "trial_timeout")}
+        request = PoolRequest(workers=self.settings.workers or 1, **self._workplace, **stated)
+        pools = self.registry.accepting("pool", request)
+        return self._create(pools[-1], request) if pools else None
+
+    @cached_property
+    def _postprocess(self) -> Any:
+        return postprocessing(self.settings.postprocess)
+
+    @property
+    def _workplace(self) -> dict[str, Any]:
+        job = self.job
+        return {
+            "runtime": job.runtime,
+            "load": self.originals.load,
+            "work": job.work,
+            "progress": self.progress,
+        }
+
+    def _create(self, descriptor: Descriptor, request: object) -> Any:
+        part = options.create(descriptor, self.settings.set, request)
+        return self._opened.enter_context(closing(part)) if hasattr(part, "close") else part
+
+    def _runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
+        is_saved = model.files and (model is self.original or model is not self.originals.source)
+        if self.pool and is_saved:
+            return self.pool.outputs(model, data, order)
+        return outputs_over(model, data, order, self.job.runtime.threads)

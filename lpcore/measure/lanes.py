@@ -1,0 +1,42 @@
+"""Runs a model over many batches."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from lpcore import files
+from lpcore.contracts.data import Arrays, Batch
+from lpcore.contracts.model import Model, Outputs, Shareable
+from lpcore.data.binding import forward
+
+# Lanes need a second copy of the model, and the activations of a batch each.
+FEWEST_BATCHES = 64
+LARGEST_BATCH = 4
+LARGEST_MODEL = 2**30
+
+
+def for_lanes(model: Model, data: Sequence[Batch], count: int, threads: int) -> Model | None:
+    """A copy on which each thread runs batches of its own, where that pays: small batches use threads poorly."""
+    pays = threads > 1 and count >= FEWEST_BATCHES and data[0].size <= LARGEST_BATCH
+    if pays and isinstance(model, Shareable) and files.total_size(model.files) < LARGEST_MODEL:
+        return model.single_threaded()
+    return None
+
+
+def outputs_over(model: Model, data: Sequence[Batch], order: Sequence[int], threads: int) -> Outputs:
+    shared = for_lanes(model, data, len(order), threads)
+    yield from in_lanes(shared or model, (data[number] for number in order), threads if shared else 1)
+
+
+def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:
+    if lanes == 1:
+        yield from ((batch, forward(model, batch)) for batch in batches)
+        return
+    running: deque[tuple[Batch, Future[Arrays]]] = deque()
+    with ThreadPoolExecutor(lanes) as pool:
+        for batch in batches:
+            running.append((batch, pool.submit(forward, model, batch)))
+            if len(running) > lanes + 1:
+                oldest, outputs = running.popleft()
+                yield oldest, outputs.result()
+        yield from ((batch, outputs.result()) for batch, outputs in running)

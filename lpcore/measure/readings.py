@@ -1,0 +1,101 @@
+"""Measures a candidate beside a baseline model: on the objective, in size and in time."""
+
+import functools
+import math
+import statistics
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from attrs import astuple, frozen
+
+from lpcore import files
+from lpcore.contracts.facts import Costed
+from lpcore.contracts.model import Model
+from lpcore.contracts.objective import Estimate
+from lpcore.contracts.recipe import Recipe, SiteCost
+from lpcore.contracts.timer import MeasuresMemory, Timing
+from lpcore.errors import InputError, LpcoreError
+from lpcore.measure.lab import Lab
+
+
+@frozen
+class Reading:
+    """A candidate beside the original."""
+
+    gain: Estimate
+    size_bytes: int
+    objective: float | None
+    original_objective: float | None
+    timing: Timing | None
+    original_timing: Timing | None = None
+    removed: float | None = None
+
+
+class SavedModel:
+    """The `Candidate` that objectives read."""
+
+    def __init__(self, lab: Lab, model: Model, timing: Callable[[], Timing]) -> None:
+        self.model, self._lab, self._timing = model, lab, timing
+        self.path: Path = model.files[0]
+        self.size_bytes = files.total_size(model.files)
+        self.batch_size = statistics.fmean(batch.size for batch in lab.inputs.samples)
+
+    @property
+    def latency_ms(self) -> Estimate:
+        return self._timing().latency
+
+    @property
+    def throughput(self) -> Estimate:
+        if rate := self._timing().rate:
+            return Estimate(*(self.batch_size * value for value in astuple(rate)))
+        return self.latency_ms.inverse(1000 * self.batch_size)
+
+    @cached_property
+    def peak_memory_bytes(self) -> Estimate:
+        timers = map(self._lab.timer, (None, "in-process"))
+        return next(timer for timer in timers if isinstance(timer, MeasuresMemory)).peak_memory(self.model)
+
+
+def read(lab: Lab, baseline: Model, recipe: Recipe, *, final: bool, to_beat: float = 0.0) -> Reading:
+    """Times the two only if the objective, a limit or the `final` result needs it."""
+    aim, space = lab.aim, lab.registry.find("space", lab.job.space)
+    # Timed against itself, a model that is run as it was would set its rivals a bar that is only noise.
+    is_other = space.changes_weights or lab.job.start or lab.space.layout.changed(recipe)
+    # A final reading loads afresh, since a session can be lucky in where its memory lies.
+    models = [baseline, *([lab.candidates.model(recipe, reload=final)] if is_other else [])]
+    timings = functools.cache(lambda: lab.timer().compare(models, final=final, to_beat=to_beat))
+    original = SavedModel(lab, baseline, lambda: timings()[0])
+    candidate = SavedModel(lab, models[-1], lambda: timings()[-1])
+    removed = 1 - _work_left(lab, recipe) if lab.settings.ratio else None
+    if aim.cost_unit == "macs":
+        gain = Estimate.exact(1 / _work_left(lab, recipe))
+        return Reading(gain, candidate.size_bytes, None, None, None, removed=removed)
+    before, after = (aim.objective.measure(model) for model in (original, candidate))
+    for estimate in (before, after):
+        if not (isinstance(estimate, Estimate) and all(0 <= x < math.inf for x in astuple(estimate))):
+            raise LpcoreError(f"The objective gave {estimate!r:.80}, which is no positive Estimate.")
+    wants_time = aim.can_time and (final or lab.settings.max_latency is not None)
+    base, timed = (
+        (timings()[0], timings()[-1]) if wants_time or timings.cache_info().currsize else (None, None)
+    )
+    return Reading(
+        aim.gain(before, after), candidate.size_bytes, after.value, before.value, timed, base, removed
+    )
+
+
+def site_costs(lab: Lab, recipe: Recipe) -> Mapping[str, SiteCost] | None:
+    timed = lab.aim.cost_unit == "seconds"
+    return lab.space.costs(recipe, timed=timed) if isinstance(lab.space, Costed) else None
+
+
+def _work_left(lab: Lab, recipe: Recipe) -> float:
+    """The recipe's multiply-adds as a share of the original's."""
+    layout, unchanged = lab.space.layout, lab.registry.find("space", lab.job.space).unchanged
+    original = layout.mildest.with_choices(
+        {s.name: unchanged for s in layout.sites if s.forced and unchanged}
+    )
+    after, before = site_costs(lab, recipe), site_costs(lab, original)
+    if after is None or before is None:
+        raise InputError("This space cannot count multiply-adds, which a foreign target or a ratio needs.")
+    return (sum(cost.macs for cost in after.values()) + 1) / (sum(cost.macs for cost in before.values()) + 1)

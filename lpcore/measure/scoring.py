@@ -1,0 +1,95 @@
+"""Chooses a run's metric, and checks that it can show a loss."""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from attrs import frozen
+
+from lpcore import usercode
+from lpcore.config import options
+from lpcore.config.units import format_figure
+from lpcore.contracts.metric import Chooses, Composite, Metric, Observation, Prepares
+from lpcore.errors import InputError
+from lpcore.measure.evaluation import Score
+from lpcore.measure.function_metric import FunctionMetric
+from lpcore.measure.job import Job
+from lpcore.registry import Registry
+
+# As shares of the way from a constant answer to a perfect score: a lead under the first is never one, and a
+# lead over the second always is. Between them, it has to be more than noise.
+LEAST_LEAD, SURE_LEAD = 0.02, 0.33
+
+
+@frozen
+class MetricFacts:
+    name: str
+    higher_is_better: bool
+    words: str | None = None
+    """What it compares."""
+
+
+def suggested_metric(job: Job) -> str | None:
+    return str(json.loads(job.suggested_metric.read_text())) if job.suggested_metric.exists() else None
+
+
+def create_metric(
+    job: Job, registry: Registry, first: Observation, several: Callable[[], Iterable[Observation]]
+) -> tuple[Metric, MetricFacts]:
+    """Makes the metric that the user, the reader or `auto` names. It sees the original's outputs."""
+    chosen: Any = job.settings.metric or suggested_metric(job) or "auto"
+    words = None
+    metric: Metric
+    if hasattr(chosen, "rows"):
+        name, metric = type(chosen).__name__, chosen
+    elif callable(chosen) or usercode.split_reference(chosen):
+        function = usercode.function(chosen, "--metric")
+        name = getattr(function, "__name__", "metric")
+        metric = FunctionMetric(function, higher_is_better=not job.settings.lower_is_better)
+    else:
+        metric = options.create(registry.find("metric", name := str(chosen)), job.settings.set)
+        if isinstance(metric, Chooses):
+            name = metric.choose(
+                first, [each.name for each in registry.descriptors("metric") if not each.lacks]
+            )
+            metric = options.create(registry.find("metric", name), job.settings.set)
+        summary = registry.find("metric", name).summary.rstrip(".")
+        words = summary if summary[1:2].isupper() else summary[:1].lower() + summary[1:]
+    if isinstance(metric, Composite):
+        metric.prepare(several())
+        words = f"{metric.words}, against the original's own outputs"
+    if job.settings.lower_is_better and metric.higher_is_better:
+        raise InputError(f"--lower-is-better is for functions. For the metric {name}, higher is better.")
+    check_metric(metric, name, first, "the data")
+    return metric, MetricFacts(name, metric.higher_is_better, words)
+
+
+def check_metric(metric: Metric, name: str, first: Observation, source: str) -> None:
+    if metric.needs_labels and first.batch.labels is None:
+        raise InputError(
+            f"The metric {name} needs labels, and {source} has none. Add them, or use closeness."
+        )
+    if not isinstance(metric, Prepares):
+        metric.rows(first)  # so that labels or outputs of the wrong form are reported before any long work
+
+
+def checked_baseline(baseline: Score, metric: MetricFacts) -> float:
+    """The original's score. Refuses one that is no better than a constant answer."""
+    value, constant = baseline.metric, baseline.constant
+    if value is None:
+        raise InputError(
+            f"The original model's {metric.name} is NaN or infinite. Check the data and the metric."
+        )
+    if constant is None:
+        return value
+    lead, way = (value - constant, 1 - constant) if metric.higher_is_better else (constant - value, constant)
+    noise = math.inf if baseline.error is None else 2 * baseline.error
+    if lead <= max(0.0, LEAST_LEAD * way, min(noise, SURE_LEAD * way)):
+        raise InputError(
+            f"The original model's {metric.name} is {format_figure(value)}, and a constant answer scores "
+            f"{format_figure(constant)} on these labels, so they cannot show a loss. Check the order of the "
+            "classes (--label-names, --label-shift) and the preprocessing, and that the labels vary. Or compare "
+            "with the original's own answers: --metric closeness."
+        )
+    return value

@@ -1,0 +1,123 @@
+"""An object that lives in a fresh process, which can crash or hang without ending this one."""
+
+import contextlib
+import logging
+import math
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from attrs import frozen
+
+from lpcore.contracts.space import Progress
+from lpcore.process import channel
+from lpcore.process.failures import Failure, Lost, OutOfTime
+
+CAN_PAUSE = sys.platform == "linux"  # elsewhere, a paused process would outlive a parent that is killed
+REST_SECONDS, POLL_SECONDS = 0.03, 0.05
+
+
+@frozen
+class Patience:
+    """How long to wait for one answer."""
+
+    deadline: float = math.inf
+    """On the monotonic clock. Work stops at its next sign of life after this."""
+    grace: float = 0.0
+    """A process that gives no such sign is killed this much later."""
+    silence: float = math.inf
+    """A process that gives none for this long has hung."""
+
+
+class Child:
+    def __init__(
+        self,
+        factory: Callable[..., object],
+        *arguments: Any,
+        environment: Mapping[str, str] | None = None,
+        pausable: bool = False,
+    ) -> None:
+        """Starts the process, and returns at once. A failure to make the object shows at the first call."""
+        # A child imports what this process would, and nothing from its working folder by accident.
+        paths = {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
+        start: Callable[..., Any] = subprocess.Popen
+        self._process = start(
+            [sys.executable, "-P", "-m", "lpcore.process", factory.__name__],  # the name is for `ps`
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | paths | dict(environment or {}),
+            process_group=0 if pausable else None,  # the kernel may hang up on a group for one paused member
+        )
+        self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._is_paused = self._has_spoken = False
+        threading.Thread(
+            target=channel.receive, args=(self._process.stdout, self._messages), daemon=True
+        ).start()
+        channel.send(self._process.stdin, (factory, arguments))
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it was closed, or found to be lost."""
+        return self._process.returncode is not None
+
+    def call(
+        self, method: str, *arguments: Any, patience: Patience | None = None, progress: Progress | None = None
+    ) -> Any:
+        """Returns what the object's method does, or raises its `Failure`'s error, `Lost` or `OutOfTime`."""
+        if self._is_paused:
+            self._process.send_signal(signal.SIGCONT)
+            self._is_paused = False
+        try:
+            channel.send(self._process.stdin, (method, arguments))
+            answer = self._answer(patience or Patience(), progress)
+        except BaseException:
+            self.close()  # it is gone, or in the middle of a call that nobody waits for
+            raise
+        if isinstance(answer, Failure):
+            raise answer.error()
+        return answer
+
+    def _answer(self, patience: Patience, progress: Progress | None) -> Any:
+        heard = time.monotonic()
+        while (now := time.monotonic()) < patience.deadline + patience.grace:
+            if self._has_spoken and now - heard > patience.silence:  # starting Python is no sign of a hang
+                raise Lost(f"hung: no progress for {patience.silence:.0f} s (--trial-timeout)", "resources")
+            try:
+                message = self._messages.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                if self._process.poll() is None or not self._messages.empty():
+                    continue
+                message = b""  # a process of its own making holds the pipe open
+            if not message:
+                raise Lost.of_exit(self._process.wait())
+            self._has_spoken, heard = True, time.monotonic()
+            kind, content = pickle.loads(message)
+            if kind == "answer":
+                return content
+            if kind == "log":
+                logging.getLogger("lpcore").log(content[0], "%s", content[1])
+            elif progress:
+                progress(*content)
+        raise OutOfTime
+
+    def pause(self) -> None:
+        """Keeps it off the CPU until the next call, or at least lets its spinning threads fall asleep."""
+        if CAN_PAUSE:
+            self._process.send_signal(signal.SIGSTOP)
+            self._is_paused = True
+        else:
+            time.sleep(REST_SECONDS)
+
+    def close(self) -> None:
+        """Kills the process. Another thread may call it, which ends a call that hangs."""
+        self._process.kill()
+        self._process.wait()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()

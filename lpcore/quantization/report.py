@@ -1,0 +1,156 @@
+"""Quantization in the summary and the report: each site's damage against its time, and the worst sites' values."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lpcore import Outcome
+from lpcore.report import (
+    Content,
+    SpaceReport,
+    StoredRun,
+    by_reason,
+    code,
+    meter,
+    note,
+    plots,
+    section,
+    table,
+    tag,
+)
+from lpcore.report.plots import Scale, Series
+
+LABELLED = 6
+LEAST_DAMAGE = 1e-9  # for a logarithmic scale
+DAMAGE = (
+    "Damage is an estimate: the energy of the rounding and clipping errors in a site's weights and activations, as a "
+    "share of their own energy. It shows where precision is lost, and not how much the metric minds. A site that "
+    "stayed in float has the damage that it would do."
+)
+
+Figures = Mapping[str, Mapping[str, Any]]
+
+
+class QuantizationReport(SpaceReport):
+    def remarks(self, outcome: Outcome) -> Iterator[str]:
+        if not (coverage := outcome.coverage):
+            return
+        time = (
+            ""
+            if coverage.time_share is None
+            else f", in layers that took {coverage.time_share:.0%} of the time"
+        )
+        count = coverage.integer_operators
+        counted = (
+            "" if count is None else f" The saved model has {count:,} integer operator{'s' * (count != 1)}."
+        )
+        yield f"Quantized {coverage.weight_share:.0%} of the weights{time}.{counted}"
+        for why, number in Counter(coverage.unconverted.values()).most_common(3):
+            subject = (
+                "1 operator stays in float" if number == 1 else f"{number:,} operators stay in float, each"
+            )
+            yield f"{subject} because {why}."
+
+    def sections(self, run: StoredRun) -> Content:
+        return _sites(run), _values(run)
+
+    def advice(self, outcome: Outcome) -> str | None:
+        others = ["--objective size"] * (outcome.objective != "size") + [
+            f"--via {to}" for to in outcome.converts_to
+        ]
+        step = f"keep the original, or allow more loss{''.join(f', or try {other}' for other in others)}"
+        return step if outcome.status == "no_gain" else None
+
+
+def _sites(run: StoredRun) -> Content:
+    if not run.chosen:
+        return None
+    figures: Figures = run.illustration.get("sites", {})
+    choices, kinds = run.chosen.recipe.choices, {site.name: site.kind for site in run.layout.sites}
+    reasons = {**_unconverted(run), **run.reasons}
+    cost, shares = _shares(run, figures)
+    ranked = sorted(choices, key=lambda name: -_damage(figures, name))
+    largest = max(shares.values(), default=0)
+
+    def row(rank: int, name: str) -> list[Content]:
+        own, option = figures.get(name), choices[name]
+        judged = f"as {own['judged_as']}: " if own and own["judged_as"] != option else ""
+        damage = judged + plots.percent(float(f"{_damage(figures, name):.2g}")) if own else None
+        share = [f"{shares[name]:.1%}", meter(shares[name] / largest)] if name in shares else None
+        return [
+            str(rank) if own else None,
+            code(name),
+            kinds.get(name),
+            option,
+            damage,
+            share,
+            reasons.get(name),
+        ]
+
+    series = []
+    for number, option in enumerate(sorted(set(choices.values()), key=lambda option: option == "float")):
+        names = [name for name in ranked if choices[name] == option and name in shares]
+        labels = [str(rank) for name in names[:LABELLED] if (rank := ranked.index(name) + 1) <= LABELLED]
+        colour, marker = (plots.RED, "D") if option == "float" else (plots.PALETTE[number % 4], "o")
+        dots = [(shares[name], _damage(figures, name)) for name in names]
+        series.append(Series(option, dots, colour, marker, labels=labels))
+    axes = (
+        Scale(f"Share of the sites' {cost} in the original", plots.percent),
+        Scale("Damage", plots.percent, "log"),
+    )
+    head = [">Rank", "Site", "Kind", "Option", ">Damage", f">Share of {cost}", "Why"]
+    return section(
+        "Sites",
+        note(DAMAGE) if figures else None,
+        plots.points(series, *axes),
+        table(head, (row(rank, name) for rank, name in enumerate(ranked, 1)), shown=8),
+        by_reason("Left in float", _unconverted(run)),
+    )
+
+
+def _unconverted(run: StoredRun) -> Mapping[str, str]:
+    return run.result.coverage.unconverted if run.result and run.result.coverage else {}
+
+
+def _damage(figures: Figures, name: str) -> float:
+    return max(LEAST_DAMAGE, float(figures.get(name, {}).get("damage") or 0))
+
+
+def _shares(run: StoredRun, figures: Figures) -> tuple[str, dict[str, float]]:
+    """Each site's share: of time, or of multiply-adds where this machine's time says nothing."""
+    is_timed = (not run.result or run.result.speed_measured) and any(
+        own["seconds"] for own in figures.values()
+    )
+    costs = {name: own["seconds" if is_timed else "macs"] for name, own in figures.items()}
+    total = sum(costs.values())
+    return "time" if is_timed else "multiply-adds", {
+        name: cost / total for name, cost in costs.items() if total
+    }
+
+
+def _values(run: StoredRun) -> Content:
+    if not (histograms := run.illustration.get("histograms")):
+        return None
+
+    def span(low: float, high: float) -> str:
+        return f"{plots.brief(low)} to {plots.brief(high)}"
+
+    def seen(each: Mapping[str, Any]) -> str:
+        return span(each["start"], each["start"] + each["step"] * len(each["counts"]))
+
+    def caption(each: Mapping[str, Any]) -> Content:
+        return tag("div", code(each["site"])), f"Range {span(*each['range'])}, of {seen(each)}"
+
+    if not plots.available():
+        rows = ([code(h["site"]), code(h["tensor"]), seen(h), span(*h["range"])] for h in histograms)
+        return section(
+            "Values at the worst sites", table(["Site", "Tensor", ">Values", ">Chosen range"], rows)
+        )
+    return section(
+        "Values at the worst sites",
+        note(
+            "Each site's most damaged activation in calibration, on a logarithmic count and without zeros. The green "
+            "band is the chosen range: values outside it are clipped, and a wider one has coarser steps."
+        ),
+        tag("div", (plots.histogram(each, caption(each)) for each in histograms), kind="small-plots"),
+    )

@@ -1,0 +1,1 @@
+"""The reader of arrays, from NumPy files and from Python."""

@@ -1,0 +1,108 @@
+"""Builds a model again from its recipe, which may have come from anyone."""
+
+import logging
+import shlex
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from lpcore import usercode
+from lpcore.config import options
+from lpcore.config.resolve import read_config, resolve
+from lpcore.config.settings import Settings, flag
+from lpcore.contracts.recipe import Recipe
+from lpcore.contracts.study import Study
+from lpcore.errors import InputError
+from lpcore.output import folder, locations
+from lpcore.output.recipes import NOT_INHERITED, PATHS, PYTHON_OBJECT, StoredRecipe, read_recipe
+from lpcore.registry import Registry
+from lpcore.result import Result
+from lpcore.run import loop
+from lpcore.run.plan import Order, Search
+
+log = logging.getLogger("lpcore")
+
+
+@frozen
+class _OneRecipe:
+    recipe: Recipe
+
+    def search(self, study: Study) -> None:
+        try:
+            complete = study.layout.complete(self.recipe)
+        except InputError as error:
+            raise InputError(f"The recipe is for another model, or for other settings. {error}") from error
+        if missing := complete.choices.keys() - self.recipe.choices.keys():
+            log.warning("The recipe says nothing of %d sites, such as %s.", len(missing), min(missing))
+        study.evaluate([complete])
+
+
+def apply(
+    path: Path, model: Any, config: Any, given: Mapping[str, Any], defaults: Mapping[str, Any], **caller: Any
+) -> Result:
+    """`caller` holds the `registry`, `progress` and any `on_trial` of the `Order`."""
+    stored, registry = read_recipe(path / folder.RECIPE if path.is_dir() else path), caller["registry"]
+    searches = [
+        Search(registry.find("space", name), _OneRecipe(each)) for name, each in stored.searches.items()
+    ]
+    own = {} if config is None else read_config(Path(config), registry)
+    settings = resolve(registry, {**_inherited(stored, model, registry), **defaults}, own, given)
+    _check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})
+    if settings.amount and not any("planned" in search.space.settings for search in searches):
+        raise InputError("The recipe prunes nothing, so --ratio, --threshold and --sparsity have no meaning.")
+    result = loop.run(Order(model, settings, searches, applied=stored, **caller))
+    if result.outcome.best:
+        made = read_recipe(result.folder / folder.RECIPE)
+        if made.model_digest == stored.model_digest:
+            log.info("The model is the same, byte for byte, as the one that the recipe came with.")
+        elif made.source_digest == stored.source_digest:
+            log.warning("The model differs from the recipe's own: the data, settings or versions are others.")
+    return result
+
+
+def _inherited(stored: StoredRecipe, model: Any, registry: Registry) -> dict[str, Any]:
+    """What `apply` takes from a recipe. A recipe cannot allow code to run, or say where to write."""
+    named = {name.replace("-", "_"): value for name, value in stored.settings.items()}
+    kept = {name: value for name, value in named.items() if name not in NOT_INHERITED}
+    for name in PATHS:
+        if kept.get(name) != PYTHON_OBJECT and locations.is_path(name, kept.get(name)):
+            kept[name] = locations.found_path(kept[name], stored.place)
+    chosen = locations.found_options(kept.get("set", {}), stored.place, registry)
+    if not _is_source(stored, model):
+        chosen = options.without_model_files(chosen, registry)
+    for owner, field in options.option_fields(registry):
+        if field.metadata.get("runs_code"):
+            kept.pop(field.name, None)
+            for values in (values for key, values in chosen.items() if key.partition("@")[0] == owner):
+                values.pop(field.name, None)
+    if kept.get("train_fn") is not None and registry.find("space", next(iter(stored.searches))).trains_first:
+        # The trained model lies beside the recipe, so the function is asked for only for other weights.
+        kept |= {"train_fn": None, "approach": "qat"}
+    if any([kept.pop("ratio", None), kept.pop("threshold", None)]):
+        kept["planned"] = True
+    return kept | {"set": chosen}
+
+
+def _is_source(stored: StoredRecipe, model: Any) -> bool:
+    if stored.source is None or not isinstance(model, str | Path):
+        return False
+    source = locations.found_path(stored.source, stored.place)
+    return stored.source == str(model) or source == locations.found_path(str(model), Path())
+
+
+def _check_named(settings: Settings, named: Container[str]) -> None:
+    """Refuses the functions that come from a recipe, and that the user has not `named` too."""
+    for name in (name for name in PATHS if name not in named):
+        value = getattr(settings, name)
+        # With a default in its place, another goal would be checked.
+        if isinstance(value, str) and value == PYTHON_OBJECT:
+            raise InputError(
+                f"The recipe's run had a Python object as {flag(name)}. Give {flag(name)} again."
+            )
+        if usercode.split_reference(value):
+            raise InputError(
+                f"The recipe names code to run as {flag(name)}, and lpcore runs only code that you name. "
+                f"If you trust it, add {flag(name)} {shlex.quote(value)}"
+            )

@@ -1,0 +1,162 @@
+"""What a search has found out so far, and the outcome that this makes."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+from attrs import define, field
+
+from lpcore.contracts.outcome import (
+    STOP_WORDS,
+    Best,
+    EarlierSearch,
+    Figures,
+    FrontierModel,
+    Outcome,
+    StatedLimits,
+    Stop,
+)
+from lpcore.contracts.timer import Timing
+from lpcore.measure.goal import Aim, Limits
+from lpcore.measure.job import Job
+from lpcore.measure.originals import Interface
+from lpcore.measure.scoring import MetricFacts
+from lpcore.output.journal import FORMAT_VERSION
+from lpcore.process import machine
+from lpcore.registry import Registry
+from lpcore.run.sampling import Samples
+from lpcore.search.study import Study
+from lpcore.search.verdict import Verdict, certainty
+
+
+class Saved(NamedTuple):
+    """What lies in the output folder."""
+
+    model: str | None = None
+    files: tuple[str, ...] = ()
+    frontier: tuple[FrontierModel, ...] | None = None
+
+
+@define
+class Facts:
+    """A search may be stopped before it knows any of those that have a default."""
+
+    aim: Aim
+    converts_to: tuple[str, ...]
+    interface: Interface | None = None
+    samples: Samples | None = None
+    metric: MetricFacts | None = None
+    made_up: bool = False
+    limits: Limits | None = None
+    stages: list[EarlierSearch] = field(factory=list)
+    recipe_stages: list[Mapping[str, Any]] = field(factory=list)
+    """What `recipe.json` lists before this search."""
+    original_latency: float | None = None
+    study: Study | None = None
+    verdict: Verdict = field(factory=lambda: Verdict("not_met"))
+    stop: Stop = "no_time"
+
+    @property
+    def trials(self) -> int:
+        return len(self.study.trials) if self.study else 0
+
+    def outcome(
+        self, job: Job, saved: Saved, seconds: float, warnings: tuple[str, ...], registry: Registry
+    ) -> Outcome:
+        settings, verdict, study, trial = job.settings, self.verdict, self.study, self.verdict.trial
+        counts = self.samples.counts if self.samples else None
+        findings = study.findings.get(trial.recipe, ()) if study and trial else ()
+        dependence = [each.batch_dependence for each in findings if each.batch_dependence is not None]
+        return Outcome(
+            format_version=FORMAT_VERSION,
+            status=verdict.status,
+            model=saved.model if verdict.status == "met" else None,
+            closest=None if verdict.status == "met" else saved.model,
+            files=saved.files,
+            trials=self.trials,
+            stop=self.stop,
+            stopped_because=STOP_WORDS[self.stop],
+            seconds=round(seconds, 1),
+            space=job.space,
+            backend=job.backend,
+            timer=job.timer,
+            converts_to=self.converts_to,
+            threads=job.runtime.threads,
+            target=settings.target,
+            metric=self.metric.name if self.metric else None,
+            compared=self.metric.words if self.metric else None,
+            samples=counts,
+            made_up=self.made_up,
+            objective=settings.objective,
+            objective_unit=self.aim.objective.unit,
+            speed_measured=self.aim.can_time,
+            limits=StatedLimits(
+                loss=self.limits.allowed_loss if self.limits else None,
+                latency_ms=settings.max_latency,
+                size_bytes=settings.max_size,
+                confidence=settings.confidence,
+                **attrs.asdict(settings.amount),
+            ),
+            baseline=self._baseline(),
+            best=self._best(),
+            certainty=certainty(study, trial) if study and trial and not (counts and counts.shared) else None,
+            objection=verdict.objection.words if verdict.objection else None,
+            objection_kind=verdict.objection.kind if verdict.objection else None,
+            closeness_checked=bool(trial and trial.accurate) and any(f.closeness_checked for f in findings),
+            batch_dependence=max(dependence, default=None),
+            holdout=verdict.holdout,
+            coverage=verdict.coverage,
+            reasons=study.reasons.get(trial.recipe) if study and trial else None,
+            description=verdict.description,
+            stages=tuple(self.stages),
+            frontier=saved.frontier,
+            machine=machine.description(),
+            versions=registry.versions({job.adaptor, job.backend}),
+            warnings=warnings,
+        )
+
+    def _baseline(self) -> Figures:
+        reading = self.verdict.reading
+        timing = reading.original_timing if reading else None
+        return Figures(
+            metric=self.limits.baseline if self.limits else None,
+            latency_ms=timing.latency_ms if timing else self.original_latency,
+            size_bytes=self.interface.size_bytes if self.interface else None,
+            objective=reading.original_objective if reading else None,
+            **_served(timing),
+        )
+
+    def _best(self) -> Best | None:
+        if (trial := self.verdict.trial) is None:
+            return None
+        shown = ("latency_ms", "size_bytes", "objective", "gain", "speedup")
+        figures = {name: getattr(trial.measurement, name) for name in shown}
+        figures |= _served(self.verdict.reading.timing if self.verdict.reading else None)
+        return Best(
+            trial=trial.number, metric=trial.metric, loss=trial.loss, estimated=trial.abandoned, **figures
+        )
+
+
+def _served(timing: Timing | None) -> dict[str, Any]:
+    rate = timing.rate.value if timing and timing.rate else None
+    return {"percentiles_ms": timing.percentiles if timing else None, "requests_per_second": rate}
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[dict[str, None]]:
+    """Gives lpcore's warnings, each once and in order, as they come."""
+    log = logging.getLogger("lpcore")
+    messages: dict[str, None] = {}
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            messages[record.getMessage()] = None
+        return True
+
+    log.addFilter(note)
+    try:
+        yield messages
+    finally:
+        log.removeFilter(note)

@@ -1,0 +1,56 @@
+"""What must stay the same for a run to be resumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from lpcore import usercode
+from lpcore.config.options import Options
+from lpcore.config.settings import FUNCTIONS, MAY_CHANGE, Settings, flag
+from lpcore.config.values import plain
+from lpcore.data.spool import Fingerprint
+from lpcore.errors import InputError
+from lpcore.measure.job import Job
+from lpcore.measure.split import ROLES
+
+
+def identity(
+    job: Job, given: Settings, chosen: Options, model_digest: str, data: Mapping[str, Fingerprint]
+) -> dict[str, Any]:
+    """The journal's header. `chosen` are the plugins' options, with their paths as they are stored."""
+    settings = attrs.asdict(given, recurse=False) | {"threads": job.runtime.threads}
+    kept = {
+        name: usercode.identity(value) if name in FUNCTIONS else plain(value)
+        for name, value in settings.items()
+        if name not in (*MAY_CHANGE, *ROLES)
+    }
+    if given.ratio and not given.quantize:  # no answer depends on which, so another ratio reuses the curves
+        kept["ratio"] = "given"
+    kept["set"] = {f"{o}.{k}": str(v) for o, values in chosen.items() for k, v in values.items()}
+    return {"space": job.space, "model": model_digest, "data": plain(data), "settings": kept}
+
+
+def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matters: bool) -> None:
+    differences = ["the model's content differs"] if before["model"] != now["model"] else []
+    if before["space"] != now["space"]:
+        differences.append(f"it is a run of {before['space']}, and not of {now['space']}")
+    for role in ROLES:
+        old, new = before["data"].get(role), now["data"].get(role)
+        if (old is None) != (new is None):
+            differences.append(f"{flag(role)} was {'not ' if old is None else ''}given before")
+        elif old and old["content"] != new["content"]:
+            differences.append(
+                f"{flag(role)} differs ({old['samples']} samples before, {new['samples']} now)"
+            )
+        elif old and order_matters and old["order"] != new["order"]:
+            differences.append(f"{flag(role)} comes in another order")
+    for name, value in now[
+        "settings"
+    ].items():  # an earlier version lacks the newer ones, whose default is None
+        if before["settings"].get(name) != value:
+            differences.append(f"{flag(name)} was {before['settings'].get(name)!r} and is now {value!r}")
+    if differences:
+        raise InputError(
+            f"This run cannot be resumed: {'; '.join(differences)}. Undo that, or use --overwrite."
+        )

@@ -1,0 +1,110 @@
+"""Gets a model and its data ready for a lab."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from lpcore import files
+from lpcore.config import options
+from lpcore.config.settings import FUNCTIONS, Settings
+from lpcore.config.values import plain
+from lpcore.contracts.data import Batch, ReadRequest
+from lpcore.contracts.model import Runtime
+from lpcore.contracts.space import Progress
+from lpcore.contracts.stages import Exports
+from lpcore.data.sources import open_source
+from lpcore.data.spool import Fingerprint, Fingerprinter, write_spool
+from lpcore.descriptors import SpaceDescriptor
+from lpcore.measure.inputs import batch_size
+from lpcore.measure.job import Job
+from lpcore.measure.originals import Interface
+from lpcore.measure.split import ROLES
+from lpcore.registry import Registry
+from lpcore.run.backends import Backends, local_file
+
+
+def holds_objects(settings: Settings, registry: Registry) -> bool:
+    """Whether a run holds Python objects that only the caller's process has, so that its lab must stay there."""
+    values = [getattr(settings, name) for name in FUNCTIONS]
+    try:
+        json.dumps(plain(settings.set))
+    except TypeError:
+        return True
+    return registry.has_objects or not all(isinstance(value, str | os.PathLike | None) for value in values)
+
+
+def make_job(
+    model: Any,
+    chosen: Backends,
+    space: SpaceDescriptor | None,
+    work: Path,
+    settings: Settings,
+    registry: Registry,
+) -> Job:
+    """A model in memory is saved under `work`, unless it is code."""
+    path, in_memory = work.absolute() / "original", None
+    if isinstance(model, str | os.PathLike):
+        # What is no file may be a name that the adaptor knows.
+        path = Path(model).absolute() if local_file(model).exists() else Path(model)
+    elif isinstance(loaded := options.create(chosen.loading, settings.set).load(model, Runtime(1)), Exports):
+        in_memory = model
+    else:
+        path.mkdir(exist_ok=True)
+        path = loaded.save(path)
+    job = Job(
+        model=path,
+        in_memory=in_memory,
+        adaptor=chosen.loading.name,
+        backend=chosen.searching.name,
+        work=work.absolute(),
+        settings=evolve(settings, data=None, calib=None, holdout=None),
+    )
+    if space is None:
+        return job
+    timer = registry.find("timer", settings.timer or space.timer)
+    trains = space.trains_first and (settings.approach == "qat" or settings.train_fn is not None)
+    return evolve(job, space=space.name, timer=timer.name, joins_requests=timer.joins_requests, trains=trains)
+
+
+def spool_data(
+    job: Job,
+    settings: Settings,
+    interface: Interface,
+    registry: Registry,
+    progress: Progress,
+    only: int | None = None,
+) -> dict[str, Fingerprint]:
+    """Reads each source once. A resumed run keeps its spools, and with them the order that it started in.
+
+    With `only`, that many batches are read as examples, whose labels play no part.
+    """
+    main_file = interface.files[0] if interface.files else job.model
+    request = ReadRequest(interface.inputs, interface.outputs, batch_size(job, interface.inputs), main_file)
+    fingerprints: dict[str, Fingerprint] = {}
+    for role in (role for role in ROLES if getattr(settings, role) is not None):
+        is_scored = role != "calib" or (settings.data is None and settings.eval_fn is None)
+        dataset = open_source(role, settings, evolve(request, needs_labels=is_scored and not only), registry)
+        fingerprinter = Fingerprinter()
+        batches = _reported(
+            map(fingerprinter.add, itertools.islice(dataset.batches, only)), f"Reading {role}", progress
+        )
+        if job.spool(role).exists():
+            for _ in batches:
+                pass
+        else:
+            write_spool(job.spool(role), batches)
+        if dataset.metric and not fingerprints:
+            files.write_json(job.suggested_metric, dataset.metric)
+        fingerprints[role] = fingerprinter.result()
+    return fingerprints
+
+
+def _reported(batches: Iterator[Batch], task: str, progress: Progress) -> Iterator[Batch]:
+    for number, batch in enumerate(batches):
+        progress(task, number, 0)
+        yield batch

@@ -1,0 +1,258 @@
+"""One search, in the order in which it happens: open, prepare, search and save."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import evolve
+
+from lpcore.config import options
+from lpcore.config.units import format_figure
+from lpcore.contracts.study import Trial
+from lpcore.errors import InputError, LpcoreError
+from lpcore.measure import scoring
+from lpcore.measure.goal import Aim, Limits
+from lpcore.measure.intervals import FEWEST_SAMPLES
+from lpcore.measure.job import ModelReference
+from lpcore.measure.split import ROLES
+from lpcore.output import folder, ledger, locations
+from lpcore.output.journal import FORMAT_VERSION
+from lpcore.process.failures import OutOfTime
+from lpcore.result import Result, to_details
+from lpcore.run import backends, identity, plan, prepare, record, sampling
+from lpcore.run.facts import Facts, Saved, collected_warnings
+from lpcore.run.plan import Order, Search
+from lpcore.search import questions, rounds, verdict
+from lpcore.search.asking import Answers
+from lpcore.search.oracle import Clock, Oracle
+from lpcore.search.runner import Runner
+from lpcore.search.study import Study
+
+log = logging.getLogger("lpcore")
+
+CHECKING_SECONDS = 6.0  # for timing the winner afresh, beside what grows with the model
+MADE_UP = "There is no data, so the loss was measured on made-up inputs, and says little about real ones."
+UNCALIBRATED = "With no --calib, timing uses made-up inputs and activations are not calibrated."
+
+
+class FellShort(Exception):
+    """An earlier search missed the amount that the user asked for, so a later one has nothing to go on from."""
+
+
+class Start(NamedTuple):
+    """The model of the search before, and the stages of the recipe that makes it."""
+
+    model: ModelReference
+    stages: Sequence[Mapping[str, Any]]
+
+
+@contextlib.contextmanager
+def open_stage(order: Order, search: Search, out: Path) -> Iterator["Stage"]:
+    """Claims a folder and a lab for a search. Its result is saved at the end, also after Ctrl-C or a timeout."""
+    settings, clock = order.settings, Clock(order.settings.timeout)
+    with (
+        folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as output,
+        collected_warnings() as warnings,
+    ):
+        in_process = prepare.holds_objects(settings, order.registry)
+        with contextlib.closing(Runner(order.registry, order.progress, in_process=in_process)) as runner:
+            stage = Stage(order, search, output, runner, clock)
+            with stage.stoppable():
+                yield stage
+        stage.save(warnings)
+
+
+class Stage:
+    result: Result
+
+    def __init__(
+        self, order: Order, search: Search, output: folder.OutputFolder, runner: Runner, clock: Clock
+    ) -> None:
+        """Picks the backends and the strategy, and refuses settings that they cannot act on."""
+        space, registry, self._search = search.space, order.registry, search
+        self._output, self.place, self.clock = output, output.path, clock
+        chosen = backends.choose(
+            order.model, space, order.settings, registry, runner.takers(clock.patience())
+        )
+        self.order = evolve(order, settings=evolve(order.settings, via=chosen.via))
+        settings = plan.settings_for(search, self.order)
+        self._needs_data = any(each.space.changes_weights for each in order.searches)
+        if self._needs_data and all(getattr(settings, name) is None for name in ("data", "calib", "eval_fn")):
+            raise InputError("There is nothing to measure accuracy on. Give --data, or --eval-fn.")
+        self.job = prepare.make_job(order.model, chosen, space, output.work, settings, registry)
+        backends.check_supported(chosen, space, settings, trains=self.job.trains)
+        self._strategy = search.strategy or options.create(
+            registry.find("strategy", settings.strategy or space.strategy), settings.set
+        )
+        self.facts = Facts(Aim.of(self.job, registry), () if chosen.via else chosen.loading.exports)
+        self._oracle = Oracle(self.job, runner, Answers(self.place / folder.JOURNAL), clock)
+
+    @contextlib.contextmanager
+    def stoppable(self) -> Iterator[None]:
+        """Notes an early end in the facts. An error in a run that got nowhere removes that run."""
+        facts, is_new = self.facts, self._oracle.journal.identity is None
+        try:
+            yield
+        except KeyboardInterrupt:
+            found = verdict.so_far(facts.study, self._oracle) if facts.study else facts.verdict
+            facts.verdict, facts.stop = evolve(found, status="interrupted"), "interrupted"
+        except (OutOfTime, FellShort) as stop:
+            facts.stop = "no_time" if isinstance(stop, OutOfTime) else "fell_short"
+        except LpcoreError:
+            if is_new and not (
+                facts.recipe_stages or facts.trials
+            ):  # so the mended command needs no --overwrite
+                ledger.remove(self.place, folder.TRIALS)
+                ledger.remove(self.place, folder.JOURNAL)
+            raise
+
+    def prepare(self) -> None:
+        """Loads the model, reads the data and scores the original. The likelier faults show before longer work."""
+        job, facts, oracle, given = self.job, self.facts, self._oracle, self.order.settings
+        self._take_inputs()
+        metric = facts.metric = oracle.ask_uncached(questions.first_look()).required()
+        if given.data is None and given.calib is None:
+            facts.made_up = given.eval_fn is None
+            log.warning(MADE_UP if facts.made_up else UNCALIBRATED)
+        record.restore_model(self.place, job, self.order.registry)
+        if not job.trains and len(self.order.searches) == 1:
+            oracle.ask(questions.layout()).required()
+        baseline = oracle.ask(questions.baseline()).required()
+        facts.limits = Limits(
+            job.settings, scoring.checked_baseline(baseline, metric), metric.higher_is_better
+        )
+        log.info("The original model's %s is %s.", metric.name, format_figure(facts.limits.baseline))
+        if facts.limits.baseline == 0 and job.settings.relative_loss is not None:
+            log.warning(
+                "The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs."
+            )
+        if given.confidence and baseline.samples < FEWEST_SAMPLES:
+            raise InputError(
+                f"--confidence needs a score for each of at least {FEWEST_SAMPLES} samples, and there are "
+                f"{baseline.samples}. Give more data, or let eval_fn return per-sample scores."
+            )
+
+    def _take_inputs(self) -> None:
+        """Spools the data, holds a resumed run to its first inputs, and divides the samples."""
+        job, order, journal = self.job, self.order, self._oracle.journal
+
+        def progress(task: str, done: int, total: int) -> None:
+            self.clock.check()
+            order.progress(task, done, total)
+
+        progress("Loading the model", 0, 0)
+        interface = self._oracle.ask_uncached(questions.interface()).required()
+        self._output.protect(interface.files)
+        missing = [job.spool(role) for role in ROLES if not job.spool(role).exists()]
+        try:
+            data = prepare.spool_data(job, order.settings, interface, order.registry, progress)
+            if interface.needs_export:
+                interface = self._oracle.ask_uncached(questions.export()).required()
+            chosen = order.settings.set
+            if journal.version > 1:
+                chosen = locations.stored_options(chosen, self.place, order.registry)
+            now = identity.identity(job, order.settings, chosen, interface.digest, data)
+            if journal.identity:
+                identity.check_same(journal.identity, now, order_matters=len(missing) == len(ROLES))
+        except BaseException:
+            for spool in missing:  # or a later resume would take this data for the run's own
+                spool.unlink(missing_ok=True)
+            raise
+        journal.identity, self.facts.interface = now, interface
+        versions = journal.version, order.applied.version if order.applied else FORMAT_VERSION
+        samples = self.facts.samples = sampling.assign(job, data, *versions, must_fit=self._needs_data)
+        now["calibrated_on"] = samples.digests if samples else ()
+
+    def search(self, start: Start | None) -> None:
+        """Searches from the original, a trained copy or the model of the search before, and decides."""
+        facts, oracle = self.facts, self._oracle
+        if start:
+            self.job = oracle.job = evolve(self.job, start=start.model)
+            facts.recipe_stages = list(start.stages)
+        if self.job.trains:
+            self._train()
+        study = facts.study = self._open_study()
+        facts.stop = rounds.search(study, oracle, lambda: self._explore(study))
+        with self.clock.using_reserve():
+            facts.verdict = verdict.decide(study, oracle, has_holdout=self.order.settings.holdout is not None)
+            if self.job.settings.keep_frontier:
+                verdict.build_frontier(study, oracle)
+        if facts.verdict.status != "met" and facts.stop == "passed":
+            facts.stop = "holdout"
+
+    def _train(self) -> None:
+        applied, interface = self.order.applied, self.facts.interface
+        if applied and interface and applied.source_digest == interface.digest:
+            record.restore_trained(applied, self.job)
+        weights = self._oracle.ask(questions.train()).required()
+        self.facts.recipe_stages.append({"kind": "train", "weights": weights})
+        if weights != self._oracle.ask_uncached(questions.train()).required():
+            raise InputError(f"{self.job.trained} is not the model that this run trained. Use --overwrite.")
+
+    def _open_study(self) -> Study:
+        facts, oracle, order = self.facts, self._oracle, self.order
+        assert facts.limits and facts.metric and facts.interface  # noqa: PT018
+        layout = oracle.ask(questions.layout()).required()
+        if facts.aim.can_time:
+            facts.original_latency = oracle.ask(questions.original_latency()).required()
+        oracle.expect_trials(seconds := oracle.ask(questions.baseline()).seconds)
+        holdout_seconds = 0 if order.settings.holdout is None else 2 * seconds
+        self.clock.reserve(CHECKING_SECONDS + 0.04 * (facts.original_latency or 0) + holdout_seconds)
+        reports = [report.create() for report in order.registry.descriptors("report")]
+        context = facts.metric.name, facts.limits.baseline, facts.aim.gained_in
+
+        def on_trial(trial: Trial) -> None:
+            record.add_trial(self.place, trial)
+            for line in filter(
+                None, (report.trial_line(trial, study.layout, *context) for report in reports)
+            ):
+                log.info("%s", line)
+            if order.on_trial:
+                order.on_trial(trial)
+
+        study = Study(
+            oracle,
+            layout,
+            facts.aim,
+            facts.limits,
+            original_fits=not facts.limits.excess(facts.interface.size_bytes, facts.original_latency, 0.0),
+            rivals_start=self._rivals_start,
+            on_trial=on_trial,
+            standing_objection=facts.samples.objection if facts.samples else None,
+        )
+        record.write_trials(self.place, study.trials.values())
+        if study.trials:
+            log.info("Resuming after %d finished trials.", len(study.trials))
+        return study
+
+    @property
+    def _rivals_start(self) -> bool:
+        """Whether this search only chooses how to run an earlier one's model, which is then the one to beat."""
+        return self.job.start is not None and not self._search.space.changes_weights
+
+    def _explore(self, study: Study) -> None:
+        is_free = self._search.strategy is None  # and not bound to one recipe
+        if is_free and self._rivals_start:  # first, so that it stands if time runs out
+            study.evaluate([study.layout.mildest])
+        self._strategy.search(study)
+        if is_free and self.job.start and not study.finalists():  # what the search before gained still stands
+            study.evaluate([study.layout.mildest])
+        if is_free and self.job.settings.keep_frontier:
+            study.evaluate(study.layout.presets)
+
+    def save(self, warnings: Mapping[str, None]) -> None:
+        """Saves the model, the recipe, the result and the report, unless a finished run's are better left."""
+        facts, registry = self.facts, self.order.registry
+        got_somewhere = facts.trials and facts.verdict.status != "interrupted"
+        if keeps_earlier := folder.is_finished(self.place) and not got_somewhere:
+            folder.remove_work(self.place)
+        saved = Saved() if keeps_earlier else record.save_models(self.place, self.job, self.order, facts)
+        details = to_details(facts.outcome(self.job, saved, self.clock.elapsed, tuple(warnings), registry))
+        # A resume that got nowhere changes nothing.
+        if not keeps_earlier and (facts.study or not (self.place / folder.RESULT).exists()):
+            record.save_result(self.place, details, registry)
+        if got_somewhere:
+            self._output.finish()
+        self.result = Result(self._output.path.absolute(), details, registry)

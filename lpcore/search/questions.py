@@ -1,0 +1,201 @@
+"""What a study can ask a lab. A question's name, parameters and type of answer are the journal's format."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from attrs import evolve, frozen
+
+from lpcore.contracts.check import Finding, Grade
+from lpcore.contracts.facts import Coverage, Describes, HasCoverage, Illustrates, Inspectable
+from lpcore.contracts.model import CountsIntegerOperators, Model, Runs
+from lpcore.contracts.objective import Estimate
+from lpcore.contracts.recipe import Layout, Recipe
+from lpcore.data.arrays import normalised_mse
+from lpcore.data.binding import forward
+from lpcore.errors import InputError, describe
+from lpcore.measure import readings, scoring
+from lpcore.measure.candidates import Built
+from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Score
+from lpcore.measure.goal import Limits
+from lpcore.measure.lab import Lab
+from lpcore.measure.originals import Interface
+from lpcore.measure.readings import Reading
+from lpcore.search.asking import question
+
+
+@frozen
+class Scored:
+    score: Score
+    built: Built
+
+
+@question("interface")
+def interface(lab: Lab) -> Interface:
+    return lab.originals.interface()
+
+
+@question("export")
+def export(lab: Lab) -> Interface:
+    return lab.originals.export_original()
+
+
+@question("check")
+def first_look(lab: Lab) -> scoring.MetricFacts:
+    """Runs the first batch of each source through the model and the metric, before any long work."""
+    if lab.settings.scheduler is not None and lab.pool:
+        lab.pool.check()
+    firsts = {f"the first batch of --{role}": spool[0] for role, spool in lab.inputs.spools.items()}
+    for name, batch in (firsts or {"made-up inputs; give --calib": lab.inputs.samples[0]}).items():
+        try:
+            forward(lab.original, batch)
+        except Exception as error:
+            raise InputError(f"The model fails on {name}: {describe(error)}") from error
+    lab.checks  # noqa: B018, as each may refuse the original when it is made
+    if lab.settings.eval_fn is not None:
+        return scoring.MetricFacts("eval_fn", not lab.settings.lower_is_better)
+    metric, facts = lab.metric
+    if "holdout" in lab.inputs.spools:
+        scoring.check_metric(metric, facts.name, lab.first_observation("holdout"), "--holdout")
+    return facts
+
+
+@question("baseline")
+def baseline(lab: Lab) -> Score:
+    return lab.evaluator.baseline()
+
+
+@question("train")
+def train(lab: Lab) -> str:
+    """Trains the model, unless the output folder has it trained, and returns its digest."""
+    return lab.originals.train(lab.space_request("untrained"), lab.open_space)
+
+
+@question("layout")
+def layout(lab: Lab) -> Layout:
+    return lab.space.layout
+
+
+@question("original_latency")
+def original_latency(lab: Lab) -> float:
+    return lab.timer().compare([lab.original], final=False, to_beat=0.0)[0].latency_ms
+
+
+@question("build")
+def build(lab: Lab, recipe: Recipe) -> Built:
+    return lab.candidates.built(recipe)
+
+
+@question("measure")
+def measure(lab: Lab, recipe: Recipe, final: bool, *, to_beat: float = 0.0) -> Reading:
+    """The recipe's gain, size and time. A timing may be cut short where the gain is plainly below `to_beat`."""
+    return readings.read(lab, lab.original, recipe, final=final, to_beat=to_beat)
+
+
+@question("lead")
+def lead(lab: Lab, recipe: Recipe) -> Estimate:
+    """The gain over the mildest recipe, in a final timing."""
+    mildest = lab.originals.load(lab.candidates.path(lab.space.layout.mildest), lab.job.runtime)
+    return readings.read(lab, mildest, recipe, final=True).gain
+
+
+@question("probe")
+def probe(lab: Lab, recipe: Recipe, rough: bool) -> float | None:
+    return lab.prober.divergence(lab.candidates.preview(recipe), rough=rough)
+
+
+@question("estimate")
+def estimate(lab: Lab, recipe: Recipe) -> float | None:
+    return lab.evaluator.score(lab.candidates.preview(recipe)).metric
+
+
+@question("score")
+def score(lab: Lab, recipe: Recipe, *, allowed_loss: float | None = None) -> Scored:
+    """The metric of the saved model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
+    found = lab.anticipated.pop(recipe, None) or lab.evaluator.score(
+        lab.candidates.model(recipe), allowed_loss
+    )
+    return Scored(found, lab.candidates.built(recipe))
+
+
+@question("rescore")
+def rescore(lab: Lab, recipe: Recipe, digest: str) -> Scored:
+    """A whole evaluation. The file's digest only makes it a question of its own."""
+    return score.answer(lab, recipe)
+
+
+@question("anticipate")
+def anticipate(lab: Lab, recipes: list[Recipe], expected_seconds: float) -> None:
+    """Has each worker call the `eval_fn` on one recipe, unless the first was scored that way already."""
+    evaluator, batch = lab.evaluator, lab.inputs.samples[0]
+    if not (lab.pool and isinstance(evaluator, FunctionEvaluator)) or recipes[0] in lab.anticipated:
+        return
+
+    def models() -> Iterator[tuple[Recipe, Model]]:
+        for recipe in (recipe for recipe in recipes if recipe not in lab.anticipated):
+            with contextlib.suppress(Exception):  # it fails again, and is reported, in its own turn
+                yield recipe, lab.candidates.model(recipe)
+
+    lab.pool.vet(lab.original, batch, evaluator.original_scores, expected_seconds)
+    for recipe, returned in lab.pool.evaluate(models(), batch, expected_seconds).items():
+        lab.anticipated[recipe] = evaluator.judged(*returned)
+
+
+@question("examine")
+def examine(lab: Lab, recipe: Recipe, digest: str, *, grade: Grade, limits: Limits) -> tuple[Finding, ...]:
+    """What each check finds in the saved model with this digest, whose score is within the limits."""
+    model, evaluator = lab.candidates.model(recipe), lab.evaluator
+
+    def regrade(runs: Runs) -> Grade:
+        assert isinstance(evaluator, DataEvaluator)
+        return limits.grade(evaluator.score(model, runs=runs))
+
+    return tuple(
+        check.examine(model, grade, None if lab.settings.eval_fn else regrade) for check in lab.checks
+    )
+
+
+@question("strain")
+def strain(lab: Lab, recipe: Recipe) -> float | None:
+    """A probe of the damage that the checks object to."""
+    model = lab.candidates.preview(recipe)
+    return sum(check.damage(model) for check in lab.checks)
+
+
+@question("holdout")
+def holdout(lab: Lab, recipe: Recipe) -> tuple[Score, Score]:
+    evaluator = lab.data_evaluator("holdout")
+    return evaluator.baseline(), evaluator.score(lab.candidates.model(recipe))
+
+
+site_costs = question("site_costs")(readings.site_costs)
+
+
+@question("site_errors")
+def site_errors(lab: Lab, recipe: Recipe) -> Mapping[str, float] | None:
+    if not isinstance(space := lab.space, Inspectable):
+        return None
+    batch = lab.inputs.samples[0]
+    before, after = (space.tensors(each, batch) for each in (lab.space.layout.mildest, recipe))
+    return {
+        s: normalised_mse(batch.unpadded(before[s]), batch.unpadded(after[s])) for s in before if s in after
+    }
+
+
+@question("explain")
+def coverage(lab: Lab, recipe: Recipe) -> Coverage | None:
+    if not isinstance(lab.space, HasCoverage):
+        return None
+    model = lab.candidates.model(recipe)
+    count = model.integer_operators() if isinstance(model, CountsIntegerOperators) else None
+    return evolve(lab.space.coverage(recipe), integer_operators=count)
+
+
+@question("describe")
+def description(lab: Lab, recipe: Recipe) -> Mapping[str, Any] | None:
+    return lab.space.describe(recipe) if isinstance(lab.space, Describes) else None
+
+
+@question("illustrate")
+def illustration(lab: Lab, recipe: Recipe) -> Mapping[str, Any] | None:
+    return lab.space.illustrate(recipe) if isinstance(lab.space, Illustrates) else None

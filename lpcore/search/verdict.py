@@ -1,0 +1,167 @@
+"""Picks the winner, checks it afresh, and says how sure the result is."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import define, evolve
+
+from lpcore.config.units import format_figure
+from lpcore.contracts.check import Objection
+from lpcore.contracts.facts import Coverage
+from lpcore.contracts.outcome import Certainty, Holdout, Status
+from lpcore.contracts.study import Trial
+from lpcore.measure.candidates import Built
+from lpcore.measure.goal import LEAST_GAIN
+from lpcore.measure.readings import Reading
+from lpcore.process.failures import OutOfTime
+from lpcore.search import questions, ranking
+from lpcore.search.oracle import Oracle
+from lpcore.search.study import Study
+
+log = logging.getLogger("lpcore")
+
+NOISY = 0.15  # the relative width of a speed-up's interval
+
+
+@define
+class Verdict:
+    status: Status
+    trial: Trial | None = None
+    built: Built | None = None
+    reading: Reading | None = None
+    coverage: Coverage | None = None
+    holdout: Holdout | None = None
+    description: Mapping[str, Any] | None = None
+    objection: Objection | None = None
+
+
+def _leader(study: Study) -> Trial | None:
+    return next(iter(study.finalists()), None) or study.closest()
+
+
+def so_far(study: Study, oracle: Oracle) -> Verdict:
+    """The verdict that needs no more work."""
+    if (trial := _leader(study)) is None:
+        return Verdict("not_met")
+    recipe, recall = trial.recipe, oracle.journal.recall
+    reading = recall(questions.measure(recipe, final=True)) or recall(questions.measure(recipe, final=False))
+    verdict = Verdict(_status(study, trial), trial, study.scored[recipe].built, reading)
+    verdict.objection, verdict.description = study.objections[recipe], recall(questions.description(recipe))
+    return verdict
+
+
+def _status(study: Study, trial: Trial) -> Status:
+    if trial.passed:
+        return "met"
+    return (
+        "no_gain" if trial.accurate and trial.measurement.fits and study.changes(trial.recipe) else "not_met"
+    )
+
+
+def check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
+    """Checks the best trial afresh, and the next while that changes which is best. Says if one that passed fell."""
+    has_fallen = False
+    while (trial := _leader(study)) and trial.number not in checked:
+        study.trials[trial.recipe] = _checked(trial, study, oracle)
+        checked.add(trial.number)
+        has_fallen |= trial.passed and not study.trials[trial.recipe].passed
+    return has_fallen
+
+
+def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
+    """The final verdict, with the holdout's figures and what the space says of the winner."""
+    verdict = so_far(study, oracle)
+    if trial := verdict.trial:
+        if has_holdout and verdict.status == "met":
+            verdict.holdout, verdict.objection = _holdout(study, oracle, trial)
+            verdict.status = "not_met" if verdict.objection else "met"
+        with contextlib.suppress(OutOfTime):
+            verdict.description = oracle.ask(questions.description(trial.recipe)).value
+            verdict.coverage = oracle.ask(questions.coverage(trial.recipe)).value
+            oracle.ask(questions.illustration(trial.recipe))  # which the report finds in the journal
+        _warn_of_noise(trial)
+    return verdict
+
+
+def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:
+    """The trial with a whole evaluation of the very file that is to be saved, and a fresh timing."""
+    answer = oracle.ask_uncached(build := questions.build(trial.recipe))
+    built = (oracle.ask_uncached(build) if answer.failure else answer).required()
+    if trial.abandoned or built != study.scored[trial.recipe].built:
+        trial = study.judged(trial, oracle.insist(questions.rescore(trial.recipe, built.digest)))
+    return trial if _is_no_faster(trial, study) else study.recheck(trial)
+
+
+def _is_no_faster(trial: Trial, study: Study) -> bool:
+    """Whether the search's own timing rules out a gain, and no limit waits for a better one."""
+    is_timed = study.cost_unit == "seconds" and trial.measurement.speedup is not None
+    is_settled = is_timed and not trial.passed and study.limits.settings.max_latency is None
+    return is_settled and not study.seeks_accuracy and trial.measurement.gain.high < LEAST_GAIN
+
+
+def certainty(study: Study, trial: Trial) -> Certainty | None:
+    """Whether the data can confirm the goal, and if not, about how many samples would."""
+    spread, loss, limits, looks = (
+        study.scored[trial.recipe].score.spread,
+        trial.loss,
+        study.limits,
+        study.looks,
+    )
+    if spread is None:
+        return None
+    low, high = spread.interval(looks)
+    confirmed, room = limits.within(high), limits.allowed_loss - loss
+    needed = None
+    if not confirmed and room > 0:  # the interval's reach shrinks with the root of the count
+        exact = spread.samples * ((high - loss) / room) ** 2
+        unit = 10 ** max(0, int(math.log10(exact)) - 1)
+        needed = math.ceil(exact / unit) * unit
+    return Certainty((low, high), spread.samples, confirmed, needed, looks)
+
+
+def _holdout(study: Study, oracle: Oracle, trial: Trial) -> tuple[Holdout | None, Objection | None]:
+    """Scores a trial on the holdout. Returns the figures, and the objection that they raise."""
+    try:
+        answer = oracle.insist(questions.holdout(trial.recipe))
+    except OutOfTime:
+        return None, Objection("time ran out before it was scored on --holdout", "time")
+    before, after = (score.metric for score in answer.value) if answer.value else (None, None)
+    if before is None or after is None:
+        cause = answer.failure.message if answer.failure else "NaN"
+        return None, Objection(f"scoring it on --holdout failed: {cause}", "holdout")
+    limits, spread = evolve(study.limits, baseline=before), answer.required()[1].spread
+    loss, interval = limits.loss(after), spread.interval() if spread else None
+    figures = Holdout(before, after, loss, limits.within(loss), interval)
+    if figures.within_limit or (interval and limits.within(interval[0])):
+        return figures, None
+    change = f"{format_figure(before)} to {format_figure(after)}"
+    return figures, Objection(
+        f"on --holdout the metric goes from {change}, which is outside the limit", "holdout"
+    )
+
+
+def build_frontier(study: Study, oracle: Oracle) -> None:
+    """Builds the frontier's models. A resume, or a fresh timing, can put one there whose build was discarded."""
+    try:
+        for trial in ranking.frontier(study.trials.values()):
+            if failure := oracle.ask_uncached(questions.build(trial.recipe)).failure:
+                log.warning(
+                    "The frontier's trial %d could not be built again: %s", trial.number, failure.message
+                )
+    except OutOfTime:
+        log.warning("Time ran out, so the frontier may lack some models. Add --resume to build them.")
+
+
+def _warn_of_noise(trial: Trial) -> None:
+    speedup = trial.measurement.speedup
+    if speedup and speedup.high - speedup.low > NOISY * speedup.value:
+        log.warning(
+            "This machine's timings are noisy: the speed-up lies between %.2f× and %.2f×%s. "
+            "Run again while it is idle.",
+            speedup.low,
+            speedup.high,
+            ", too wide to tell which model is faster" if speedup.low <= 1 <= speedup.high else "",
+        )

@@ -1,0 +1,39 @@
+"""The space of runtime settings, which backends open, and the timer that serves models under load."""
+
+from typing import Any
+
+from lpcore import InputError, SpaceDescriptor
+from lpcore.process import machine
+
+
+def _check(settings: Any) -> None:
+    if settings.timer is None and not machine.runs(settings.target):
+        raise InputError(
+            f"Runtime settings are chosen by timing, and this machine is not {settings.target}. "
+            "Run `lpcore runtime` on the target."
+        )
+    if not settings.quantize and (settings.train_fn is not None or settings.approach == "qat"):
+        raise InputError("With `lpcore runtime`, --train-fn and --approach qat need --quantize.")
+    if settings.concurrency and settings.objective == "throughput":
+        raise InputError(
+            "--concurrency is for latency. For throughput, the number of workers is searched; "
+            "to fix it, use --set runtime.request_workers=N."
+        )
+    if settings.timer == "in-process" and (settings.percentile or settings.concurrency):
+        raise InputError(
+            "--percentile and --concurrency need a timer that serves requests. Leave out --timer."
+        )
+
+
+RUNTIME = SpaceDescriptor(
+    "runtime",
+    "Find runtime settings that are measured to beat the defaults.",
+    command="runtime",
+    strategy="race",
+    timer="served",
+    report="lpcore.serving.report:RuntimeReport",
+    settings=("percentile", "concurrency"),
+    featured=("objective", "max_latency", "providers", "threads", "quantize", "timeout"),
+    check=_check,
+    changes_weights=False,
+)

@@ -1,0 +1,1 @@
+"""Timing in this process, memory in a fresh one, and `lpcore bench`."""

@@ -1,0 +1,116 @@
+"""`lpcore bench`, which compares models side by side."""
+
+import contextlib
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+from attrs import evolve
+
+from lpcore import InputError, Progress, Registry, files
+from lpcore.cli.flags import CONFIG, JSON, given_flags
+from lpcore.cli.progress import reporting
+from lpcore.config.resolve import settings_from
+from lpcore.config.settings import Settings
+from lpcore.config.units import format_bytes, format_figure, format_milliseconds
+from lpcore.config.values import plain
+from lpcore.measure import split
+from lpcore.measure.job import Job
+from lpcore.measure.lab import Lab
+from lpcore.measure.originals import Originals
+from lpcore.output import folder
+from lpcore.output.journal import Journal
+from lpcore.result import read_result
+from lpcore.run import backends, prepare
+from lpcore.search import questions
+from lpcore.search.runner import LabHost
+from lpcore.timing.memory import peak_memory
+
+log = logging.getLogger("lpcore")
+
+MODELS = typer.Argument(metavar="MODEL...", help="Models or output folders.")
+
+
+def command(registry: Registry) -> Callable[..., None]:
+    def run(
+        models: list[Path] = MODELS, config: Path | None = CONFIG, as_json: bool = JSON, **flags: Any
+    ) -> None:
+        with reporting() as progress:
+            report = bench(models, settings_from(registry, config, given_flags(flags)), registry, progress)
+        typer.echo(json.dumps(report, indent=2) if as_json else "\n".join(_lines(report)))
+
+    return run
+
+
+def _job(path: Path, settings: Settings, work: Path, registry: Registry, host: LabHost) -> tuple[Path, Job]:
+    """A model's path and job. That of an output folder runs on the backend that it was made for."""
+    if (path / folder.RESULT).exists():
+        outcome = read_result(path, registry).outcome
+        if not (name := outcome.model or outcome.closest):
+            raise InputError(f"The run in {path} saved no model.")
+        path, settings = path / name, evolve(settings, backend=outcome.backend)
+    chosen = backends.choose(path, None, settings, registry, host.takers)
+    return path, prepare.make_job(path, chosen, None, work, evolve(settings, via=chosen.via), registry)
+
+
+def _calibrated_on(path: Path) -> list[str]:
+    """The digests of the samples that an output folder's model was fitted to."""
+    identity = Journal(path / folder.JOURNAL).identity if (path / folder.RESULT).exists() else None
+    return list((identity or {}).get("calibrated_on", ()))
+
+
+def bench(
+    given: Sequence[Path], settings: Settings, registry: Registry, progress: Progress
+) -> dict[str, Any]:
+    """Measures size, memory, speed and, given data, the metric. The rest are held to the first model."""
+    fitted, host = {digest for path in given for digest in _calibrated_on(path)}, LabHost(progress, registry)
+    with tempfile.TemporaryDirectory(prefix="lpcore-") as work, contextlib.ExitStack() as stack:
+        paths, jobs = zip(*(_job(path, settings, Path(work), registry, host) for path in given), strict=True)
+        lab = stack.enter_context(contextlib.closing(Lab(jobs[0], registry, progress, host.call)))
+        data = prepare.spool_data(
+            jobs[0], settings, interface := lab.originals.interface(), registry, progress
+        )
+        interface = lab.originals.export_original() if interface.needs_export else interface
+        if fitted and data.keys() - {"holdout"} and (count := split.leave_out(jobs[0], fitted)):
+            log.info("%d samples calibrated one of the models, and are not scored.", count)
+        originals = [Originals(job, registry, progress, host.call) for job in jobs]
+        models = [each.as_file(Path(work, str(number))) for number, each in enumerate(originals)]
+        for path, model in zip(paths, models, strict=True):
+            if {spec.name for spec in model.inputs} != {spec.name for spec in interface.inputs}:
+                raise InputError(f"{path} has other inputs than {paths[0]}, so they cannot be compared.")
+        made_up, runtime = lab.inputs.scored is None, jobs[0].runtime
+        metric = questions.first_look.answer(lab).name if settings.eval_fn or not made_up else None
+        timings = lab.timer().compare(models, final=True, to_beat=0.0)
+        rows: list[dict[str, Any]] = []
+        for path, own, model, timed in zip(paths, originals, models, timings, strict=True):
+            score = metric and (lab.evaluator.score(model) if rows else lab.evaluator.baseline())
+            row = {"model": path, "metric": score.metric if score else None}
+            row |= {"latency_ms": timed.latency_ms, "speedup": timed.speedup}
+            memory = peak_memory(own.load, model.files[0], runtime, lab.inputs.samples, Path(work)).value
+            rows.append(row | {"size_bytes": files.total_size(model.files), "peak_memory_bytes": memory})
+    return dict(plain({"metric": metric, "threads": runtime.threads, "made_up": made_up, "models": rows}))
+
+
+def _lines(report: Mapping[str, Any]) -> Iterator[str]:
+    rows = [("model", "latency", "speed-up (95% interval)", "size", "peak memory", report["metric"] or "")]
+    rows += [
+        (
+            row["model"],
+            format_milliseconds(row["latency_ms"]),
+            "{value:.2f}× ({low:.2f} to {high:.2f})".format(**row["speedup"]),
+            format_bytes(row["size_bytes"]),
+            format_bytes(row["peak_memory_bytes"]),
+            "" if row["metric"] is None else format_figure(row["metric"]),
+        )
+        for row in report["models"]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield (
+        f"Threads: {report['threads']}."
+        + " The inputs were made up; give --data for real ones." * report["made_up"]
+    )

@@ -1,0 +1,98 @@
+"""Times models in alternation, so that a machine's drift cancels out of their ratios."""
+
+import functools
+import math
+import statistics
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import frozen
+
+from lpcore import Batch, Estimate, Model, Progress, TimerRequest, Timing
+from lpcore.timing.memory import peak_memory
+
+
+@frozen
+class Effort:
+    """Rounds go on until the ratios are `precise` or `seconds` are spent, but never number under `rounds`."""
+
+    rounds: int
+    seconds: float
+    precise: float
+
+    def is_enough(self, speedups: Sequence[Estimate], rounds: int, seconds: float) -> bool:
+        settled = all(s.high - s.low <= 2 * self.precise * s.value for s in speedups)
+        # A likely gain that a stray round puts in doubt is worth more time.
+        in_doubt = any(s.low <= 1 < 1.1 < s.value for s in speedups)
+        is_late = seconds > self.seconds * (5 if in_doubt else 1) or rounds >= MOST_ROUNDS
+        return rounds >= self.rounds and (settled or is_late)
+
+
+SCREENING = Effort(rounds=5, seconds=1.2, precise=0.02)
+FINAL = Effort(rounds=9, seconds=3.0, precise=0.015)
+BLOCK_SECONDS = 0.03  # a model keeps its turn for about this long, so that its weights are in cache
+BLOCK_RUNS = 32
+MOST_ROUNDS = 200
+SAMPLED_TIMES = 60
+
+
+def median_estimate(values: Sequence[float]) -> Estimate:
+    """The median, with the sign test's 95% interval, which stray slow rounds cannot move."""
+    ordered, cut = sorted(values), _outside_interval(len(values))
+    return Estimate(statistics.median(ordered), ordered[cut], ordered[-1 - cut])
+
+
+@functools.cache
+def _outside_interval(count: int) -> int:
+    tails = np.cumsum([math.comb(count, k) / 2**count for k in range(count // 2 + 1)])
+    return max(0, int(np.searchsorted(tails, 0.025, side="right")) - 1)
+
+
+def sampled_ms(seconds: Sequence[float]) -> tuple[float, ...]:
+    """Evenly spaced ranks, so that the journal stays small."""
+    ranks = np.linspace(0, 1, min(len(seconds), SAMPLED_TIMES))
+    return tuple(float(f"{1000 * value:.4g}") for value in np.quantile(seconds, ranks, method="nearest"))
+
+
+def _block(model: Model, batches: Sequence[Batch]) -> float:
+    start = time.perf_counter()
+    for batch in batches:
+        model.run(batch.inputs)
+    return (time.perf_counter() - start) / len(batches)
+
+
+def compare(
+    models: Sequence[Model], batches: Sequence[Batch], effort: Effort, progress: Progress
+) -> list[Timing]:
+    for model in models:
+        _block(model, batches[:1])
+    runs = min(BLOCK_RUNS, math.ceil(BLOCK_SECONDS / _block(models[0], batches[:1])))
+    rounds: list[list[float]] = []
+    start = time.perf_counter()
+    while True:
+        progress("Timing", min(len(rounds), effort.rounds), effort.rounds)
+        block = [batches[(len(rounds) * runs + run) % len(batches)] for run in range(runs)]
+        step = -1 if len(rounds) % 2 else 1  # whoever goes second finds the data in cache
+        rounds.append([_block(model, block) for model in models[::step]][::step])
+        speedups = [median_estimate([times[0] / times[i] for times in rounds]) for i in range(len(models))]
+        if effort.is_enough(speedups, len(rounds), time.perf_counter() - start):
+            original_ms = 1000 * float(np.median([times[0] for times in rounds]))
+            return [
+                Timing(original_ms / speedup.value, speedup, sampled_ms([times[i] for times in rounds]))
+                for i, speedup in enumerate(speedups)
+            ]
+
+
+class InProcess:
+    """The default timer."""
+
+    def __init__(self, request: TimerRequest) -> None:
+        self._request = request
+
+    def compare(self, models: Sequence[Model], *, final: bool, to_beat: float) -> list[Timing]:
+        return compare(models, self._request.batches, FINAL if final else SCREENING, self._request.progress)
+
+    def peak_memory(self, model: Model) -> Estimate:
+        request = self._request
+        return peak_memory(request.load, model.files[0], request.runtime, request.batches, request.work)

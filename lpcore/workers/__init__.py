@@ -1,0 +1,1 @@
+"""The pool of workers: local processes, or those of a Dask cluster."""

@@ -1,0 +1,84 @@
+"""A run's state on a worker: a folder of models and batches, and the model that is loaded."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from attrs import field, frozen
+from numpy.lib import format as npy
+
+from lpcore import usercode
+from lpcore.contracts.data import Array, Arrays, Batch
+from lpcore.contracts.model import Load, Model, Runtime
+from lpcore.files import READING_ARRAYS
+from lpcore.measure.evaluation import call_eval_fn
+from lpcore.measure.lanes import in_lanes
+
+
+@frozen
+class Loading:
+    load: Load = field(eq=False)
+    name: str
+    """The model's path among the worker's models."""
+    runtime: Runtime
+
+
+class WorkerState:
+    """Each call can be repeated without harm, as a cluster may do."""
+
+    def __init__(self, parent: Path | str) -> None:
+        # It is removed along with this object, which a cluster lets go of when the run's client leaves.
+        self._temporary = tempfile.TemporaryDirectory(
+            prefix="lpcore-", dir=parent, ignore_cleanup_errors=True
+        )
+        self._folder = Path(self._temporary.name)
+        self._models = self._folder / "models"
+        self._loaded: tuple[Loading, Model] | None = None
+        self._batches: dict[str, tuple[int, list[str]]] = {}
+
+    def _place(self, name: str) -> Path:
+        (path := self._models / name).parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def write(self, name: str, offset: int, piece: bytes) -> None:
+        with self._place(name).open("r+b" if offset else "wb") as file:
+            file.seek(offset)
+            file.write(piece)
+
+    def copy(self, held: str, name: str) -> None:
+        shutil.copyfile(self._models / held, self._place(name))
+
+    def load(self, loading: Loading, kept: Sequence[str]) -> None:
+        if self._loaded and self._loaded[0] == loading:
+            return
+        self._loaded = None
+        for folder in (folder for folder in self._models.iterdir() if folder.name not in kept):
+            shutil.rmtree(folder, ignore_errors=True)
+        self._loaded = loading, loading.load(self._models / loading.name, loading.runtime)
+
+    def run(self, batches: Sequence[tuple[str, Arrays | None]], lanes: int) -> list[Arrays]:
+        """A batch's inputs are kept under its key, and need not come again."""
+        assert self._loaded is not None
+        whole = (self._kept(key, inputs) for key, inputs in batches)
+        return [dict(outputs) for _, outputs in in_lanes(self._loaded[1], whole, lanes)]
+
+    def _kept(self, key: str, inputs: Arrays | None) -> Batch:
+        """Not in a spool, whose index and checksums cost more than a small batch takes to run."""
+        with READING_ARRAYS, (self._folder / "batches").open("a+b") as file:
+            if inputs is None:
+                offset, names = self._batches[key]
+                file.seek(offset)
+                return Batch({name: npy.read_array(file, allow_pickle=False) for name in names})
+            self._batches[key] = file.tell(), list(inputs)
+            for array in inputs.values():
+                npy.write_array(file, np.asanyarray(array), allow_pickle=False)
+            return Batch(inputs)
+
+    def evaluate(self, path: Path, code: bytes, function: str) -> tuple[Array, bool]:
+        """The file is used where it lies if this machine has it, since it may look for its neighbours."""
+        assert self._loaded is not None
+        if not (path.is_file() and path.read_bytes() == code):
+            (path := self._folder / path.name).write_bytes(code)
+        return call_eval_fn(usercode.function(f"{path}:{function}", "--eval-fn"), self._loaded[1])
