@@ -1,7 +1,6 @@
 """The Python interface. Its keyword arguments are the CLI's flags, with underscores."""
 
 import inspect
-import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,10 +10,7 @@ import attrs
 
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
-from lpcore.contracts.model import Model
-from lpcore.contracts.recipe import Override
-from lpcore.contracts.study import Trial
-from lpcore.conversion.export import Conversion
+from lpcore.contracts import Conversion, Model, Override, Trial
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 from lpcore.result import Result, read_result
@@ -57,19 +53,15 @@ def optimize(
     registry = Registry(plugins)
     settings = settings_from(registry, config, given)
     searches = plan.searches(registry.find("space", space), settings, registry)
-    return loop.run(plan.Order(model, settings, searches, registry, _no_progress, on_trial))
+    return loop.run(plan.Order(model, settings, searches, registry, on_trial=on_trial))
 
 
 def _shows_settings_of(
     full: Callable[Concatenate[str, P], Result],
 ) -> Callable[[Callable[..., Result]], Callable[P, Result]]:
     """Spells a function's `**settings` out for editors and `help()`, as the keyword parameters of `full`."""
-    about = (
-        (field.name, field.metadata["help"]) for field in attrs.fields(Settings) if "help" in field.metadata
-    )
-    manual = "\n".join(
-        textwrap.fill(f"    {name}: {text}", 100, subsequent_indent=" " * 8) for name, text in about
-    )
+    fields = (field for field in attrs.fields(Settings) if "help" in field.metadata)
+    manual = "\n".join(f"    {field.name}: {field.metadata['help']}" for field in fields)
 
     def spell_out(function: Any) -> Any:
         signature = inspect.signature(function)
@@ -112,13 +104,9 @@ def apply(recipe: Where, model: Any, **settings: Any) -> Result:
     The data, goal and options are those of the recipe's run, unless settings override them.
     Code that the recipe names runs only if the settings name it too.
     """
-    config, on_trial = settings.pop("config", None), settings.pop("on_trial", None)
-    caller = {
-        "registry": Registry(settings.pop("plugins", ())),
-        "progress": _no_progress,
-        "on_trial": on_trial,
-    }
-    return applying.apply(Path(recipe), model, config, settings, {}, **caller)
+    registry, on_trial = Registry(settings.pop("plugins", ())), settings.pop("on_trial", None)
+    order = applying.order(Path(recipe), model, registry, settings.pop("config", None), settings, {})
+    return loop.run(attrs.evolve(order, on_trial=on_trial))
 
 
 def convert(
@@ -132,7 +120,7 @@ def convert(
     """
     given = {name: value for name, value in locals().items() if name in attrs.fields_dict(Settings)} | flags
     registry = Registry(plugins)
-    return converting.convert(model, settings_from(registry, config, given), registry, _no_progress)
+    return converting.convert(model, settings_from(registry, config, given), registry, lambda *_: None)
 
 
 def load(folder: Where, *, plugins: Iterable[object] = ()) -> Model:
@@ -141,7 +129,3 @@ def load(folder: Where, *, plugins: Iterable[object] = ()) -> Model:
     if result.model is None:
         raise InputError(f"The run in {folder} has no model, since its status is {result.status}.")
     return result.model
-
-
-def _no_progress(task: str, done: int, total: int) -> None:
-    pass

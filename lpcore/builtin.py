@@ -1,13 +1,19 @@
 """Announces the built-in plugins, through an entry point and hooks like anyone's."""
 
+from typing import Any
+
+import attrs
+
 from lpcore import (
     CommandDescriptor,
     Descriptor,
+    PoolRequest,
     SourceDescriptor,
     SpaceDescriptor,
     TimerDescriptor,
     hookimpl,
 )
+from lpcore.config.settings import Settings
 from lpcore.metrics.options import OutputOptions, TopKOptions
 from lpcore.pruning.options import PRUNING
 from lpcore.quantization.options import QUANTIZATION
@@ -29,6 +35,7 @@ def lpcore_metrics() -> list[Descriptor]:
     )
     return [
         Descriptor("auto", "The metric that suits the outputs and labels.", f"{package}.auto:Auto"),
+        Descriptor("function", "What FILE.py:FUNCTION computes.", f"{package}.function:FunctionMetric"),
         Descriptor("top1", "Share of right answers.", f"{classes}:Top1", options=OutputOptions),
         Descriptor("topk", "Share of labels among the k best.", f"{classes}:TopK", options=TopKOptions),
         Descriptor("agreement", agreement, f"{classes}:Agreement", options=OutputOptions),
@@ -61,6 +68,18 @@ def lpcore_readers() -> SourceDescriptor:
 
 
 @hookimpl
+def lpcore_config_formats() -> SourceDescriptor:
+    summary = "lpcore's own YAML, for any file that no other format takes."
+    return SourceDescriptor("yaml", summary, "lpcore.readers.config_files:reader", accepts=lambda _: False)
+
+
+@hookimpl
+def lpcore_converters() -> Descriptor:
+    summary = "Tries a model's export routes, and keeps the first file that gives the same outputs."
+    return Descriptor("checked", summary, "lpcore.conversion.export:converter")
+
+
+@hookimpl
 def lpcore_timers() -> list[TimerDescriptor]:
     served = "Each model is served by a process of its own, under load."
     return [
@@ -76,13 +95,17 @@ def lpcore_checks() -> Descriptor:
 
 
 @hookimpl
-def lpcore_pools() -> SourceDescriptor:
-    return SourceDescriptor(
-        "workers",
-        "Local processes, or the workers of a Dask cluster.",
-        "lpcore.workers.pool:Workers",
-        accepts=lambda request: request.workers > 1 or request.scheduler is not None,
-    )
+def lpcore_pools() -> list[SourceDescriptor]:
+    threads = "Threads of this process, each on batches of its own."
+    workers = "Local processes, or the workers of a Dask cluster."
+    return [
+        SourceDescriptor("threads", threads, "lpcore.workers.lanes:Lanes", accepts=lambda _: True),
+        SourceDescriptor("workers", workers, "lpcore.workers.pool:Workers", accepts=_wants_workers),
+    ]
+
+
+def _wants_workers(request: PoolRequest) -> bool:
+    return request.workers > 1 or request.scheduler is not None
 
 
 @hookimpl
@@ -92,11 +115,22 @@ def lpcore_reports() -> Descriptor:
 
 @hookimpl
 def lpcore_commands() -> list[CommandDescriptor]:
-    bench = "Compare models with the first: speed, size, memory and, given data, accuracy."
-    report = "Write a run's report again, finished or not, or a page that compares several runs."
-    running = ("data", "batch_size", "reader", "backend", "threads", "seed")
-    scoring = ("metric", "eval_fn", "postprocess", "label_shift")
+    reading = ("data", "batch_size", "reader", "backend", "threads", "seed")
+    of_search = attrs.fields_dict(Settings).keys() - {"strategy", "max_trials", "quantize", "keep_frontier"}
+    summaries = {
+        "apply": "Build a model from a recipe, and check the goal again. Flags override the recipe's settings.",
+        "convert": "Convert a model, and check the result against it at several input sizes.",
+        "bench": "Compare models with the first: speed, size, memory and, given data, accuracy.",
+        "report": "Write a run's report again, finished or not, or a page that compares several runs.",
+        "plugins": "Show what is installed, and what each part lacks.",
+        "config": "Check a config file, and print it in lpcore's form.",
+    }
+    more: dict[str, dict[str, Any]] = {
+        "apply": {"settings": tuple(of_search), "searches": True},
+        "convert": {"settings": reading},
+        "bench": {"settings": (*reading, "metric", "eval_fn", "postprocess", "label_shift")},
+    }
     return [
-        CommandDescriptor("bench", bench, "lpcore.timing.bench:command", settings=(*running, *scoring)),
-        CommandDescriptor("report", report, "lpcore.report.plugin:command"),
+        CommandDescriptor(name, summary, f"lpcore.commands.{name}:command", **more.get(name, {}))
+        for name, summary in summaries.items()
     ]

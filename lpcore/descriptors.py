@@ -116,6 +116,12 @@ class SpaceDescriptor(Descriptor):
     def serves(self, backend: AdaptorDescriptor) -> bool:
         return self.name in backend.spaces or backend.name in self.backends
 
+    def foreign_settings(self, spaces: Mapping[str, "SpaceDescriptor"]) -> dict[str, str]:
+        """The settings that only other spaces take, each with a command that has it."""
+        return {
+            n: other.command for other in spaces.values() for n in other.settings if n not in self.settings
+        }
+
 
 @frozen(kw_only=True)
 class TimerDescriptor(Descriptor):
@@ -129,7 +135,9 @@ class TimerDescriptor(Descriptor):
 
 @frozen(kw_only=True)
 class CommandDescriptor(Descriptor):
-    """Announces a command that searches no space."""
+    """Announces a command that is no space's."""
 
     settings: tuple[str, ...] = ()
     """The flags that its function takes as `**settings`, beside those of the plugins' options."""
+    searches: bool = False
+    """It may search any space, and so has the flags of them all."""

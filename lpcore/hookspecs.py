@@ -47,6 +47,11 @@ def lpcore_config_formats() -> Iterable[SourceDescriptor]:
 
 
 @hookspec
+def lpcore_converters() -> Iterable[Descriptor]:
+    """Each factory makes a function like `lpcore.conversion.export.export`. The last one is used."""
+
+
+@hookspec
 def lpcore_timers() -> Iterable[descriptors.TimerDescriptor]:
     """Each factory makes a `Timer` from a `TimerRequest`."""
 

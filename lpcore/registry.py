@@ -20,6 +20,7 @@ KINDS: dict[str, tuple[str, type[Descriptor]]] = {
     "objective": ("lpcore_objectives", Descriptor),
     "reader": ("lpcore_readers", SourceDescriptor),
     "config format": ("lpcore_config_formats", SourceDescriptor),
+    "converter": ("lpcore_converters", Descriptor),
     "timer": ("lpcore_timers", descriptors.TimerDescriptor),
     "check": ("lpcore_checks", Descriptor),
     "pool": ("lpcore_pools", SourceDescriptor),

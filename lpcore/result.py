@@ -9,8 +9,7 @@ from typing import Any
 import attrs
 
 from lpcore.config.values import plain, typed
-from lpcore.contracts.model import Model, Runtime
-from lpcore.contracts.outcome import STOP_WORDS, EarlierSearch, Outcome, Status
+from lpcore.contracts import STOP_WORDS, EarlierSearch, Model, Outcome, Runtime, Status
 from lpcore.errors import InputError
 from lpcore.output.folder import RESULT
 from lpcore.output.journal import check_version

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from lpcore import Array, Arrays, Batch, Model
 from lpcore.checks.sizes import squared_errors
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.model import Model, Outputs
+from lpcore.contracts import Outputs
 from lpcore.data.binding import fixed_batch_size, take
 
 MIXED_BATCH = 64

@@ -1,16 +1,13 @@
 """How far a candidate's answers drift from the original's, on a scale fine enough for few samples."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
-from lpcore.contracts.data import Batch
-from lpcore.contracts.metric import Observation
-from lpcore.contracts.model import Model, Runs
-from lpcore.contracts.space import Progress
-from lpcore.measure.observing import Postprocess, observed
+from lpcore import CheckRequest, Model, Observation
+from lpcore.contracts import Runs
+from lpcore.measure.observing import Observer
 from lpcore.metrics.closeness import Closeness, Decisions, Part
 from lpcore.numerics.margins import expected_changes, margins_and_shifts
 
@@ -31,22 +28,17 @@ class Drift:
 
 
 class DriftMeter:
-    def __init__(
-        self, original: Model, batches: Iterable[Batch], postprocess: Postprocess, progress: Progress
-    ) -> None:
-        self._postprocess, self._progress = postprocess, progress
-        self._seen = observed(original, batches, postprocess, MOST_SAMPLES, progress)
+    def __init__(self, request: CheckRequest) -> None:
+        self._observer = Observer(request.postprocess, request.runs, request.progress)
+        self._seen = self._observer.of_original(request.original, request.data, MOST_SAMPLES)
         (closeness := Closeness()).prepare(self._seen)
         self._parts = closeness.parts
 
     def measure(self, model: Model, runs: Runs) -> Drift:
         """The drift of the part which drifts most."""
-        batches = [seen.batch for seen in self._seen]
-        found: list[Observation] = []
-        with closing(runs(model, batches, range(len(batches)))) as outputs:
-            for seen, (_, own) in zip(self._seen, outputs, strict=True):
-                self._progress("Comparing with the original", len(found), len(batches))
-                found.append(Observation(seen.batch, self._postprocess(own), seen.reference))
+        found = list(
+            evolve(self._observer, runs=runs).beside(self._seen, model, "Comparing with the original")
+        )
         losses = [_loss(part, [part.of(each) for each in found]) for part in self._parts]
         loss, part = max(zip(losses, self._parts, strict=True), key=lambda pair: pair[0])
         return Drift(loss, WORDS[part.kind].format(loss=loss, output=part.output))

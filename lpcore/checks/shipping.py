@@ -8,7 +8,7 @@ from lpcore import Batch, CheckRequest, Finding, Grade, InputError, Model, Objec
 from lpcore.checks.batching import SAME, Mixer
 from lpcore.checks.drift import Drift, DriftMeter
 from lpcore.checks.sizes import OtherSizes
-from lpcore.contracts.model import Runs
+from lpcore.contracts import Runs
 from lpcore.data.binding import forward
 from lpcore.measure.observing import check_numbers
 from lpcore.numerics import SAME_OUTPUT, relative_error
@@ -35,14 +35,16 @@ class Shipping:
         self._request = request
 
     def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
-        drift = self._drift(model, self._request.runs) if grade.coarse else None
+        drift = self._drift(model, self._request.runs) if grade.within and grade.coarse else None
+        dependence, objection = self._mixer.dependence(model), None
         if drift and drift.loss > grade.tolerance:
-            return Finding(Objection(f"the data is too thin for the metric, and {drift.words}", "thin_data"))
-        if words := self._other_sizes.objection(model, min(HARMLESS * grade.tolerance, 1.0)):
-            return Finding(Objection(words))
-        dependence = self._mixer.dependence(model)
-        depends = math.isfinite(grade.tolerance) and (dependence or 0) >= SAME
-        objection = self._in_batches(model, grade.tolerance, regrade) if depends else None
+            objection = Objection(f"the data is too thin for the metric, and {drift.words}", "thin_data")
+        elif grade.within and (
+            words := self._other_sizes.objection(model, min(HARMLESS * grade.tolerance, 1.0))
+        ):
+            objection = Objection(words)
+        elif grade.within and math.isfinite(grade.tolerance) and (dependence or 0) >= SAME:
+            objection = self._in_batches(model, grade.tolerance, regrade)
         return Finding(objection, closeness_checked=drift is not None, batch_dependence=dependence)
 
     def damage(self, model: Model) -> float:
@@ -70,8 +72,7 @@ class Shipping:
 
     @cached_property
     def _meter(self) -> DriftMeter:
-        request = self._request
-        return DriftMeter(request.original, request.data, request.postprocess, request.progress)
+        return DriftMeter(self._request)
 
     @cached_property
     def _mixer(self) -> Mixer:

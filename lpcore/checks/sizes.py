@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Arrays, Batch, TensorSpec
-from lpcore.contracts.model import Model
-from lpcore.contracts.space import Progress
+from lpcore import Arrays, Batch, Model, Progress, TensorSpec
 from lpcore.data.binding import bind
 from lpcore.errors import describe
 from lpcore.numerics import resized

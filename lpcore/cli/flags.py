@@ -1,7 +1,7 @@
 """Derives a command's flags from the settings and the plugins' options."""
 
 import inspect
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import attrs
@@ -11,6 +11,7 @@ from lpcore.config.options import option_fields
 from lpcore.config.settings import Settings, flag
 from lpcore.registry import Registry
 
+MODEL = typer.Argument(metavar="MODEL", help="The trained model.", show_default=False)
 CONFIG = typer.Option(None, "--config", metavar="FILE", help="A YAML file of settings, which flags override.")
 JSON = typer.Option(False, "--json", help="Print JSON on standard output.")
 
@@ -19,11 +20,11 @@ def given_flags(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value}
 
 
-def _parameter(name: str, kind: Any, help: str, group: str, metavar: str | None) -> inspect.Parameter:
-    default = typer.Option(
-        None, flag(name), help=help, metavar=metavar, rich_help_panel=group, show_default=False
-    )
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind | None)
+def _parameter(name: str, kind: Any, about: Mapping[str, Any]) -> inspect.Parameter:
+    metavar, group = None if kind is bool else about.get("metavar", "VALUE"), about.get("group", "Plugins")
+    option = typer.Option(None, flag(name), help=about["help"], metavar=metavar, rich_help_panel=group)
+    option.show_default = False
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
 
 
 def with_settings(
@@ -35,21 +36,17 @@ def with_settings(
     """
     signature = inspect.signature(command)
     parameters = {name: p for name, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
-    for field in attrs.fields(Settings):
-        if field.name in names and "help" in field.metadata:
-            about, kind = field.metadata, bool if field.type is bool else str
-            parameters[field.name] = _parameter(
-                field.name, kind, about["help"], about["group"], about["metavar"] or None
-            )
     idle = {name for name, space in registry.spaces.items() if name not in spaces and not space.switch}
-    for owner, field in option_fields(registry):
-        if owner not in idle and field.metadata.get("flag") and field.name not in attrs.fields_dict(Settings):
-            kind, metavar = (bool, None) if field.type is bool else (str, "VALUE")
-            parameters.setdefault(
-                field.name, _parameter(field.name, kind, field.metadata["help"], "Plugins", metavar)
-            )
+    fields = [field for field in attrs.fields(Settings) if field.name in names and "help" in field.metadata]
+    flags = (
+        field for owner, field in option_fields(registry) if owner not in idle and field.metadata.get("flag")
+    )
+    for field in (*fields, *(field for field in flags if field.name not in attrs.fields_dict(Settings))):
+        parameters.setdefault(
+            field.name, _parameter(field.name, bool if field.type is bool else str, field.metadata)
+        )
     usage = "An option of a plugin or space; `lpcore plugins --options` lists them."
-    parameters["set"] = _parameter("set", list[str], usage, "Plugins", "NAME.OPTION=VALUE")
+    parameters["set"] = _parameter("set", list[str], {"help": usage, "metavar": "NAME.OPTION=VALUE"})
     command.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
     command.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return command

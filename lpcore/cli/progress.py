@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from rich import progress as bars
 from rich.console import Console
 
-from lpcore.contracts.space import Progress
+from lpcore.contracts import Progress
 
 PLAIN_SECONDS = 15  # between progress lines, where standard error is no terminal
 
@@ -46,12 +46,8 @@ class _Display:
 @contextmanager
 def reporting() -> Iterator[Progress]:
     console, log = Console(stderr=True), logging.getLogger("lpcore")
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(),
-    )
+    title = bars.TextColumn("{task.description}", markup=False)
+    columns = title, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
     handler = _Lines(console)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -10,7 +10,6 @@ from typing import Any
 import attrs
 
 from lpcore.config import options
-from lpcore.config.file import read_yaml
 from lpcore.config.settings import ALTERNATIVES, Settings
 from lpcore.config.values import typed
 from lpcore.errors import InputError, unknown
@@ -79,7 +78,7 @@ def _separate(
 def read_config(path: Path, registry: Registry) -> dict[str, Any]:
     """A file's settings, in lpcore's form, with its paths made relative to where it lies."""
     formats = registry.accepting("config format", path) if path.is_file() else []
-    layer = options.create(formats[0], {})(path) if formats else read_yaml(path)
+    layer = options.create(formats[0] if formats else registry.find("config format", "yaml"), {})(path)
     try:
         values, chosen = _separate(layer, registry)
         for name, field in attrs.fields_dict(Settings).items():

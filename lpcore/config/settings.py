@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from lpcore.config import units
 from lpcore.config.values import typed
-from lpcore.contracts.recipe import Amount, Override
+from lpcore.contracts import Amount, Override
 from lpcore.errors import InputError
 
 DEFAULT_MAX_LOSS = 0.01

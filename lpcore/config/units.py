@@ -6,16 +6,17 @@ from collections.abc import Mapping
 
 from lpcore.errors import InputError
 
-QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(\S*)\s*", re.IGNORECASE)
+QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)\s*(\S*)\s*", re.IGNORECASE)
 SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 def _quantity(value: object, units: Mapping[str, float], where: str, example: str) -> float:
     match = QUANTITY.fullmatch(str(value)[:100])
-    if not match or match[2].lower() not in units:
+    quantity = float(match[1]) * units.get(match[2].lower(), math.nan) if match else math.nan
+    if not math.isfinite(quantity):
         raise InputError(f"{where} must be written like {example}, not {value!r:.80}.")
-    return float(f"{float(match[1]) * units[match[2].lower()]:.15g}")
+    return float(f"{quantity:.15g}")
 
 
 def _positive(value: object, units: Mapping[str, float], where: str, example: str) -> float:

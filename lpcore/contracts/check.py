@@ -55,7 +55,7 @@ class CheckRequest:
 
 class Check(Protocol):
     def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
-        """Looks at a model whose score passes. `regrade` scores it run in another way; an `eval_fn` cannot."""
+        """Looks at each model whose score passes, and at the closest miss. `regrade` scores it run otherwise."""
 
     def damage(self, model: Model) -> float:
         """A cheap, label-free measure of what it objects to, by which a strategy finds the sites at fault."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from attrs import frozen
 
@@ -27,17 +27,27 @@ class PoolRequest:
 
 
 class Pool(Protocol):
-    """Runs saved models elsewhere, with the outputs that they give here. It may have `close()`."""
+    """Runs models on many batches. If it has `close()`, that is called when the run is through with it."""
+
+    def outputs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
+        """The numbered batches with the outputs that the model gives in this process, in order."""
+
+
+@runtime_checkable
+class Remote(Protocol):
+    """A pool of other processes. It gets only saved models."""
 
     def check(self) -> None:
         """Raises `InputError` at the start of a run if there are no workers to be had."""
 
-    def outputs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs: ...
-
-    def vet(self, original: Model, batch: Batch, scores: Array, seconds: float) -> None:
-        """Drops the workers on which the `eval_fn` gives the original other scores. A call takes `seconds`."""
-
     def evaluate(
-        self, models: Iterable[tuple[Recipe, Model]], batch: Batch, seconds: float
+        self,
+        original: tuple[Model, Array],
+        models: Iterable[tuple[Recipe, Model]],
+        batch: Batch,
+        seconds: float,
     ) -> Mapping[Recipe, tuple[Array, bool]]:
-        """Calls the `eval_fn` on as many models as it can at once: their scores, and whether each went unused."""
+        """Calls the `eval_fn` on as many models as it can at once: their scores, and whether each went unused.
+
+        A call takes about `seconds`. A worker may first be held to the `original` and its scores.
+        """

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+from attrs import frozen
+
 from lpcore.contracts.data import Arrays, Batch
 from lpcore.contracts.model import Model
 from lpcore.contracts.space import SpaceRequest
@@ -28,6 +30,27 @@ class Exports(Protocol):
         `to` is one of the descriptor's `exports`. None asks for a file of this backend that runs without the
         model's code, and gives no routes where the model is such a file already.
         """
+
+
+@frozen
+class Conversion:
+    """A file that was checked against its source."""
+
+    path: Path
+    route: str
+    errors: Mapping[str, float]
+    """The worst error of each output, relative to its norm."""
+    checked: tuple[str, ...]
+    """The shapes of each set of inputs that it was checked on."""
+
+    def __str__(self) -> str:
+        shapes = ", ".join(dict.fromkeys(self.checked))
+        errors = ", ".join(f"{name} {error:.1e}" for name, error in self.errors.items())
+        return (
+            f"{self.path} matches its source (route: {self.route}).\n"
+            f"  Checked on {len(self.checked)} inputs: {shapes}.\n"
+            f"  Worst error of each output, relative to its norm: {errors}."
+        )
 
 
 @runtime_checkable

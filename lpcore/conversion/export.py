@@ -2,44 +2,18 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from attrs import frozen
-
-from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.model import Model
-from lpcore.contracts.space import Progress
-from lpcore.contracts.stages import Exports
+from lpcore import Arrays, Batch, Conversion, Exports, InputError, Model, Progress
 from lpcore.conversion.variations import export_example, variations, with_other_integers
-from lpcore.data.arrays import SAME_OUTPUT, relative_error
 from lpcore.data.binding import fixed_batch_size, forward, made_up, pieces
-from lpcore.errors import InputError, describe
+from lpcore.errors import describe
+from lpcore.numerics import SAME_OUTPUT, relative_error
 
 log = logging.getLogger("lpcore")
 
 MADE_UP_EXAMPLES = 3
-
-
-@frozen
-class Conversion:
-    """A file that was checked against its source."""
-
-    path: Path
-    route: str
-    errors: Mapping[str, float]
-    """The worst error of each output, relative to its norm."""
-    checked: tuple[str, ...]
-    """The shapes of each set of inputs that it was checked on."""
-
-    def __str__(self) -> str:
-        shapes = ", ".join(dict.fromkeys(self.checked))
-        errors = ", ".join(f"{name} {error:.1e}" for name, error in self.errors.items())
-        return (
-            f"{self.path} matches its source (route: {self.route}).\n"
-            f"  Checked on {len(self.checked)} inputs: {shapes}.\n"
-            f"  Worst error of each output, relative to its norm: {errors}."
-        )
 
 
 class _Mismatch(Exception):
@@ -144,3 +118,7 @@ def export(
     shutil.rmtree(stem.parent, ignore_errors=True)
     form = to.upper() if to else "a file that runs without its code"
     raise InputError("\n  ".join([f"The model could not be written as {form} that matches it.", *problems]))
+
+
+def converter() -> Callable[..., Conversion]:
+    return export

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lpcore.contracts.data import Arrays, TensorSpec
-from lpcore.data.arrays import resized
+from lpcore import Arrays, TensorSpec
+from lpcore.numerics import resized
 
 MASK = "attention_mask"
 

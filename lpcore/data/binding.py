@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve
 
-from lpcore.contracts.data import IGNORED_LABEL, Array, Arrays, Batch, TensorSpec
-from lpcore.contracts.model import Model
+from lpcore.contracts import IGNORED_LABEL, Array, Arrays, Batch, Model, TensorSpec
 from lpcore.errors import InputError
 
 

@@ -9,7 +9,7 @@ from lpcore import usercode
 from lpcore.config import options
 from lpcore.config.resolve import READER_ALONE
 from lpcore.config.settings import Settings, flag
-from lpcore.contracts.data import Batch, Dataset, ReadRequest
+from lpcore.contracts import Batch, Dataset, ReadRequest
 from lpcore.data.binding import bind
 from lpcore.errors import InputError
 from lpcore.registry import Registry

@@ -4,15 +4,15 @@ import hashlib
 import itertools
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import overload
+from typing import Any
 
 import numpy as np
 from attrs import frozen
 from numpy.lib import format as npy
 
-from lpcore.contracts.data import Array, Batch
+from lpcore.contracts import Array, Batch
 from lpcore.files import READING_ARRAYS, replacing
 
 INDEX = "index.json"
@@ -39,7 +39,21 @@ def write_spool(path: Path, batches: Iterable[Batch]) -> None:
         archive.writestr(INDEX, json.dumps({"sizes": sizes, "names": names}))
 
 
-class Spool(Sequence[Batch]):
+class OnDemand(Sequence[Batch]):
+    """Batches that are read only when they are asked for."""
+
+    def __init__(self, places: Sequence[Any], read: Callable[[Any], Batch]) -> None:
+        self._places, self._reader = places, read
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._places[index]
+        return list(map(self._reader, found)) if isinstance(index, slice) else self._reader(found)
+
+
+class Spool(OnDemand):
     def __init__(self, path: Path, only: Mapping[int, Sequence[int]] | None = None) -> None:
         """With `only`, it shows just those batches, and of each just those samples."""
         self._archive = zipfile.ZipFile(path)
@@ -48,22 +62,14 @@ class Spool(Sequence[Batch]):
         self._starts = [0, *itertools.accumulate(index["sizes"])]
         self._shown = list((dict(enumerate(map(range, index["sizes"]))) if only is None else only).items())
         self.sizes = [len(rows) for _, rows in self._shown]
+        super().__init__(range(len(self.sizes)), self._read)
 
     def places(self, number: int) -> list[int]:
         """Where a batch's samples stand among all that were written."""
         stored, rows = self._shown[number]
         return [self._starts[stored] + row for row in rows]
 
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    @overload
-    def __getitem__(self, number: int) -> Batch: ...
-    @overload
-    def __getitem__(self, number: slice) -> Sequence[Batch]: ...
-    def __getitem__(self, number: int | slice) -> Batch | Sequence[Batch]:
-        if isinstance(number, slice):
-            return [self[n] for n in range(len(self))[number]]
+    def _read(self, number: int) -> Batch:
         number, rows = self._shown[number]
         size = self._starts[number + 1] - self._starts[number]
         groups: dict[str, dict[str, Array]] = {"inputs": {}, "labels": {}, "mask": {}, "extras": {}}

@@ -7,10 +7,7 @@ from pathlib import Path
 from attrs import frozen
 
 from lpcore import files
-from lpcore.contracts.facts import Previews
-from lpcore.contracts.model import Load, Model
-from lpcore.contracts.recipe import Recipe
-from lpcore.contracts.space import Space
+from lpcore.contracts import Load, Model, Previews, Recipe, Space
 from lpcore.measure.job import Job
 
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,12 @@ from lpcore import usercode
 from lpcore.contracts.data import Array, Batch
 from lpcore.contracts.metric import HasConstant, Metric, Observation, Prepares
 from lpcore.contracts.model import CountsCalls, Model, Runs
-from lpcore.contracts.space import Progress
 from lpcore.data.arrays import as_array
 from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.files import replacing
-from lpcore.measure.intervals import Spread, paired_spread, standard_error
-from lpcore.measure.observing import Postprocess, check_numbers
+from lpcore.measure.intervals import Aggregate, Spread, paired_spread, standard_error
+from lpcore.measure.observing import Observer, check_numbers
 
 FIRST_CHECK = 32  # rows before an evaluation may be abandoned; it is checked again at each half more
 HOPELESS = 0.001  # the chance, at each check, of abandoning a model that would have just passed
@@ -65,18 +64,10 @@ class DataEvaluator:
     """Scores on data. It visits the batches in one seeded order, so that any prefix is a fair sample of sorted data."""
 
     def __init__(
-        self,
-        original: Model,
-        data: Spool,
-        metric: Metric,
-        postprocess: Postprocess,
-        cache: Path,
-        seed: int,
-        runs: Runs,
-        progress: Progress,
+        self, original: Model, data: Spool, metric: Metric, observer: Observer, cache: Path, seed: int
     ) -> None:
-        self._original, self._data, self._metric, self._postprocess = original, data, metric, postprocess
-        self._order, self._runs, self._progress = data.shuffled(seed), runs, progress
+        self._original, self._data, self._metric, self._observer = original, data, metric, observer
+        self._order = data.shuffled(seed)
         self._reference: Spool | None = None
         if metric.needs_reference:
             path = cache.with_suffix(".outputs.npz")
@@ -85,32 +76,29 @@ class DataEvaluator:
             self._reference = Spool(path)
         if isinstance(metric, Prepares):
             metric.prepare(self._observations(original))
-        self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: _joined(list(self._rows(original))))
+        rows = (np.asarray(metric.rows(seen)) for seen in self._observations(original))
+        self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: _joined(list(rows)))
 
     def _observations(self, model: Model, runs: Runs | None = None) -> Generator[Observation, None, None]:
         task = "Scoring the original" if model is self._original else "Scoring"
         is_kept = model is self._original and self._reference is not None
-        with closing((runs or self._runs)(model, self._data, self._order)) as answers:
+        with closing((runs or self._observer.runs)(model, self._data, self._order)) as answers:
             for position, number in enumerate(self._order):
-                self._progress(task, position, len(self._order))
+                self._observer.progress(task, position, len(self._order))
                 reference = self._reference[position].inputs if self._reference else {}
                 batch, outputs = (self._data[number], reference) if is_kept else next(answers)
-                outputs = outputs if is_kept else self._postprocess(outputs)
+                outputs = outputs if is_kept else self._observer.postprocess(outputs)
                 if model is self._original:
                     check_numbers(outputs, batch)
                 yield Observation(batch, outputs, reference)
-
-    def _rows(self, model: Model) -> Iterator[Array]:
-        return (np.asarray(self._metric.rows(seen)) for seen in self._observations(model))
 
     def baseline(self) -> Score:
         metric, rows = self._metric, self._baseline
         score = Score(float(metric.value(rows)), samples=len(rows))
         if not isinstance(metric, HasConstant):
             return score
-        return evolve(
-            score, constant=float(metric.constant(rows, self._data)), error=standard_error(metric, rows)
-        )
+        constant = float(metric.constant(rows, self._data))
+        return evolve(score, constant=constant, error=standard_error(metric, rows))
 
     def score(self, model: Model, allowed_loss: float | None = None, runs: Runs | None = None) -> Score:
         """Scores a model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
@@ -124,11 +112,8 @@ class DataEvaluator:
                     next_check = count * 3 // 2
                     if hopeless := self._hopeless(_joined(parts), allowed_loss):
                         return hopeless
-        rows = _joined(parts)
         places = [place for number in self._order for place in self._data.places(number)]
-        changes = _changes(self._metric, self._baseline, rows, places)
-        spread = paired_spread(self._metric, self._baseline, rows)
-        return Score(float(self._metric.value(rows)), spread, samples=len(rows), changes=changes)
+        return _score(self._metric, self._baseline, _joined(parts), places)
 
     def _hopeless(self, rows: Array, allowed_loss: float) -> Score | None:
         spread = paired_spread(self._metric, self._baseline[: len(rows)], rows, groups=16)
@@ -145,7 +130,12 @@ class DataEvaluator:
             self._reference.close()
 
 
-def _changes(metric: "Metric | Mean", before: Array, after: Array, places: Sequence[int]) -> Changes | None:
+def _score(metric: Aggregate, before: Array, after: Array, places: Sequence[int]) -> Score:
+    spread, changes = paired_spread(metric, before, after), _changes(metric, before, after, places)
+    return Score(float(metric.value(after)), spread, samples=len(after), changes=changes)
+
+
+def _changes(metric: Aggregate, before: Array, after: Array, places: Sequence[int]) -> Changes | None:
     """The samples that score differently. None unless there is a row for each sample."""
     if before.shape != after.shape or len(before) != len(places) or len(places) < 2:
         return None
@@ -195,21 +185,17 @@ def call_eval_fn(eval_fn: Callable[[Any], Any], model: Model) -> tuple[Array, bo
 class FunctionEvaluator:
     def __init__(self, original: Model, eval_fn: Callable[[Any], Any], metric: Mean, cache: Path) -> None:
         self._eval_fn, self._metric = eval_fn, metric
-        self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: call_eval_fn(eval_fn, original)[0])
-
-    @property
-    def original_scores(self) -> Array:
-        return self._baseline
+        self.original_scores = _kept(
+            cache.with_suffix(".rows.npz"), lambda: call_eval_fn(eval_fn, original)[0]
+        )
 
     def baseline(self) -> Score:
-        return Score(self._metric.value(self._baseline), samples=len(self._baseline))
+        return Score(self._metric.value(self.original_scores), samples=len(self.original_scores))
 
     def score(self, model: Model, allowed_loss: float | None = None) -> Score:
         return self.judged(*call_eval_fn(self._eval_fn, model))
 
     def judged(self, scores: Array, ignored: bool) -> Score:
-        spread = paired_spread(self._metric, self._baseline, scores)
-        changes = _changes(self._metric, self._baseline, scores, range(len(scores)))
-        return Score(
-            self._metric.value(scores), spread, ignored_model=ignored, samples=len(scores), changes=changes
+        return evolve(
+            _score(self._metric, self.original_scores, scores, range(len(scores))), ignored_model=ignored
         )

@@ -7,9 +7,7 @@ from attrs import frozen
 
 from lpcore.config import options
 from lpcore.config.settings import DEFAULT_MAX_LOSS, Settings
-from lpcore.contracts.check import Grade
-from lpcore.contracts.objective import Estimate, Objective
-from lpcore.contracts.space import Resource
+from lpcore.contracts import Estimate, Grade, Objective, Resource
 from lpcore.errors import InputError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.intervals import Spread
@@ -38,8 +36,8 @@ class Aim:
         settings = job.settings
         limits: dict[Resource, object] = {"seconds": settings.max_latency, "bytes": settings.max_size}
         limited = {resource for resource, limit in limits.items() if limit is not None}
-        can_time = (
-            machine.runs(settings.target) or settings.target in registry.find("timer", job.timer).targets
+        can_time = settings.target in registry.find("timer", job.timer).targets or machine.runs(
+            settings.target
         )
         if "seconds" in limited and not can_time:
             raise InputError(f"--max-latency cannot be checked: this machine is not {settings.target}.")

@@ -1,14 +1,13 @@
 """The batches that each part of a run uses."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
-from typing import overload
 
-from lpcore.contracts.data import Batch, TensorSpec
+from lpcore.contracts import Batch, TensorSpec
 from lpcore.data.binding import fixed_batch_size, made_up, pieces
-from lpcore.data.spool import Spool, write_spool
+from lpcore.data.spool import OnDemand, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.split import CALIBRATION_SAMPLES, ROLES, Rows, Split, calibration_order
@@ -30,26 +29,11 @@ def batch_size(job: Job, specs: Sequence[TensorSpec]) -> int:
     return fixed or settings.batch_size or (THROUGHPUT_BATCH if is_offline else 1)
 
 
-class Selection(Sequence[Batch]):
-    """Some batches of a spool, cut to the size that the model demands, and read only when asked for."""
-
-    def __init__(self, spool: Spool, numbers: Sequence[int], specs: Sequence[TensorSpec]) -> None:
-        self._spool, self._specs = spool, specs
-        fixed = fixed_batch_size(specs)
-        self._places = [(n, i) for n in numbers for i in range(-(-spool.sizes[n] // fixed) if fixed else 1)]
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    @overload
-    def __getitem__(self, index: int) -> Batch: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Batch]: ...
-    def __getitem__(self, index: int | slice) -> Batch | Sequence[Batch]:
-        if isinstance(index, slice):
-            return [self[i] for i in range(len(self))[index]]
-        number, piece = self._places[index]
-        return pieces(self._spool[number], self._specs)[piece]
+def _selection(spool: Spool, numbers: Iterable[int], specs: Sequence[TensorSpec]) -> Sequence[Batch]:
+    """Some batches of a spool, cut to the size that the model demands."""
+    fixed = fixed_batch_size(specs)
+    places = [(n, piece) for n in numbers for piece in range(-(-spool.sizes[n] // fixed) if fixed else 1)]
+    return OnDemand(places, lambda place: pieces(spool[place[0]], specs)[place[1]])
 
 
 class Inputs:
@@ -72,7 +56,7 @@ class Inputs:
 
     def in_random_order(self) -> Sequence[Batch]:
         """The batches that score, without any that are made up."""
-        return Selection(self.scored, self.scored.shuffled(self._settings.seed), ()) if self.scored else ()
+        return _selection(self.scored, self.scored.shuffled(self._settings.seed), ()) if self.scored else ()
 
     @cached_property
     def _made_up(self) -> Spool:
@@ -88,11 +72,9 @@ class Inputs:
             return []
         if self._split:
             fitted = self._open(role, self._split.fitted)
-            return Selection(fitted, range(len(fitted)), self._specs)
-        most = None if role == "calib" else CALIBRATION_SAMPLES
-        return Selection(
-            self.spools[role], calibration_order(self.spools[role], self._job, most), self._specs
-        )
+            return _selection(fitted, range(len(fitted)), self._specs)
+        spool, most = self.spools[role], None if role == "calib" else CALIBRATION_SAMPLES
+        return _selection(spool, calibration_order(spool, self._job, most), self._specs)
 
     @cached_property
     def samples(self) -> Sequence[Batch]:
@@ -108,7 +90,7 @@ class Inputs:
         count = min(PROBE_SAMPLES, max(PROBE_SAMPLES // 2, sum(spool.sizes) // 20))
         full = [number for number in spool.shuffled(seed) if spool.sizes[number] >= whole.sizes[0]]
         numbers = full[: max(PROBE_BATCHES, math.ceil(count / whole.sizes[0]))]
-        return Selection(spool, numbers, self._specs)[:PROBE_SAMPLES]
+        return _selection(spool, numbers, self._specs)[:PROBE_SAMPLES]
 
     def close(self) -> None:
         self._opened.close()

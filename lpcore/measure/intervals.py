@@ -7,8 +7,7 @@ from typing import Protocol
 import numpy as np
 from attrs import evolve, frozen
 
-from lpcore.contracts.data import Array
-from lpcore.contracts.metric import Composite
+from lpcore.contracts import Array, Composite
 from lpcore.errors import InputError
 
 GROUPS = 50

@@ -1,24 +1,27 @@
 """What a lab needs to know to start from nothing, and where it finds the run's files."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from lpcore.config.settings import Settings
-from lpcore.contracts.model import Runtime
-from lpcore.contracts.recipe import Recipe
+from lpcore.contracts import Recipe, Runtime
 from lpcore.output import folder
 from lpcore.process import machine
 
 
 @frozen
 class ModelReference:
+    """A search's saved model, with the stages of the recipe that makes it."""
+
     backend: str
     path: Path
+    stages: Sequence[Mapping[str, Any]]
 
 
-@frozen(kw_only=True)
+@frozen
 class Job:
     model: Path
     adaptor: str

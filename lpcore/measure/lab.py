@@ -4,12 +4,13 @@ A lab decides nothing, and can be killed and started again at any moment.
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import attrs
 
 from lpcore import usercode
 from lpcore.config import options
@@ -17,10 +18,11 @@ from lpcore.contracts.check import Check, CheckRequest
 from lpcore.contracts.data import Batch
 from lpcore.contracts.metric import Metric, Observation
 from lpcore.contracts.model import Model, Outputs
-from lpcore.contracts.pool import Pool, PoolRequest
+from lpcore.contracts.pool import Pool, PoolRequest, Remote
 from lpcore.contracts.recipe import Recipe
 from lpcore.contracts.space import OpensSpace, Progress, Space, SpaceRequest
 from lpcore.contracts.timer import Timer, TimerRequest
+from lpcore.data.binding import forward
 from lpcore.descriptors import Descriptor
 from lpcore.measure import scoring
 from lpcore.measure.candidates import Candidates
@@ -28,8 +30,7 @@ from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Mean, Sc
 from lpcore.measure.goal import Aim
 from lpcore.measure.inputs import Inputs
 from lpcore.measure.job import Job
-from lpcore.measure.lanes import outputs_over
-from lpcore.measure.observing import Prober, observed, postprocessing
+from lpcore.measure.observing import Observer, Prober, postprocessing
 from lpcore.measure.originals import Originals
 from lpcore.registry import Registry
 
@@ -97,12 +98,11 @@ class Lab:
 
     def first_observation(self, role: str) -> Observation:
         """The original's outputs on a source's first batch."""
-        return observed(self.original, self.inputs.to_score(role), self._postprocess, 1, self.progress)[0]
+        return self._observer.of_original(self.original, self.inputs.to_score(role), 1)[0]
 
     @cached_property
     def metric(self) -> tuple[Metric, scoring.MetricFacts]:
-        source, samples = self.originals.source, self.inputs.samples
-        several = functools.partial(observed, source, samples, self._postprocess, math.inf, self.progress)
+        several = functools.partial(self._observer.of_original, self.originals.source, self.inputs.samples)
         return scoring.create_metric(self.job, self.registry, self.first_observation("data"), several)
 
     @cached_property
@@ -114,23 +114,17 @@ class Lab:
         return FunctionEvaluator(self.original, eval_fn, mean, self.job.work / "data")
 
     def data_evaluator(self, role: str) -> DataEvaluator:
-        evaluator = DataEvaluator(
-            self.originals.source,  # so that what an export loses counts too
-            self.inputs.to_score(role),
-            self.metric[0],
-            self._postprocess,
-            self.job.work / role,
-            self.settings.seed,
-            self._runs,
-            self.progress,
+        source, data = self.originals.source, self.inputs.to_score(role)  # what an export loses counts too
+        where = self.job.work / role, self.settings.seed
+        return self._opened.enter_context(
+            closing(DataEvaluator(source, data, self.metric[0], self._observer, *where))
         )
-        return self._opened.enter_context(closing(evaluator))
 
     @cached_property
     def prober(self) -> Prober:
         metric = self.metric[0] if self.settings.eval_fn is None else None
-        measures = metric, self.registry.find("metric", "fidelity").create(), self._postprocess
-        return Prober(self.originals.start, self.inputs.samples, *measures, self._runs, self.progress)
+        fidelity = self.registry.find("metric", "fidelity").create()
+        return Prober(self.originals.start, self.inputs.samples, metric, fidelity, self._observer)
 
     def timer(self, name: str | None = None) -> Timer:
         """The job's timer, or the one that is named."""
@@ -143,37 +137,26 @@ class Lab:
 
     @cached_property
     def checks(self) -> list[Check]:
-        request = CheckRequest(
-            original=self.original,
-            samples=self.inputs.samples,
-            data=self.inputs.in_random_order(),
-            postprocess=self._postprocess,
-            runs=self._runs,
-            progress=self.progress,
-        )
+        data, running = self.inputs.in_random_order(), attrs.asdict(self._observer)
+        request = CheckRequest(original=self.original, samples=self.inputs.samples, data=data, **running)
         return [self._create(check, request) for check in self.registry.descriptors("check")]
 
     @cached_property
-    def pool(self) -> Pool | None:
-        """The workers that the settings ask for. A plugin's pool goes before lpcore's own."""
+    def pool(self) -> Pool:
+        """The last pool that accepts the settings, so that a plugin's goes before lpcore's own."""
         stated = {wish: getattr(self.settings, wish) for wish in ("scheduler", "eval_fn", "trial_timeout")}
         request = PoolRequest(workers=self.settings.workers or 1, **self._workplace, **stated)
-        pools = self.registry.accepting("pool", request)
-        return self._create(pools[-1], request) if pools else None
+        pool: Pool = self._create(self.registry.accepting("pool", request)[-1], request)
+        return pool
 
     @cached_property
-    def _postprocess(self) -> Any:
-        return postprocessing(self.settings.postprocess)
+    def _observer(self) -> Observer:
+        return Observer(postprocessing(self.settings.postprocess), self._runs, self.progress)
 
     @property
     def _workplace(self) -> dict[str, Any]:
-        job = self.job
-        return {
-            "runtime": job.runtime,
-            "load": self.originals.load,
-            "work": job.work,
-            "progress": self.progress,
-        }
+        job, load = self.job, self.originals.load
+        return {"runtime": job.runtime, "load": load, "work": job.work, "progress": self.progress}
 
     def _create(self, descriptor: Descriptor, request: object) -> Any:
         part = options.create(descriptor, self.settings.set, request)
@@ -181,6 +164,6 @@ class Lab:
 
     def _runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
         is_saved = model.files and (model is self.original or model is not self.originals.source)
-        if self.pool and is_saved:
+        if is_saved or not isinstance(self.pool, Remote):
             return self.pool.outputs(model, data, order)
-        return outputs_over(model, data, order, self.job.runtime.threads)
+        return ((batch, forward(model, batch)) for batch in map(data.__getitem__, order))

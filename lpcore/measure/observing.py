@@ -1,27 +1,23 @@
 """Looks at models' outputs on a few batches: the original's own, and how far a candidate's are from them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from attrs import evolve, frozen
 
 from lpcore import usercode
-from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.metric import Diverges, Observation
-from lpcore.contracts.model import Model, Runs
-from lpcore.contracts.space import Progress
+from lpcore.contracts import Arrays, Batch, Diverges, Model, Observation, Progress, Runs
 from lpcore.data.arrays import as_array
 from lpcore.data.binding import forward
 from lpcore.errors import InputError
 
 MOST_HELD_BYTES = 2**28
 
-Postprocess: TypeAlias = Callable[[Arrays], Arrays]
 
-
-def postprocessing(setting: Any) -> Postprocess:
+def postprocessing(setting: Any) -> Callable[[Arrays], Arrays]:
     """The user's `postprocess` as a function of named outputs. It gets a model's only output as an array."""
     if setting is None:
         return dict
@@ -46,52 +42,54 @@ def check_numbers(outputs: Arrays, batch: Batch) -> None:
             )
 
 
-def observed(
-    original: Model, batches: Iterable[Batch], postprocess: Postprocess, most: float, progress: Progress
-) -> list[Observation]:
-    """The original's outputs on the first batches: up to `most` samples, and as many as may stay in memory."""
-    seen: list[Observation] = []
-    held = samples = 0
-    for batch in batches:
-        progress("Running the original", len(seen), 0)
-        check_numbers(outputs := postprocess(forward(original, batch)), batch)
-        seen.append(Observation(batch, outputs, outputs))
-        held += sum(array.nbytes for array in (*outputs.values(), *batch.inputs.values()))
-        if held > MOST_HELD_BYTES or (samples := samples + batch.size) >= most:
-            break
-    return seen
+@frozen
+class Observer:
+    """Runs models, and post-processes their outputs."""
+
+    postprocess: Callable[[Arrays], Arrays]
+    runs: Runs
+    progress: Progress
+
+    def of_original(
+        self, model: Model, batches: Iterable[Batch], most: float = math.inf
+    ) -> list[Observation]:
+        """The original's outputs on the first batches: up to `most` samples, and as many as may stay in memory."""
+        seen: list[Observation] = []
+        held = samples = 0
+        for batch in batches:
+            self.progress("Running the original", len(seen), 0)
+            check_numbers(outputs := self.postprocess(forward(model, batch)), batch)
+            seen.append(Observation(batch, outputs, outputs))
+            held += sum(array.nbytes for array in (*outputs.values(), *batch.inputs.values()))
+            if held > MOST_HELD_BYTES or (samples := samples + batch.size) >= most:
+                break
+        return seen
+
+    def beside(self, seen: Sequence[Observation], model: Model, task: str) -> Iterator[Observation]:
+        """A candidate's outputs on batches for which the original's are known."""
+        with closing(self.runs(model, [each.batch for each in seen], range(len(seen)))) as outputs:
+            for number, (each, (_, own)) in enumerate(zip(seen, outputs, strict=True)):
+                self.progress(task, number, len(seen))
+                yield Observation(each.batch, self.postprocess(own), each.reference)
 
 
 class Prober:
     """Measures label-free damage on a few samples: by the metric if it `Diverges`, and else by `fidelity`."""
 
     def __init__(
-        self,
-        original: Model,
-        batches: Sequence[Batch],
-        metric: object,
-        fidelity: Any,
-        postprocess: Postprocess,
-        runs: Runs,
-        progress: Progress,
+        self, start: Model, batches: Iterable[Batch], metric: Any, fidelity: Any, observer: Observer
     ) -> None:
-        self._batches, self._fidelity, self._runs, self._progress = batches, fidelity, runs, progress
-        self._own = metric if isinstance(metric, Diverges) else None
+        self._own, self._fidelity = metric if isinstance(metric, Diverges) else None, fidelity
         # A metric's own measure reads what the metric reads. Fidelity sees more in the raw outputs.
-        self._postprocess: Postprocess = postprocess if self._own else dict
-        self._seen = observed(original, batches, self._postprocess, math.inf, progress)
+        self._observer = observer if self._own else evolve(observer, postprocess=dict)
+        self._seen = self._observer.of_original(start, batches)
         if not self._own:
             fidelity.prepare(self._seen)
 
     def divergence(self, model: Model, *, rough: bool) -> float:
         chosen = self._seen[: math.ceil(len(self._seen) / 3)] if rough else self._seen
-        judge, results = self._own.divergence if self._own else self._fidelity.rows, list[Any]()
-        with closing(self._runs(model, self._batches, range(len(chosen)))) as runs:
-            for seen in chosen:
-                self._progress("Probing", len(results), len(chosen))
-                results.append(
-                    judge(Observation(seen.batch, self._postprocess(next(runs)[1]), seen.reference))
-                )
+        found = self._observer.beside(chosen, model, "Probing")
         if self._own:
-            return float(np.average(results, weights=[seen.batch.size for seen in chosen]))
-        return float(1 - self._fidelity.value(np.concatenate(results)))
+            sizes = [each.batch.size for each in chosen]
+            return float(np.average(list(map(self._own.divergence, found)), weights=sizes))
+        return float(1 - self._fidelity.value(np.concatenate(list(map(self._fidelity.rows, found)))))

@@ -17,8 +17,7 @@ from lpcore.config import options
 from lpcore.contracts.data import Batch, TensorSpec
 from lpcore.contracts.model import Load, Model, Runtime
 from lpcore.contracts.space import Progress, SpaceRequest
-from lpcore.contracts.stages import Bindable, Exports, Trainable
-from lpcore.conversion.export import Conversion, export
+from lpcore.contracts.stages import Bindable, Conversion, Exports, Trainable
 from lpcore.data.binding import bind, pieces
 from lpcore.data.spool import Spool, write_spool
 from lpcore.descriptors import Descriptor
@@ -115,9 +114,7 @@ class Originals:
         if not (self._job.trained / NOTE).exists():
             assert isinstance(self.source, Trainable)
             if request.train_fn is None:
-                raise InputError(
-                    "--approach qat needs --train-fn: a function that trains the model it is given."
-                )
+                raise InputError("--approach qat needs --train-fn: a function that trains its argument.")
             # Whatever is wrong with the search must show now, and not after hours of training.
             open_space(self.original, evolve(request, calibration=request.calibration[:1]))
             self._progress("Training", 0, 0)
@@ -129,6 +126,7 @@ class Originals:
     def export(self, model: Model, stem: Path) -> Conversion:
         examples = [bind(batch, model.inputs) for batch in self._examples]
         load = lambda path: self.load(path, self._job.runtime)  # noqa: E731
+        export: Callable[..., Conversion] = self._registry.descriptors("converter")[-1].create()
         return export(model, self._job.settings.via, examples, stem, load, self._progress)
 
     @cached_property
@@ -140,10 +138,8 @@ class Originals:
 
     @cached_property
     def _needs_export(self) -> bool:
-        model = self._loaded
-        return isinstance(model, Bindable) or (
-            isinstance(model, Exports) and bool(model.routes(self._job.settings.via))
-        )
+        model, via = self._loaded, self._job.settings.via
+        return isinstance(model, Bindable) or (isinstance(model, Exports) and bool(model.routes(via)))
 
     @cached_property
     def _examples(self) -> list[Batch]:
@@ -154,9 +150,8 @@ class Originals:
                 for number in spool.shuffled(self._job.settings.seed):
                     batch = pieces(spool[number], self._loaded.inputs)[0]
                     is_alike = not examples or batch.inputs.keys() == examples[0].inputs.keys()
-                    if is_alike and (
-                        len(examples) < EXAMPLES or _shapes(batch) not in map(_shapes, examples)
-                    ):
+                    is_new = len(examples) < EXAMPLES or _shapes(batch) not in map(_shapes, examples)
+                    if is_alike and is_new:
                         examples.append(batch)
                     if len(examples) == 2 * EXAMPLES:
                         return examples

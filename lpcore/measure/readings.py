@@ -10,11 +10,7 @@ from pathlib import Path
 from attrs import astuple, frozen
 
 from lpcore import files
-from lpcore.contracts.facts import Costed
-from lpcore.contracts.model import Model
-from lpcore.contracts.objective import Estimate
-from lpcore.contracts.recipe import Recipe, SiteCost
-from lpcore.contracts.timer import MeasuresMemory, Timing
+from lpcore.contracts import Costed, Estimate, MeasuresMemory, Model, Recipe, SiteCost, Timing
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure.lab import Lab
 
@@ -76,12 +72,9 @@ def read(lab: Lab, baseline: Model, recipe: Recipe, *, final: bool, to_beat: flo
         if not (isinstance(estimate, Estimate) and all(0 <= x < math.inf for x in astuple(estimate))):
             raise LpcoreError(f"The objective gave {estimate!r:.80}, which is no positive Estimate.")
     wants_time = aim.can_time and (final or lab.settings.max_latency is not None)
-    base, timed = (
-        (timings()[0], timings()[-1]) if wants_time or timings.cache_info().currsize else (None, None)
-    )
-    return Reading(
-        aim.gain(before, after), candidate.size_bytes, after.value, before.value, timed, base, removed
-    )
+    is_timed, gain = wants_time or timings.cache_info().currsize, aim.gain(before, after)
+    base, timed = (timings()[0], timings()[-1]) if is_timed else (None, None)
+    return Reading(gain, candidate.size_bytes, after.value, before.value, timed, base, removed)
 
 
 def site_costs(lab: Lab, recipe: Recipe) -> Mapping[str, SiteCost] | None:
@@ -92,10 +85,8 @@ def site_costs(lab: Lab, recipe: Recipe) -> Mapping[str, SiteCost] | None:
 def _work_left(lab: Lab, recipe: Recipe) -> float:
     """The recipe's multiply-adds as a share of the original's."""
     layout, unchanged = lab.space.layout, lab.registry.find("space", lab.job.space).unchanged
-    original = layout.mildest.with_choices(
-        {s.name: unchanged for s in layout.sites if s.forced and unchanged}
-    )
-    after, before = site_costs(lab, recipe), site_costs(lab, original)
+    freed = {site.name: unchanged for site in layout.sites if site.forced and unchanged}
+    after, before = site_costs(lab, recipe), site_costs(lab, layout.mildest.with_choices(freed))
     if after is None or before is None:
         raise InputError("This space cannot count multiply-adds, which a foreign target or a ratio needs.")
     return (sum(cost.macs for cost in after.values()) + 1) / (sum(cost.macs for cost in before.values()) + 1)

@@ -1,6 +1,7 @@
 """Chooses a run's metric, and checks that it can show a loss."""
 
 import json
+import logging
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,13 +10,17 @@ from attrs import frozen
 
 from lpcore import usercode
 from lpcore.config import options
+from lpcore.config.settings import Settings
 from lpcore.config.units import format_figure
-from lpcore.contracts.metric import Chooses, Composite, Metric, Observation, Prepares
+from lpcore.contracts import Chooses, Composite, Metric, Observation, Prepares
 from lpcore.errors import InputError
 from lpcore.measure.evaluation import Score
-from lpcore.measure.function_metric import FunctionMetric
+from lpcore.measure.goal import Limits
+from lpcore.measure.intervals import FEWEST_SAMPLES
 from lpcore.measure.job import Job
 from lpcore.registry import Registry
+
+log = logging.getLogger("lpcore")
 
 # As shares of the way from a constant answer to a perfect score: a lead under the first is never one, and a
 # lead over the second always is. Between them, it has to be more than noise.
@@ -46,13 +51,11 @@ def create_metric(
     elif callable(chosen) or usercode.split_reference(chosen):
         function = usercode.function(chosen, "--metric")
         name = getattr(function, "__name__", "metric")
-        metric = FunctionMetric(function, higher_is_better=not job.settings.lower_is_better)
+        metric = registry.find("metric", "function").create(None, function, not job.settings.lower_is_better)
     else:
         metric = options.create(registry.find("metric", name := str(chosen)), job.settings.set)
         if isinstance(metric, Chooses):
-            name = metric.choose(
-                first, [each.name for each in registry.descriptors("metric") if not each.lacks]
-            )
+            name = metric.choose(first, [d.name for d in registry.descriptors("metric") if not d.lacks])
             metric = options.create(registry.find("metric", name), job.settings.set)
         summary = registry.find("metric", name).summary.rstrip(".")
         words = summary if summary[1:2].isupper() else summary[:1].lower() + summary[1:]
@@ -74,22 +77,29 @@ def check_metric(metric: Metric, name: str, first: Observation, source: str) -> 
         metric.rows(first)  # so that labels or outputs of the wrong form are reported before any long work
 
 
-def checked_baseline(baseline: Score, metric: MetricFacts) -> float:
-    """The original's score. Refuses one that is no better than a constant answer."""
-    value, constant = baseline.metric, baseline.constant
+def limits_from(baseline: Score, metric: MetricFacts, settings: Settings) -> Limits:
+    """The limits that follow from the original's score. Refuses a score against which no loss can show."""
+    value, constant, its = baseline.metric, baseline.constant, f"The original model's {metric.name}"
     if value is None:
-        raise InputError(
-            f"The original model's {metric.name} is NaN or infinite. Check the data and the metric."
+        raise InputError(f"{its} is NaN or infinite. Check the data and the metric.")
+    if constant is not None:
+        lead, way = (
+            (value - constant, 1 - constant) if metric.higher_is_better else (constant - value, constant)
         )
-    if constant is None:
-        return value
-    lead, way = (value - constant, 1 - constant) if metric.higher_is_better else (constant - value, constant)
-    noise = math.inf if baseline.error is None else 2 * baseline.error
-    if lead <= max(0.0, LEAST_LEAD * way, min(noise, SURE_LEAD * way)):
+        noise = math.inf if baseline.error is None else 2 * baseline.error
+        if lead <= max(0.0, LEAST_LEAD * way, min(noise, SURE_LEAD * way)):
+            raise InputError(
+                f"{its} is {format_figure(value)}, and a constant answer scores {format_figure(constant)} on these "
+                "labels, so they cannot show a loss. Check the order of the classes (--label-names, --label-shift) "
+                "and the preprocessing, and that the labels vary. Or compare with the original's own answers: "
+                "--metric closeness."
+            )
+    log.info("%s is %s.", its, format_figure(value))
+    if value == 0 and settings.relative_loss is not None:
+        log.warning("The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs.")
+    if settings.confidence and baseline.samples < FEWEST_SAMPLES:
         raise InputError(
-            f"The original model's {metric.name} is {format_figure(value)}, and a constant answer scores "
-            f"{format_figure(constant)} on these labels, so they cannot show a loss. Check the order of the "
-            "classes (--label-names, --label-shift) and the preprocessing, and that the labels vary. Or compare "
-            "with the original's own answers: --metric closeness."
+            f"--confidence needs a score for each of at least {FEWEST_SAMPLES} samples, and there are "
+            f"{baseline.samples}. Give more data, or let eval_fn return per-sample scores."
         )
-    return value
+    return Limits(settings, value, metric.higher_is_better)

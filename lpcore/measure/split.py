@@ -11,7 +11,7 @@ from attrs import frozen
 
 from lpcore import files
 from lpcore.config.values import plain, typed
-from lpcore.contracts.data import Batch
+from lpcore.contracts import Batch
 from lpcore.data.binding import take
 from lpcore.data.spool import FEWEST_BATCHES, Spool
 from lpcore.errors import InputError

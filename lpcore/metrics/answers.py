@@ -5,8 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.metric import Observation
+from lpcore import Array, Arrays, Batch, Observation
 from lpcore.numerics import are_probabilities
 
 Kind: TypeAlias = Literal["decisions", "mask", "embedding", "values"]

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lpcore.contracts.data import IGNORED_LABEL, Array, Arrays, Batch
-from lpcore.contracts.metric import Observation
-from lpcore.errors import InputError, unknown
+from lpcore import Array, Arrays, Batch, InputError, Observation
+from lpcore.contracts import IGNORED_LABEL
+from lpcore.errors import unknown
 from lpcore.metrics.options import OutputOptions, TopKOptions
 from lpcore.numerics import softmax_divergence
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
-from lpcore.contracts.data import Array
-from lpcore.contracts.metric import Metric, Observation
+from lpcore import Array, Metric, Observation
 from lpcore.metrics.answers import Kind, are_shares, as_planes, as_vectors, kinds_of
 from lpcore.metrics.fidelity import Fidelity
 from lpcore.numerics import are_probabilities, softmax_divergence

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lpcore.contracts.data import Array
-from lpcore.contracts.metric import Observation
+from lpcore import Array, Observation
 from lpcore.numerics import are_probabilities
 
 FEW_COLUMNS = 16  # up to this many, each column is a part

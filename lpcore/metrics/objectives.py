@@ -1,7 +1,6 @@
 """The built-in objectives."""
 
-from lpcore.contracts.objective import Candidate, Estimate
-from lpcore.contracts.space import Resource
+from lpcore import Candidate, Estimate, Resource
 
 
 class Latency:

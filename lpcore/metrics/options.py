@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from lpcore.descriptors import option
+from lpcore import option
 
 
 @frozen

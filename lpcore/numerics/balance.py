@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 EXPONENTS = ((0.25, 0.0), (0.5, 0.0), (0.75, 0.0), (0.25, 0.25), (0.5, 0.5), (0.75, 0.25), (0.5, 0.25))
 # A channel that was quiet in a few samples may not stay so. Peaks count as no less than the median one, within

@@ -10,7 +10,7 @@ factorization and no inverse.
 
 import numpy as np
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 from lpcore.numerics.moments import from_blocks, to_blocks
 from lpcore.numerics.quantize import Grid
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 # Softening lets the runners-up count, so that a few samples rank models as a large set would.
 TEMPERATURE = 2.0
+SAME_OUTPUT = 1e-3  # a relative error that reordered float32 sums stay far below
 MOST_VALUES = 2**21  # beyond this, as with a language model's logits, evenly spaced rows stand for all
 
 
@@ -30,3 +31,17 @@ def softmax_divergence(reference: Array, scores: Array) -> float:
         pair = [np.log(np.maximum(array, 1e-12)) for array in pair]
     log_p, log_q = (_log_softmax(array / TEMPERATURE) for array in pair)
     return float(np.maximum((np.exp(log_p) * (log_p - log_q)).sum(-1).mean(), 0))
+
+
+def relative_error(reference: Array, tensor: Array) -> float:
+    """The norm of the difference over the reference's. Masked values count only by where they are."""
+    if reference.shape != tensor.shape or reference.dtype != tensor.dtype:
+        return np.inf
+    if reference.dtype.kind != "f":  # a near tie may flip a few
+        return float(np.mean(reference != tensor)) / 50 if reference.size else 0.0
+    largest = min(1e30, float(np.finfo(reference.dtype).max))
+    ordinary = np.abs(reference) < largest
+    before, after = (array[ordinary].astype(np.float64) for array in (reference, tensor))
+    error = float(np.linalg.norm(after - before) / max(float(np.linalg.norm(before)), 1e-6))
+    is_masked_alike = not (np.abs(tensor[~ordinary]) < largest / 2).any()
+    return error if is_masked_alike and np.isfinite(error) else np.inf

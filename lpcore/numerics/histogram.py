@@ -5,7 +5,7 @@ import math
 import numpy as np
 from attrs import define, field
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 BINS = 4096
 SAMPLED = 2**15  # values counted from each tensor; the extremes are always exact

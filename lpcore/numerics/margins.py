@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 from lpcore.numerics.divergence import are_probabilities
 
 FEWEST_NEAR = 3

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from attrs import define, field
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 # Correlations are kept within blocks of at most this many inputs. That bounds time and memory for wide layers,
 # and keeps the estimate sound when rows are few.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 
 @frozen

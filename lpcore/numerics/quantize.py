@@ -3,7 +3,7 @@
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 SMALLEST_SCALE = 1e-15  # the product of two scales must still be a normal float32
 

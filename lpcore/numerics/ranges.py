@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 from lpcore.numerics.histogram import Histogram
 from lpcore.numerics.quantize import Grid, activation_grid
 

@@ -7,7 +7,7 @@ the modes differ only in how they round as they shift it down.
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 
 ROUNDINGS = ("upward", "tonearest", "half_even", "double")
 FRACTION_BITS = 31

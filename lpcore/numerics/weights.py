@@ -3,7 +3,7 @@
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 from lpcore.numerics.quantize import Grid, fit_grid
 
 CLIPS = (1.0, 0.93, 0.86, 0.79, 0.72)

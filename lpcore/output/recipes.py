@@ -10,7 +10,7 @@ import attrs
 from lpcore import files
 from lpcore.config.settings import MAY_CHANGE, Settings
 from lpcore.config.values import plain, typed
-from lpcore.contracts.recipe import Recipe
+from lpcore.contracts import Recipe
 from lpcore.errors import InputError, describe
 from lpcore.output import folder, locations
 from lpcore.output.journal import check_version
@@ -58,29 +58,17 @@ def read_recipe(path: Path) -> StoredRecipe:
         check_version(stored, path)
         weights = [stage["weights"] for stage in stored["stages"] if stage["kind"] == "train"]
         places = [path.parent / folder.TRAINED, *path.parent.glob(f"{folder.STAGES}/*/{folder.TRAINED}")]
-        searches = {
-            stage["space"]: typed(
-                {key: stage.get(key, {}) for key in ("choices", "knobs")}, Recipe, str(path)
-            )
-            for stage in stored["stages"]
-            if stage["kind"] == "search"
-        }
+        found = {s["space"]: s for s in stored["stages"] if s["kind"] == "search"}
+        parts = {space: {key: s.get(key, {}) for key in ("choices", "knobs")} for space, s in found.items()}
+        searches = typed(parts, Mapping[str, Recipe], str(path))
         if not searches:
             raise ValueError("it has no search stage")
         settings = typed(stored.get("settings", {}), Mapping[str, Any], f"{path}: settings")
         source = typed(stored.get("source"), str | None, f"{path}: source")
         digests = stored.get("source_digest"), stored.get("model_digest")
         trained = next((place for place in places if weights == [files.digest([place])]), None)
-        return StoredRecipe(
-            searches,
-            stored["stages"],
-            settings,
-            source,
-            *digests,
-            trained,
-            path.parent,
-            stored["format_version"],
-        )
+        stages, version = stored["stages"], stored["format_version"]
+        return StoredRecipe(searches, stages, settings, source, *digests, trained, path.parent, version)
     except OSError as error:
         raise InputError(f"The recipe {path} cannot be read: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:

@@ -16,7 +16,7 @@ from typing import Any
 
 from attrs import frozen
 
-from lpcore.contracts.space import Progress
+from lpcore.contracts import Progress
 from lpcore.process import channel
 from lpcore.process.failures import Failure, Lost, OutOfTime
 

@@ -7,16 +7,20 @@ from typing import Literal
 
 from attrs import frozen
 
+from lpcore.contracts import Stop
 from lpcore.errors import InputError, LpcoreError, describe
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
-class BudgetSpent(BaseException):
+class Stopped(BaseException):
     """Ends a search. It is no `Exception`, so that no strategy or backend swallows it by accident."""
 
+    def __init__(self, reason: Stop = "timeout") -> None:
+        self.reason: Stop = reason
 
-class OutOfTime(BudgetSpent):
+
+class OutOfTime(Stopped):
     pass
 
 

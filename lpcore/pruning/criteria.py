@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Arrays
+from lpcore import Array, Arrays
 from lpcore.pruning.shim import Layer
 from lpcore.pruning.ties import Group
 

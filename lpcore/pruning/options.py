@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from attrs import frozen
 
-from lpcore.descriptors import SpaceDescriptor, option
-from lpcore.errors import InputError
+from lpcore import InputError, SpaceDescriptor, option
 
 
 @frozen

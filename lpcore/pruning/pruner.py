@@ -5,8 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Arrays
-from lpcore.contracts.space import SpaceRequest
+from lpcore import Array, Arrays, SpaceRequest
 from lpcore.pruning import criteria, repair
 from lpcore.pruning.shim import Network, Prunable
 from lpcore.pruning.surgery import Removal

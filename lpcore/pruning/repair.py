@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.space import SpaceRequest
+from lpcore import Array, Arrays, Batch, SpaceRequest
 from lpcore.pruning.shim import Layer, Network, Norm
 from lpcore.pruning.surgery import Removal
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lpcore.contracts.space import SpaceRequest
+from lpcore import SpaceRequest
 from lpcore.conversion.export import export
 from lpcore.pruning.shim import Network, Prunable
 

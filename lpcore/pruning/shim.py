@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from attrs import frozen
 
-from lpcore.contracts.data import Arrays
-from lpcore.contracts.model import Model
+from lpcore import Arrays, Model
 
 if TYPE_CHECKING:
     from lpcore.pruning.ties import Ties

@@ -8,11 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lpcore.contracts.data import Arrays
-from lpcore.contracts.model import Model
-from lpcore.contracts.recipe import Knob, Layout, Recipe, Site, SiteCost
-from lpcore.contracts.space import Space, SpaceRequest
-from lpcore.errors import InputError, LpcoreError, unknown
+from lpcore import (
+    Arrays,
+    InputError,
+    Knob,
+    Layout,
+    LpcoreError,
+    Model,
+    Recipe,
+    Site,
+    SiteCost,
+    Space,
+    SpaceRequest,
+)
+from lpcore.errors import unknown
 from lpcore.pruning import repair, structure, training
 from lpcore.pruning.pruner import Pruner
 from lpcore.pruning.saving import save
@@ -51,9 +60,7 @@ class ChannelSpace:
         self._variances = structure.variances(backend)
         request.progress("Finding coupled channels", 0, 0)
         groups, self._left_whole = backend.ties().groups(backend.layers)
-        self._left_whole |= {
-            g.name: "it is excluded" for g in groups if excluded.intersection(g.members)
-        }
+        self._left_whole |= {g.name: "it is excluded" for g in groups if excluded.intersection(g.members)}
         groups, unsafe = structure.checked(
             backend, self._usable(groups), request.samples[0].inputs, request.progress
         )

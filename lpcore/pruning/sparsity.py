@@ -9,13 +9,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from lpcore import Array, InputError, Layout, Model, Recipe, Site, SpaceRequest
 from lpcore.config import units
 from lpcore.config.values import typed
-from lpcore.contracts.data import Array
-from lpcore.contracts.model import Model
-from lpcore.contracts.recipe import Layout, Recipe, Site
-from lpcore.contracts.space import SpaceRequest
-from lpcore.errors import InputError, unknown
+from lpcore.errors import unknown
 from lpcore.pruning import training
 from lpcore.pruning.options import PruningOptions
 from lpcore.pruning.saving import save

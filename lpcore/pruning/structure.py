@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from attrs import evolve
 
-from lpcore.contracts.data import Arrays
-from lpcore.contracts.space import Progress
+from lpcore import Arrays, Progress
 from lpcore.numerics import relative_error
 from lpcore.pruning.shim import Prunable
 from lpcore.pruning.surgery import Removal

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array, Arrays
+from lpcore import Array, Arrays
 from lpcore.pruning.ties import Group
 
 

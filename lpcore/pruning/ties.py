@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 import numpy as np
 from attrs import evolve, field, frozen
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 from lpcore.pruning.shim import Layer, Place
 
 

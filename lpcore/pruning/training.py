@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lpcore.contracts.data import Array, Arrays
-from lpcore.contracts.space import Progress, SpaceRequest
-from lpcore.errors import InputError
+from lpcore import Array, Arrays, InputError, Progress, SpaceRequest
 from lpcore.pruning.pruner import Pruner
 from lpcore.pruning.shim import Network, Prunable
 from lpcore.pruning.ties import Group

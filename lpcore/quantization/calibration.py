@@ -10,8 +10,7 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.space import SpaceRequest
+from lpcore import Array, Arrays, Batch, SpaceRequest
 from lpcore.numerics import Grid, Histogram, Moments, Window, calibrate
 from lpcore.numerics.histogram import thinned
 from lpcore.numerics.moments import MAX_BLOCK

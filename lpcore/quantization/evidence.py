@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array
-from lpcore.contracts.recipe import Layout, Recipe
+from lpcore import Array, Layout, Recipe
 from lpcore.numerics import Grid, Histogram, weight_grid
 from lpcore.quantization.calibration import Activation, _histogram
 from lpcore.quantization.rounding import Rounding

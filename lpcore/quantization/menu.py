@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from lpcore.contracts.recipe import Knob, Override, Recipe, Site
-from lpcore.contracts.space import SpaceRequest
-from lpcore.errors import InputError, unknown
+from lpcore import InputError, Knob, Override, Recipe, Site, SpaceRequest
+from lpcore.errors import unknown
 from lpcore.numerics.ranges import METHODS
 from lpcore.quantization.shim import INTEGER_OPTIONS, OPTIONS, Layer, Quantizable
 

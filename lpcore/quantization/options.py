@@ -4,7 +4,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from lpcore.descriptors import SpaceDescriptor, option
+from lpcore import SpaceDescriptor, option
 
 Scheme = Literal["symmetric", "asymmetric"]
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from attrs import evolve, frozen
 
-from lpcore.contracts.data import Array
-from lpcore.contracts.space import SpaceRequest
+from lpcore import Array, SpaceRequest
 from lpcore.numerics import WeightFormat, round_compensated, weight_grid
 from lpcore.quantization.calibration import Calibration
 from lpcore.quantization.parallel import numeric_pool

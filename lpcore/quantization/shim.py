@@ -16,8 +16,7 @@ from typing import Protocol, runtime_checkable
 
 from attrs import field, frozen
 
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.recipe import Knob
+from lpcore import Array, Arrays, Batch, Knob
 from lpcore.numerics import Grid, WeightFormat, Window
 
 OPTIONS = ("float", "float16", "weight-only", "bfloat16", "dynamic", "static", "int4")

@@ -7,11 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.facts import Coverage
-from lpcore.contracts.recipe import Layout, Recipe, Site, SiteCost
-from lpcore.contracts.space import SpaceRequest
-from lpcore.errors import InputError
+from lpcore import Arrays, Batch, Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
 from lpcore.numerics import Grid, WeightFormat
 from lpcore.quantization import evidence, menu
 from lpcore.quantization.calibration import Activation, Calibration

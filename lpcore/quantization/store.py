@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lpcore.contracts.data import Array
+from lpcore import Array
 from lpcore.files import READING_ARRAYS, replacing
 
 

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from attrs import frozen
 
-from lpcore.contracts.data import Array, Batch
-from lpcore.contracts.space import SpaceRequest
+from lpcore import Array, Batch, SpaceRequest
 from lpcore.numerics.balance import ChannelStats, Consumer, balancing_scales
 from lpcore.quantization.options import QuantizationOptions
 from lpcore.quantization.shim import INTEGER_OPTIONS, ChannelGroup, Layer, Quantizable, Rescalable

@@ -1,1 +1,1 @@
-"""The reader of arrays, from NumPy files and from Python."""
+"""The readers of arrays, from NumPy files and from Python, and of lpcore's own config files."""

@@ -11,8 +11,7 @@ import numpy as np
 from attrs import frozen
 from numpy.lib import format as npy
 
-from lpcore.contracts.data import Array, Batch, Dataset, ReadRequest
-from lpcore.errors import InputError
+from lpcore import Array, Batch, Dataset, InputError, ReadRequest
 from lpcore.readers.objects import UNNAMED, Sliceable, batches_of, slices
 from lpcore.readers.options import ArrayOptions
 from lpcore.readers.roles import Roles

@@ -5,10 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lpcore.contracts.data import Batch, TensorSpec
+from lpcore import Batch, InputError, TensorSpec
 from lpcore.data.arrays import as_array
 from lpcore.data.binding import is_open
-from lpcore.errors import InputError
 from lpcore.readers.roles import GIVEN_LABELS, Roles
 
 UNNAMED = ""

@@ -5,9 +5,8 @@ from collections.abc import Collection
 
 from attrs import define, field
 
-from lpcore.contracts.data import ReadRequest
+from lpcore import InputError, ReadRequest
 from lpcore.data.binding import is_open
-from lpcore.errors import InputError
 
 log = logging.getLogger("lpcore")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from lpcore.contracts.outcome import Figures
+from lpcore.contracts import Figures
 from lpcore.report import summary, words
 from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag
 from lpcore.report.spaces import Spaces, report_of

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lpcore import Registry, files
-from lpcore.errors import InputError, describe
+from lpcore import InputError, Registry, files
+from lpcore.errors import describe
 from lpcore.output import folder
 from lpcore.report import measurements, plots, trials
 from lpcore.report.comparison import comparison

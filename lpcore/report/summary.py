@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lpcore import Layout, Outcome, Trial
-from lpcore.contracts.outcome import Best
+from lpcore.contracts import Best
 from lpcore.report import words
 from lpcore.report.spaces import Spaces, report_of
 

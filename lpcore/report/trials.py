@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from lpcore.contracts.study import Trial
+from lpcore import Trial
 from lpcore.report import plots, words
 from lpcore.report.markup import Content, Markup, badge, code, note, section, table
 from lpcore.report.plots import Scale, Series

@@ -12,17 +12,16 @@ from lpcore import usercode
 from lpcore.config import options
 from lpcore.config.resolve import read_config, resolve
 from lpcore.config.settings import Settings, flag
-from lpcore.contracts.recipe import Recipe
-from lpcore.contracts.study import Study
+from lpcore.contracts import Recipe, Study
 from lpcore.errors import InputError
 from lpcore.output import folder, locations
 from lpcore.output.recipes import NOT_INHERITED, PATHS, PYTHON_OBJECT, StoredRecipe, read_recipe
 from lpcore.registry import Registry
-from lpcore.result import Result
-from lpcore.run import loop
 from lpcore.run.plan import Order, Search
 
 log = logging.getLogger("lpcore")
+
+Layer = Mapping[str, Any]
 
 
 @frozen
@@ -39,27 +38,18 @@ class _OneRecipe:
         study.evaluate([complete])
 
 
-def apply(
-    path: Path, model: Any, config: Any, given: Mapping[str, Any], defaults: Mapping[str, Any], **caller: Any
-) -> Result:
-    """`caller` holds the `registry`, `progress` and any `on_trial` of the `Order`."""
-    stored, registry = read_recipe(path / folder.RECIPE if path.is_dir() else path), caller["registry"]
+def order(path: Path, model: Any, registry: Registry, config: Any, given: Layer, defaults: Layer) -> Order:
+    """The order that builds a recipe, with the recipe's settings under the user's."""
+    stored = read_recipe(path / folder.RECIPE if path.is_dir() else path)
     searches = [
-        Search(registry.find("space", name), _OneRecipe(each)) for name, each in stored.searches.items()
+        Search(registry.find("space", name), _OneRecipe(one)) for name, one in stored.searches.items()
     ]
     own = {} if config is None else read_config(Path(config), registry)
     settings = resolve(registry, {**_inherited(stored, model, registry), **defaults}, own, given)
     _check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})
     if settings.amount and not any("planned" in search.space.settings for search in searches):
         raise InputError("The recipe prunes nothing, so --ratio, --threshold and --sparsity have no meaning.")
-    result = loop.run(Order(model, settings, searches, applied=stored, **caller))
-    if result.outcome.best:
-        made = read_recipe(result.folder / folder.RECIPE)
-        if made.model_digest == stored.model_digest:
-            log.info("The model is the same, byte for byte, as the one that the recipe came with.")
-        elif made.source_digest == stored.source_digest:
-            log.warning("The model differs from the recipe's own: the data, settings or versions are others.")
-    return result
+    return Order(model, settings, searches, registry, applied=stored)
 
 
 def _inherited(stored: StoredRecipe, model: Any, registry: Registry) -> dict[str, Any]:
@@ -98,9 +88,7 @@ def _check_named(settings: Settings, named: Container[str]) -> None:
         value = getattr(settings, name)
         # With a default in its place, another goal would be checked.
         if isinstance(value, str) and value == PYTHON_OBJECT:
-            raise InputError(
-                f"The recipe's run had a Python object as {flag(name)}. Give {flag(name)} again."
-            )
+            raise InputError(f"The recipe had a Python object as {flag(name)}. Give {flag(name)} again.")
         if usercode.split_reference(value):
             raise InputError(
                 f"The recipe names code to run as {flag(name)}, and lpcore runs only code that you name. "

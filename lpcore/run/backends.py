@@ -79,9 +79,7 @@ def _loaders(model: Any, registry: Registry, takers: Takers) -> list[AdaptorDesc
 def _default(adaptors: Sequence[AdaptorDescriptor]) -> AdaptorDescriptor:
     first, *others = [adaptor for adaptor in adaptors if adaptor.native] or adaptors
     if others:
-        raise InputError(
-            f"Both {first.name} and {others[0].name} take this model. Choose one with --backend."
-        )
+        raise InputError(f"Both {first.name} and {others[0].name} take this model. Choose with --backend.")
     return first
 
 
@@ -95,6 +93,5 @@ def check_supported(backends: Backends, space: SpaceDescriptor, settings: Settin
         (trainer, "--approach", approach, trainer.approaches),
     ):
         if wish not in offered:
-            raise InputError(
-                f"The {adaptor.name} backend has no {what} {wish}. It has: {', '.join(offered)}."
-            )
+            has = ", ".join(offered) or "none"
+            raise InputError(f"The {adaptor.name} backend has no {what} {wish}. It has: {has}.")

@@ -7,8 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from lpcore.config.settings import Settings
-from lpcore.contracts.space import Progress
-from lpcore.conversion.export import Conversion
+from lpcore.contracts import Conversion, Progress
 from lpcore.errors import InputError
 from lpcore.measure.originals import EXAMPLES, Originals
 from lpcore.registry import Registry
@@ -29,7 +28,7 @@ def convert(model: Any, settings: Settings, registry: Registry, progress: Progre
         out.parent.mkdir(parents=True, exist_ok=True)
         # Beside the target, so that the finished files need only be renamed.
         with tempfile.TemporaryDirectory(prefix=".lpcore-", dir=out.parent) as work:
-            job = prepare.make_job(model, chosen, None, Path(work), settings, registry)
+            job = prepare.make_job(model, chosen, Path(work), settings)
             originals = Originals(job, registry, progress, host.call)
             prepare.spool_data(job, settings, originals.interface(), registry, progress, only=EXAMPLES)
             conversion = originals.export(originals.source, job.work / "converted" / out.stem)

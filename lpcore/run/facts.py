@@ -67,7 +67,7 @@ class Facts:
     ) -> Outcome:
         settings, verdict, study, trial = job.settings, self.verdict, self.study, self.verdict.trial
         counts = self.samples.counts if self.samples else None
-        findings = study.findings.get(trial.recipe, ()) if study and trial else ()
+        findings = verdict.findings
         dependence = [each.batch_dependence for each in findings if each.batch_dependence is not None]
         return Outcome(
             format_version=FORMAT_VERSION,
@@ -134,9 +134,8 @@ class Facts:
         shown = ("latency_ms", "size_bytes", "objective", "gain", "speedup")
         figures = {name: getattr(trial.measurement, name) for name in shown}
         figures |= _served(self.verdict.reading.timing if self.verdict.reading else None)
-        return Best(
-            trial=trial.number, metric=trial.metric, loss=trial.loss, estimated=trial.abandoned, **figures
-        )
+        figures["metric"] = trial.metric
+        return Best(trial=trial.number, estimated=trial.abandoned, loss=trial.loss, **figures)
 
 
 def _served(timing: Timing | None) -> dict[str, Any]:

@@ -45,12 +45,9 @@ def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matte
             )
         elif old and order_matters and old["order"] != new["order"]:
             differences.append(f"{flag(role)} comes in another order")
-    for name, value in now[
-        "settings"
-    ].items():  # an earlier version lacks the newer ones, whose default is None
+    # An earlier version lacks the newer settings, whose default is None.
+    for name, value in now["settings"].items():
         if before["settings"].get(name) != value:
             differences.append(f"{flag(name)} was {before['settings'].get(name)!r} and is now {value!r}")
-    if differences:
-        raise InputError(
-            f"This run cannot be resumed: {'; '.join(differences)}. Undo that, or use --overwrite."
-        )
+    if causes := "; ".join(differences):
+        raise InputError(f"This run cannot be resumed: {causes}. Undo that, or use --overwrite.")

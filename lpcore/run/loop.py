@@ -11,17 +11,18 @@ from pathlib import Path
 
 from attrs import evolve
 
-from lpcore.contracts.outcome import EarlierSearch
+from lpcore.contracts import EarlierSearch
 from lpcore.data.spool import Spool
 from lpcore.errors import InputError
 from lpcore.measure.job import ModelReference
 from lpcore.measure.scoring import suggested_metric
 from lpcore.output import folder, ledger
-from lpcore.output.recipes import read_recipe
+from lpcore.output.recipes import StoredRecipe, read_recipe
+from lpcore.process.failures import Stopped
 from lpcore.result import Result, read_result
 from lpcore.run import plan
 from lpcore.run.plan import Order, Search
-from lpcore.run.stage import FellShort, Stage, Start, open_stage
+from lpcore.run.stage import Stage, open_stage
 
 log = logging.getLogger("lpcore")
 
@@ -35,10 +36,20 @@ def run(order: Order) -> Result:
         for search in earlier:
             start = _search_before(final, search, start)
         final.search(start)
+    if order.applied and final.result.outcome.best:
+        _compare(order.applied, final.result)
     return final.result
 
 
-def _search_before(final: Stage, search: Search, start: Start | None) -> Start | None:
+def _compare(applied: StoredRecipe, result: Result) -> None:
+    made = read_recipe(result.folder / folder.RECIPE)
+    if made.model_digest == applied.model_digest:
+        log.info("The model is the same, byte for byte, as the one that the recipe came with.")
+    elif made.source_digest == applied.source_digest:
+        log.warning("The model differs from the recipe's own: the data, settings or versions are others.")
+
+
+def _search_before(final: Stage, search: Search, start: ModelReference | None) -> ModelReference | None:
     """Runs an earlier search unless it is finished, and returns what the next one starts from."""
     name, out = search.space.name, final.place / folder.STAGES / search.space.name
     if not folder.is_finished(out):
@@ -55,12 +66,10 @@ def _search_before(final: Stage, search: Search, start: Start | None) -> Start |
     shown = {key: getattr(found, key) for key in ("space", "status", "trials", "best", "description")}
     final.facts.stages.append(EarlierSearch(**shown, folder=out.relative_to(final.place).as_posix()))
     if result.path:
-        return Start(
-            ModelReference(found.backend, result.path.absolute()), read_recipe(out / folder.RECIPE).stages
-        )
+        return ModelReference(found.backend, result.path.absolute(), read_recipe(out / folder.RECIPE).stages)
     if final.order.settings.amount:
-        raise FellShort
-    log.warning("No %s was both accurate and better, so %s starts without it.", name, final.job.space)
+        raise Stopped("fell_short")
+    log.warning("No %s was both accurate and better, so %s starts from the original.", name, final.job.space)
     return start
 
 
@@ -76,9 +85,8 @@ def _order_before(final: Stage, search: Search) -> Iterator[Order]:
             opened.enter_context(contextlib.closing(Spool(path))) if path.exists() else None
             for path in (job.spool("data"), job.spool("calib"))
         )
-        yield evolve(
-            final.order, settings=evolve(settings, data=data, calib=calib, metric=metric), searches=[search]
-        )
+        settings = evolve(settings, data=data, calib=calib, metric=metric)
+        yield evolve(final.order, settings=settings, searches=[search])
 
 
 @contextlib.contextmanager

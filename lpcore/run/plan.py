@@ -2,15 +2,14 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 from attrs import evolve, frozen
 
 from lpcore.config.settings import Settings, flag
-from lpcore.contracts.space import Progress
-from lpcore.contracts.study import Strategy, Trial
+from lpcore.contracts import Progress, Strategy, Trial
 from lpcore.descriptors import SpaceDescriptor
 from lpcore.errors import InputError
 from lpcore.output.recipes import StoredRecipe
@@ -19,16 +18,7 @@ from lpcore.registry import Registry
 log = logging.getLogger("lpcore")
 
 TIME_SHARE = 0.6  # of the budget that is left, for a search that another follows
-LAST_ONLY = (
-    "holdout",
-    "label_shift",
-    "max_loss",
-    "min_metric",
-    "max_latency",
-    "max_size",
-    "keep_frontier",
-    "overwrite",
-)
+LIMITS = ("max_loss", "min_metric", "max_latency", "max_size")
 DEFAULTS: dict[str, Any] = {field.name: field.default for field in attrs.fields(Settings)}
 
 
@@ -47,25 +37,15 @@ class Order:
     settings: Settings
     searches: Sequence[Search]
     registry: Registry
-    progress: Progress
+    progress: Progress = lambda task, done, total: None
     on_trial: Callable[[Trial], None] | None = None
     applied: StoredRecipe | None = None
     """The recipe that is being built again."""
 
 
-def foreign_settings(space: SpaceDescriptor, spaces: Mapping[str, SpaceDescriptor]) -> dict[str, str]:
-    """The settings that only other spaces take, each with a command that has it."""
-    return {
-        name: other.command
-        for other in spaces.values()
-        for name in other.settings
-        if name not in space.settings
-    }
-
-
 def searches(space: SpaceDescriptor, settings: Settings, registry: Registry) -> list[Search]:
     """The searches of a space's command, in order. Refuses settings that would have no effect on them."""
-    for name, command in foreign_settings(space, registry.spaces).items():
+    for name, command in space.foreign_settings(registry.spaces).items():
         if getattr(settings, name) != DEFAULTS[name]:
             raise InputError(f"{flag(name)} is for `lpcore {command}`, and not for `lpcore {space.command}`.")
     if space.check:
@@ -86,7 +66,7 @@ def settings_for(search: Search, order: Order) -> Settings:
     space, settings, is_first = search.space, order.settings, search == order.searches[0]
     if len(order.searches) == 1:
         return settings
-    left = [*foreign_settings(space, order.registry.spaces), *(["train_fn"] * (not is_first))]
+    left = [*space.foreign_settings(order.registry.spaces), *(["train_fn"] * (not is_first))]
     left += ["strategy"] if space.switch else ["sites", "approach"]
     if is_first and not space.switch:
         left += ["via", "target", "timer", *(["backend"] if settings.via else [])]
@@ -100,7 +80,9 @@ def settings_before(search: Search, order: Order, allowed_loss: float, seconds_l
     limited = "latency" if settings.max_latency else "size"
     return evolve(
         settings,
-        **{name: DEFAULTS[name] for name in LAST_ONLY},
+        **{
+            name: DEFAULTS[name] for name in (*LIMITS, "holdout", "label_shift", "keep_frontier", "overwrite")
+        },
         max_loss_abs=min(allowed_loss, allowed_loss * share) if math.isfinite(allowed_loss) else None,
         objective=limited if settings.objective == "accuracy" else settings.objective,
         timeout=max(TIME_SHARE * seconds_left, 0.001) if math.isfinite(seconds_left) else None,

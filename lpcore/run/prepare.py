@@ -3,7 +3,7 @@
 import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,7 @@ from lpcore import files
 from lpcore.config import options
 from lpcore.config.settings import FUNCTIONS, Settings
 from lpcore.config.values import plain
-from lpcore.contracts.data import Batch, ReadRequest
-from lpcore.contracts.model import Runtime
-from lpcore.contracts.space import Progress
-from lpcore.contracts.stages import Exports
+from lpcore.contracts import Batch, Exports, Progress, ReadRequest, Runtime
 from lpcore.data.sources import open_source
 from lpcore.data.spool import Fingerprint, Fingerprinter, write_spool
 from lpcore.descriptors import SpaceDescriptor
@@ -38,14 +35,7 @@ def holds_objects(settings: Settings, registry: Registry) -> bool:
     return registry.has_objects or not all(isinstance(value, str | os.PathLike | None) for value in values)
 
 
-def make_job(
-    model: Any,
-    chosen: Backends,
-    space: SpaceDescriptor | None,
-    work: Path,
-    settings: Settings,
-    registry: Registry,
-) -> Job:
+def make_job(model: Any, chosen: Backends, work: Path, settings: Settings) -> Job:
     """A model in memory is saved under `work`, unless it is code."""
     path, in_memory = work.absolute() / "original", None
     if isinstance(model, str | os.PathLike):
@@ -56,18 +46,16 @@ def make_job(
     else:
         path.mkdir(exist_ok=True)
         path = loaded.save(path)
-    job = Job(
-        model=path,
-        in_memory=in_memory,
-        adaptor=chosen.loading.name,
-        backend=chosen.searching.name,
-        work=work.absolute(),
-        settings=evolve(settings, data=None, calib=None, holdout=None),
+    settings = evolve(settings, data=None, calib=None, holdout=None)
+    return Job(
+        path, chosen.loading.name, chosen.searching.name, work.absolute(), settings, in_memory=in_memory
     )
-    if space is None:
-        return job
-    timer = registry.find("timer", settings.timer or space.timer)
-    trains = space.trains_first and (settings.approach == "qat" or settings.train_fn is not None)
+
+
+def for_space(job: Job, space: SpaceDescriptor, registry: Registry) -> Job:
+    """The job of searching a space, with its timer."""
+    timer = registry.find("timer", job.settings.timer or space.timer)
+    trains = space.trains_first and (job.settings.approach == "qat" or job.settings.train_fn is not None)
     return evolve(job, space=space.name, timer=timer.name, joins_requests=timer.joins_requests, trains=trains)
 
 
@@ -90,9 +78,7 @@ def spool_data(
         is_scored = role != "calib" or (settings.data is None and settings.eval_fn is None)
         dataset = open_source(role, settings, evolve(request, needs_labels=is_scored and not only), registry)
         fingerprinter = Fingerprinter()
-        batches = _reported(
-            map(fingerprinter.add, itertools.islice(dataset.batches, only)), f"Reading {role}", progress
-        )
+        batches = map(fingerprinter.add, _reported(dataset.batches, only, f"Reading {role}", progress))
         if job.spool(role).exists():
             for _ in batches:
                 pass
@@ -104,7 +90,7 @@ def spool_data(
     return fingerprints
 
 
-def _reported(batches: Iterator[Batch], task: str, progress: Progress) -> Iterator[Batch]:
-    for number, batch in enumerate(batches):
+def _reported(batches: Iterable[Batch], most: int | None, task: str, progress: Progress) -> Iterator[Batch]:
+    for number, batch in enumerate(itertools.islice(batches, most)):
         progress(task, number, 0)
         yield batch

@@ -10,9 +10,7 @@ from typing import Any
 
 from lpcore import files
 from lpcore.config.values import plain
-from lpcore.contracts.outcome import FrontierModel
-from lpcore.contracts.recipe import Recipe
-from lpcore.contracts.study import Trial
+from lpcore.contracts import FrontierModel, Recipe, Trial
 from lpcore.errors import InputError, describe
 from lpcore.measure.job import Job
 from lpcore.output import folder, ledger, locations
@@ -50,9 +48,8 @@ def save_models(place: Path, job: Job, order: Order, facts: Facts) -> Saved:
         return Saved(model, names)
     write_trials(place, facts.study.trials.values())
     _write_recipe(place, job, order, facts)
-    return Saved(
-        model, names, _save_frontier(place, job, facts.study) if job.settings.keep_frontier else None
-    )
+    trades = _save_frontier(place, job, facts.study) if job.settings.keep_frontier else None
+    return Saved(model, names, trades)
 
 
 def save_result(place: Path, details: Mapping[str, Any], registry: Registry) -> None:

@@ -7,8 +7,7 @@ from contextlib import closing, suppress
 from attrs import frozen
 
 from lpcore import files
-from lpcore.contracts.check import Objection
-from lpcore.contracts.outcome import SampleCounts
+from lpcore.contracts import Objection, SampleCounts
 from lpcore.data.spool import Fingerprint, Spool
 from lpcore.errors import InputError
 from lpcore.measure import split

@@ -2,24 +2,22 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from attrs import evolve
 
 from lpcore.config import options
-from lpcore.config.units import format_figure
-from lpcore.contracts.study import Trial
+from lpcore.contracts import Trial
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure import scoring
-from lpcore.measure.goal import Aim, Limits
-from lpcore.measure.intervals import FEWEST_SAMPLES
+from lpcore.measure.goal import Aim
 from lpcore.measure.job import ModelReference
 from lpcore.measure.split import ROLES
 from lpcore.output import folder, ledger, locations
+from lpcore.output.folder import OutputFolder
 from lpcore.output.journal import FORMAT_VERSION
-from lpcore.process.failures import OutOfTime
+from lpcore.process.failures import Stopped
 from lpcore.result import Result, to_details
 from lpcore.run import backends, identity, plan, prepare, record, sampling
 from lpcore.run.facts import Facts, Saved, collected_warnings
@@ -37,17 +35,6 @@ MADE_UP = "There is no data, so the loss was measured on made-up inputs, and say
 UNCALIBRATED = "With no --calib, timing uses made-up inputs and activations are not calibrated."
 
 
-class FellShort(Exception):
-    """An earlier search missed the amount that the user asked for, so a later one has nothing to go on from."""
-
-
-class Start(NamedTuple):
-    """The model of the search before, and the stages of the recipe that makes it."""
-
-    model: ModelReference
-    stages: Sequence[Mapping[str, Any]]
-
-
 @contextlib.contextmanager
 def open_stage(order: Order, search: Search, out: Path) -> Iterator["Stage"]:
     """Claims a folder and a lab for a search. Its result is saved at the end, also after Ctrl-C or a timeout."""
@@ -57,7 +44,9 @@ def open_stage(order: Order, search: Search, out: Path) -> Iterator["Stage"]:
         collected_warnings() as warnings,
     ):
         in_process = prepare.holds_objects(settings, order.registry)
-        with contextlib.closing(Runner(order.registry, order.progress, in_process=in_process)) as runner:
+        with contextlib.closing(
+            Runner(order.registry, order.progress, clock.patience(), in_process)
+        ) as runner:
             stage = Stage(order, search, output, runner, clock)
             with stage.stoppable():
                 yield stage
@@ -68,24 +57,23 @@ class Stage:
     result: Result
 
     def __init__(
-        self, order: Order, search: Search, output: folder.OutputFolder, runner: Runner, clock: Clock
+        self, order: Order, search: Search, output: OutputFolder, runner: Runner, clock: Clock
     ) -> None:
         """Picks the backends and the strategy, and refuses settings that they cannot act on."""
         space, registry, self._search = search.space, order.registry, search
         self._output, self.place, self.clock = output, output.path, clock
-        chosen = backends.choose(
-            order.model, space, order.settings, registry, runner.takers(clock.patience())
-        )
+        chosen = backends.choose(order.model, space, order.settings, registry, runner.takers)
         self.order = evolve(order, settings=evolve(order.settings, via=chosen.via))
         settings = plan.settings_for(search, self.order)
         self._needs_data = any(each.space.changes_weights for each in order.searches)
         if self._needs_data and all(getattr(settings, name) is None for name in ("data", "calib", "eval_fn")):
             raise InputError("There is nothing to measure accuracy on. Give --data, or --eval-fn.")
-        self.job = prepare.make_job(order.model, chosen, space, output.work, settings, registry)
-        backends.check_supported(chosen, space, settings, trains=self.job.trains)
-        self._strategy = search.strategy or options.create(
-            registry.find("strategy", settings.strategy or space.strategy), settings.set
+        self.job = prepare.for_space(
+            prepare.make_job(order.model, chosen, output.work, settings), space, registry
         )
+        backends.check_supported(chosen, space, settings, trains=self.job.trains)
+        name = settings.strategy or space.strategy
+        self._strategy = search.strategy or options.create(registry.find("strategy", name), settings.set)
         self.facts = Facts(Aim.of(self.job, registry), () if chosen.via else chosen.loading.exports)
         self._oracle = Oracle(self.job, runner, Answers(self.place / folder.JOURNAL), clock)
 
@@ -98,12 +86,11 @@ class Stage:
         except KeyboardInterrupt:
             found = verdict.so_far(facts.study, self._oracle) if facts.study else facts.verdict
             facts.verdict, facts.stop = evolve(found, status="interrupted"), "interrupted"
-        except (OutOfTime, FellShort) as stop:
-            facts.stop = "no_time" if isinstance(stop, OutOfTime) else "fell_short"
+        except Stopped as stopped:
+            facts.stop = "no_time" if stopped.reason == "timeout" else stopped.reason
         except LpcoreError:
-            if is_new and not (
-                facts.recipe_stages or facts.trials
-            ):  # so the mended command needs no --overwrite
+            # So that the mended command needs no --overwrite.
+            if is_new and not (facts.recipe_stages or facts.trials):
                 ledger.remove(self.place, folder.TRIALS)
                 ledger.remove(self.place, folder.JOURNAL)
             raise
@@ -120,19 +107,7 @@ class Stage:
         if not job.trains and len(self.order.searches) == 1:
             oracle.ask(questions.layout()).required()
         baseline = oracle.ask(questions.baseline()).required()
-        facts.limits = Limits(
-            job.settings, scoring.checked_baseline(baseline, metric), metric.higher_is_better
-        )
-        log.info("The original model's %s is %s.", metric.name, format_figure(facts.limits.baseline))
-        if facts.limits.baseline == 0 and job.settings.relative_loss is not None:
-            log.warning(
-                "The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs."
-            )
-        if given.confidence and baseline.samples < FEWEST_SAMPLES:
-            raise InputError(
-                f"--confidence needs a score for each of at least {FEWEST_SAMPLES} samples, and there are "
-                f"{baseline.samples}. Give more data, or let eval_fn return per-sample scores."
-            )
+        facts.limits = scoring.limits_from(baseline, metric, job.settings)
 
     def _take_inputs(self) -> None:
         """Spools the data, holds a resumed run to its first inputs, and divides the samples."""
@@ -165,11 +140,11 @@ class Stage:
         samples = self.facts.samples = sampling.assign(job, data, *versions, must_fit=self._needs_data)
         now["calibrated_on"] = samples.digests if samples else ()
 
-    def search(self, start: Start | None) -> None:
+    def search(self, start: ModelReference | None) -> None:
         """Searches from the original, a trained copy or the model of the search before, and decides."""
         facts, oracle = self.facts, self._oracle
         if start:
-            self.job = oracle.job = evolve(self.job, start=start.model)
+            self.job = oracle.job = evolve(self.job, start=start)
             facts.recipe_stages = list(start.stages)
         if self.job.trains:
             self._train()
@@ -205,10 +180,9 @@ class Stage:
 
         def on_trial(trial: Trial) -> None:
             record.add_trial(self.place, trial)
-            for line in filter(
-                None, (report.trial_line(trial, study.layout, *context) for report in reports)
-            ):
-                log.info("%s", line)
+            for report in reports:
+                if line := report.trial_line(trial, study.layout, *context):
+                    log.info("%s", line)
             if order.on_trial:
                 order.on_trial(trial)
 

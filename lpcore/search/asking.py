@@ -36,9 +36,8 @@ class QuestionKind(Generic[P, T]):
 
     def __call__(self, *arguments: P.args, **named: P.kwargs) -> Question[T]:
         bound = self._signature.bind(None, *arguments, **named)
-        return Question(
-            self.name, dict(zip(list(bound.arguments)[1:], bound.args[1:], strict=False)), bound.kwargs
-        )
+        _lab, *keyed = zip(bound.arguments, bound.args, strict=False)
+        return Question(self.name, dict(keyed), bound.kwargs)
 
 
 def question(name: str) -> Callable[[Callable[Concatenate[Lab, P], T]], QuestionKind[P, T]]:
@@ -61,9 +60,8 @@ class Answer(Generic[T]):
 
 def to_entry(asked: Question[Any], answer: Answer[Any]) -> dict[str, Any]:
     outcome = {"failure": answer.failure} if answer.failure else {"answer": answer.value}
-    return dict(
-        plain({"question": asked.name, "arguments": asked.arguments, "seconds": answer.seconds, **outcome})
-    )
+    entry = {"question": asked.name, "arguments": asked.arguments, "seconds": answer.seconds}
+    return dict(plain(entry | outcome))
 
 
 def from_entry(entry: Mapping[str, Any]) -> Answer[Any]:

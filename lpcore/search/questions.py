@@ -10,6 +10,7 @@ from lpcore.contracts.check import Finding, Grade
 from lpcore.contracts.facts import Coverage, Describes, HasCoverage, Illustrates, Inspectable
 from lpcore.contracts.model import CountsIntegerOperators, Model, Runs
 from lpcore.contracts.objective import Estimate
+from lpcore.contracts.pool import Remote
 from lpcore.contracts.recipe import Layout, Recipe
 from lpcore.data.arrays import normalised_mse
 from lpcore.data.binding import forward
@@ -43,7 +44,7 @@ def export(lab: Lab) -> Interface:
 @question("check")
 def first_look(lab: Lab) -> scoring.MetricFacts:
     """Runs the first batch of each source through the model and the metric, before any long work."""
-    if lab.settings.scheduler is not None and lab.pool:
+    if lab.settings.scheduler is not None and isinstance(lab.pool, Remote):
         lab.pool.check()
     firsts = {f"the first batch of --{role}": spool[0] for role, spool in lab.inputs.spools.items()}
     for name, batch in (firsts or {"made-up inputs; give --calib": lab.inputs.samples[0]}).items():
@@ -112,9 +113,8 @@ def estimate(lab: Lab, recipe: Recipe) -> float | None:
 @question("score")
 def score(lab: Lab, recipe: Recipe, *, allowed_loss: float | None = None) -> Scored:
     """The metric of the saved model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
-    found = lab.anticipated.pop(recipe, None) or lab.evaluator.score(
-        lab.candidates.model(recipe), allowed_loss
-    )
+    found = lab.anticipated.pop(recipe, None)
+    found = found or lab.evaluator.score(lab.candidates.model(recipe), allowed_loss)
     return Scored(found, lab.candidates.built(recipe))
 
 
@@ -127,8 +127,8 @@ def rescore(lab: Lab, recipe: Recipe, digest: str) -> Scored:
 @question("anticipate")
 def anticipate(lab: Lab, recipes: list[Recipe], expected_seconds: float) -> None:
     """Has each worker call the `eval_fn` on one recipe, unless the first was scored that way already."""
-    evaluator, batch = lab.evaluator, lab.inputs.samples[0]
-    if not (lab.pool and isinstance(evaluator, FunctionEvaluator)) or recipes[0] in lab.anticipated:
+    pool, evaluator, batch = lab.pool, lab.evaluator, lab.inputs.samples[0]
+    if not (isinstance(pool, Remote) and isinstance(evaluator, FunctionEvaluator)):
         return
 
     def models() -> Iterator[tuple[Recipe, Model]]:
@@ -136,23 +136,22 @@ def anticipate(lab: Lab, recipes: list[Recipe], expected_seconds: float) -> None
             with contextlib.suppress(Exception):  # it fails again, and is reported, in its own turn
                 yield recipe, lab.candidates.model(recipe)
 
-    lab.pool.vet(lab.original, batch, evaluator.original_scores, expected_seconds)
-    for recipe, returned in lab.pool.evaluate(models(), batch, expected_seconds).items():
-        lab.anticipated[recipe] = evaluator.judged(*returned)
+    if recipes[0] not in lab.anticipated:
+        found = pool.evaluate((lab.original, evaluator.original_scores), models(), batch, expected_seconds)
+        lab.anticipated |= {recipe: evaluator.judged(*returned) for recipe, returned in found.items()}
 
 
 @question("examine")
-def examine(lab: Lab, recipe: Recipe, digest: str, *, grade: Grade, limits: Limits) -> tuple[Finding, ...]:
-    """What each check finds in the saved model with this digest, whose score is within the limits."""
+def examine(lab: Lab, recipe: Recipe, digest: str, *, score: Score, limits: Limits) -> tuple[Finding, ...]:
+    """What each check finds in the saved model with this digest."""
     model, evaluator = lab.candidates.model(recipe), lab.evaluator
 
     def regrade(runs: Runs) -> Grade:
         assert isinstance(evaluator, DataEvaluator)
         return limits.grade(evaluator.score(model, runs=runs))
 
-    return tuple(
-        check.examine(model, grade, None if lab.settings.eval_fn else regrade) for check in lab.checks
-    )
+    again = regrade if lab.settings.eval_fn is None else None
+    return tuple(check.examine(model, limits.grade(score), again) for check in lab.checks)
 
 
 @question("strain")
@@ -177,9 +176,8 @@ def site_errors(lab: Lab, recipe: Recipe) -> Mapping[str, float] | None:
         return None
     batch = lab.inputs.samples[0]
     before, after = (space.tensors(each, batch) for each in (lab.space.layout.mildest, recipe))
-    return {
-        s: normalised_mse(batch.unpadded(before[s]), batch.unpadded(after[s])) for s in before if s in after
-    }
+    shared = (site for site in before if site in after)
+    return {s: normalised_mse(batch.unpadded(before[s]), batch.unpadded(after[s])) for s in shared}
 
 
 @question("explain")

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from lpcore.contracts.recipe import Layout, Recipe
-from lpcore.contracts.study import Trial
+from lpcore.contracts import Layout, Recipe, Trial
 from lpcore.measure.goal import Limits
 
 FINALISTS = 3

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable
 
-from lpcore.contracts.outcome import Stop
+from lpcore.contracts import Stop
 from lpcore.errors import LpcoreError
-from lpcore.process.failures import BudgetSpent, OutOfTime
+from lpcore.process.failures import OutOfTime, Stopped
 from lpcore.search import verdict
 from lpcore.search.oracle import Oracle
-from lpcore.search.study import OutOfTrials, Study
+from lpcore.search.study import Study
 
 log = logging.getLogger("lpcore")
 
@@ -17,15 +17,17 @@ def search(study: Study, oracle: Oracle, explore: Callable[[], None]) -> Stop:
     """Runs the strategy, and again after its winner falls, when it sees why. Returns why the search stopped."""
     checked: set[int] = set()
     while True:
-        spent = _spend(explore)
+        spent: Stop | None = None
+        try:
+            explore()
+        except Stopped as stopped:
+            spent = stopped.reason
         _check_something_ran(study)
         try:
             with oracle.clock.using_reserve():
                 has_fallen = verdict.check_best(study, oracle, checked)
         except OutOfTime:
-            log.warning(
-                "There was no time to check the result afresh, so its figures are those of the search."
-            )
+            log.warning("There was no time to check the result afresh, so its figures are the search's.")
             return spent or "timeout"
         if spent:
             return spent
@@ -34,19 +36,6 @@ def search(study: Study, oracle: Oracle, explore: Callable[[], None]) -> Stop:
         if study.finalists() or not has_fallen:
             return "exhausted"
         log.info("The best candidate failed its fresh check, so the search goes on.")
-
-
-def _spend(explore: Callable[[], None]) -> Stop | None:
-    """Runs the strategy, and says which budget ran out, if one did."""
-    try:
-        explore()
-    except OutOfTime:
-        return "timeout"
-    except OutOfTrials:
-        return "max_trials"
-    except BudgetSpent:
-        return "stuck"
-    return None
 
 
 def _check_something_ran(study: Study) -> None:

@@ -3,13 +3,12 @@
 import functools
 import math
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from lpcore import usercode
 from lpcore.config.values import plain
-from lpcore.contracts.space import Progress
+from lpcore.contracts import Progress
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.lab import Lab
@@ -35,14 +34,13 @@ class LabHost:
         model = self.call(function)
         return [adaptor.name for adaptor in self._registry.accepting("adaptor", model)], type(model).__name__
 
-    def begin(self, job: Job) -> None:
-        self.close()
-        self._lab = Lab(job, self._registry, self._tick, self.call)
-
-    def answer(self, asked: Question[Any], seconds_left: float) -> Any:
+    def answer(self, job: Job, asked: Question[Any], seconds_left: float) -> Any:
         """The answer as plain values, which is how a resumed run will find it."""
-        assert self._lab is not None
         self._deadline = time.monotonic() + seconds_left
+        if self._lab is None or self._lab.job.start != job.start:
+            self._progress("Starting", 0, 0)
+            self.close()
+            self._lab = Lab(job, self._registry, self._tick, self.call)
         return plain(KINDS[asked.name].answer(self._lab, **asked.arguments, **asked.hints))
 
     def _tick(self, task: str, done: int, total: int) -> None:
@@ -58,37 +56,27 @@ class LabHost:
 class Runner:
     """The caller's side. It starts another child when one is lost."""
 
-    def __init__(self, registry: Registry, progress: Progress, *, in_process: bool) -> None:
-        self._progress, self._here = progress, LabHost(progress, registry)
-        self._host: LabHost | Child | None = self._here if in_process else None
-        self._begun: Job | None = None
+    def __init__(self, registry: Registry, progress: Progress, patience: Patience, in_process: bool) -> None:
+        self._progress, self._patience, self._in_process = progress, patience, in_process
+        self._here = LabHost(progress, registry)
+        self._child: Child | None = None
 
-    def takers(self, patience: Patience) -> Callable[[Path], tuple[list[str], str]]:
-        """`LabHost.takers`, as a function."""
-
-        def takers(function: Path) -> Any:
-            try:
-                return self._call("takers", patience, function)
-            except OutOfTime:
-                raise InputError(f"--timeout was reached before {function} returned its model.") from None
-
-        return takers
+    def takers(self, function: Path) -> Any:
+        try:
+            return self._call("takers", self._patience, function)
+        except OutOfTime:
+            raise InputError(f"--timeout was reached before {function} returned its model.") from None
 
     def answer(self, job: Job, asked: Question[Any], patience: Patience) -> Any:
-        if job.in_memory is not None:
-            self._host = self._here
-        if job is not self._begun or (isinstance(self._host, Child) and self._host.is_gone):
-            self._call("begin", patience, job)
-            self._begun = job
-        return self._call("answer", patience, asked, patience.deadline - time.monotonic())
+        self._in_process |= job.in_memory is not None
+        return self._call("answer", patience, job, asked, patience.deadline - time.monotonic())
 
     def _call(self, method: str, patience: Patience, *arguments: Any) -> Any:
-        if isinstance(self._host, LabHost):
-            return getattr(self._host, method)(*arguments)
-        if self._host is None or self._host.is_gone:
-            self._host, self._begun = Child(LabHost, progress_to_parent), None
-        return self._host.call(method, *arguments, patience=patience, progress=self._progress)
+        if self._in_process:
+            return getattr(self._here, method)(*arguments)
+        if self._child is None or self._child.is_gone:
+            self._child = Child(LabHost, progress_to_parent)
+        return self._child.call(method, *arguments, patience=patience, progress=self._progress)
 
     def close(self) -> None:
-        if self._host:
-            self._host.close()
+        (self._child or self._here).close()

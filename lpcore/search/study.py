@@ -6,18 +6,14 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Literal
 
 from attrs import evolve
 
-from lpcore.contracts.check import Finding, Objection
-from lpcore.contracts.objective import Estimate
-from lpcore.contracts.recipe import Layout, Recipe, SiteCost
-from lpcore.contracts.study import Measurement, Trial
+from lpcore.contracts import Estimate, Finding, Layout, Measurement, Objection, Recipe, SiteCost, Trial
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.goal import LEAST_GAIN, Aim, Limits
-from lpcore.process.failures import BudgetSpent, OutOfTime
+from lpcore.process.failures import OutOfTime, Stopped
 from lpcore.search import questions, ranking
 from lpcore.search.asking import Answer, Question, T
 from lpcore.search.oracle import Oracle
@@ -25,14 +21,6 @@ from lpcore.search.oracle import Oracle
 RECENT_BUILDS = 3
 MOST_ANTICIPATED = 64
 MOST_REPEATS = 100_000  # trials asked for again in a row, before a strategy counts as stuck
-
-
-class OutOfTrials(BudgetSpent):
-    pass
-
-
-class Stuck(BudgetSpent):
-    pass
 
 
 def _is_gain(gain: Estimate) -> bool:
@@ -57,9 +45,8 @@ class Study:
         presets = tuple(dict.fromkeys(map(layout.complete, layout.presets))) or (layout.strongest,)
         self.layout = evolve(layout, presets=presets)
         self.seed, self.allowed_loss = job.settings.seed, limits.allowed_loss
-        self.seeks_accuracy = aim.seeks_accuracy
+        self.seeks_accuracy, self.cost_unit = aim.seeks_accuracy, aim.cost_unit
         self.keeps_improving = job.settings.timeout is not None or aim.seeks_accuracy
-        self.cost_unit: Literal["seconds", "bytes", "macs"] = aim.cost_unit
         self.original_fits = original_fits
         self.limits, self.amount = limits, job.settings.amount
         self.reasons: dict[Recipe, Mapping[str, str]] = {}
@@ -69,7 +56,6 @@ class Study:
         self._repeats, self._tidy = 0, False
         self.trials: dict[Recipe, Trial] = {}
         self.scored: dict[Recipe, questions.Scored] = {}
-        self.findings: dict[Recipe, Sequence[Finding]] = {}
         self.objections: dict[Recipe, Objection | None] = {}
         self.strained = False
         self._rechecked: dict[Recipe, Measurement] = {}
@@ -83,9 +69,8 @@ class Study:
     def evaluate(self, recipes: Sequence[Recipe], *, abandon: bool = False) -> list[Trial]:
         trials = [self._trial(self._complete(recipe), abandon) for recipe in recipes]
         # Only once the strategy has seen the trial, so that a resumed run asks what the first one did.
-        self.strained |= any(
-            (o := self.objections.get(t.recipe)) is not None and o.kind == "use" for t in trials
-        )
+        objections = filter(None, (self.objections.get(trial.recipe) for trial in trials))
+        self.strained |= any(objection.kind == "use" for objection in objections)
         return trials
 
     def anticipate(self, recipes: Iterable[Recipe]) -> None:
@@ -200,10 +185,10 @@ class Study:
         if recipe in self.trials:
             self._repeats += 1
             if self._repeats > MOST_REPEATS:
-                raise Stuck
+                raise Stopped("stuck")
             return self.trials[recipe]
         if len(self.trials) >= self._job.settings.max_trials:
-            raise OutOfTrials
+            raise Stopped("max_trials")
         self._repeats = 0
         trial = self._run_trial(recipe, abandon)
         self._on_trial(trial)
@@ -211,9 +196,8 @@ class Study:
 
     def _run_trial(self, recipe: Recipe, abandon: bool) -> Trial:
         """Measures, probes and scores a recipe. It ends with a `score` in the journal, for a resume to find."""
-        trial = Trial(
-            number=len(self.trials) + 1, recipe=recipe, measurement=self._measurement(recipe, final=False)
-        )
+        measurement = self._measurement(recipe, final=False)
+        trial = Trial(number=len(self.trials) + 1, recipe=recipe, measurement=measurement)
         if trial.measurement.error:
             self._oracle.forgo(questions.score(recipe), self._ask(questions.measure(recipe, final=False)))
         elif (probe := self._ask(questions.probe(recipe, rough=False))).value is not None:
@@ -227,18 +211,13 @@ class Study:
 
     def judged(self, trial: Trial, answer: Answer[questions.Scored]) -> Trial:
         """The trial with its score, and with any objection that the checks have to it."""
-        if answer.failure:
-            return evolve(trial, error=answer.failure.message, seconds=answer.seconds, passed=False)
-        self.scored[trial.recipe] = answer.required()
-        score = answer.required().score
-        if score.metric is None:
-            return evolve(
-                trial, error="the metric is not a finite number", seconds=answer.seconds, passed=False
-            )
+        if answer.value is None or (score := answer.value.score).metric is None:
+            error = answer.failure.message if answer.failure else "the metric is not a finite number"
+            return evolve(trial, error=error, seconds=answer.seconds, passed=False)
+        self.scored[trial.recipe] = answer.value
         is_within = not score.abandoned and self.limits.accurate(score.metric, score.spread, trial.number)
-        objection = self.objections[trial.recipe] = (
-            self._objection(trial.recipe, score) if is_within else None
-        )
+        objection = self._objection(trial.recipe, score) if is_within else None
+        self.objections[trial.recipe] = objection
         trial = evolve(
             trial,
             metric=score.metric,
@@ -261,14 +240,15 @@ class Study:
                 "eval_fn never ran the model that it was given, so it measures no loss. It must run its "
                 "argument, and not a model of its own."
             )
-        digest, grade = self.scored[recipe].built.digest, self.limits.grade(score)
-        answer = self._oracle.insist(questions.examine(recipe, digest, grade=grade, limits=self.limits))
-        if answer.failure:
+        if (answer := self._oracle.insist(self.examination(recipe))).failure:
             return Objection(f"it could not be checked: {answer.failure.message}")
-        self.findings[recipe] = answer.required()
-        return next(
-            (each.objection for each in answer.required() if each.objection), self._standing_objection
-        )
+        objections = (finding.objection for finding in answer.required())
+        return next(filter(None, objections), self._standing_objection)
+
+    def examination(self, recipe: Recipe) -> Question[tuple[Finding, ...]]:
+        """The question that puts a scored recipe to the checks."""
+        scored = self.scored[recipe]
+        return questions.examine(recipe, scored.built.digest, score=scored.score, limits=self.limits)
 
     def _with_measurement(self, trial: Trial, measurement: Measurement) -> Trial:
         # The original is a rival only while it keeps to the limits itself, and no amount is asked for.

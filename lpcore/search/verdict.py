@@ -9,10 +9,7 @@ from typing import Any
 from attrs import define, evolve
 
 from lpcore.config.units import format_figure
-from lpcore.contracts.check import Objection
-from lpcore.contracts.facts import Coverage
-from lpcore.contracts.outcome import Certainty, Holdout, Status
-from lpcore.contracts.study import Trial
+from lpcore.contracts import Certainty, Coverage, Finding, Holdout, Objection, Status, Trial
 from lpcore.measure.candidates import Built
 from lpcore.measure.goal import LEAST_GAIN
 from lpcore.measure.readings import Reading
@@ -36,6 +33,7 @@ class Verdict:
     holdout: Holdout | None = None
     description: Mapping[str, Any] | None = None
     objection: Objection | None = None
+    findings: tuple[Finding, ...] = ()
 
 
 def _leader(study: Study) -> Trial | None:
@@ -48,17 +46,12 @@ def so_far(study: Study, oracle: Oracle) -> Verdict:
         return Verdict("not_met")
     recipe, recall = trial.recipe, oracle.journal.recall
     reading = recall(questions.measure(recipe, final=True)) or recall(questions.measure(recipe, final=False))
-    verdict = Verdict(_status(study, trial), trial, study.scored[recipe].built, reading)
+    is_within = trial.accurate and trial.measurement.fits and study.changes(recipe)
+    status: Status = "met" if trial.passed else "no_gain" if is_within else "not_met"
+    verdict = Verdict(status, trial, study.scored[recipe].built, reading)
     verdict.objection, verdict.description = study.objections[recipe], recall(questions.description(recipe))
+    verdict.findings = recall(study.examination(recipe)) or ()
     return verdict
-
-
-def _status(study: Study, trial: Trial) -> Status:
-    if trial.passed:
-        return "met"
-    return (
-        "no_gain" if trial.accurate and trial.measurement.fits and study.changes(trial.recipe) else "not_met"
-    )
 
 
 def check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
@@ -79,6 +72,7 @@ def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
             verdict.holdout, verdict.objection = _holdout(study, oracle, trial)
             verdict.status = "not_met" if verdict.objection else "met"
         with contextlib.suppress(OutOfTime):
+            verdict.findings = oracle.ask(study.examination(trial.recipe)).value or ()
             verdict.description = oracle.ask(questions.description(trial.recipe)).value
             verdict.coverage = oracle.ask(questions.coverage(trial.recipe)).value
             oracle.ask(questions.illustration(trial.recipe))  # which the report finds in the journal
@@ -104,13 +98,8 @@ def _is_no_faster(trial: Trial, study: Study) -> bool:
 
 def certainty(study: Study, trial: Trial) -> Certainty | None:
     """Whether the data can confirm the goal, and if not, about how many samples would."""
-    spread, loss, limits, looks = (
-        study.scored[trial.recipe].score.spread,
-        trial.loss,
-        study.limits,
-        study.looks,
-    )
-    if spread is None:
+    loss, limits, looks = trial.loss, study.limits, study.looks
+    if (spread := study.scored[trial.recipe].score.spread) is None:
         return None
     low, high = spread.interval(looks)
     confirmed, room = limits.within(high), limits.allowed_loss - loss
@@ -137,10 +126,8 @@ def _holdout(study: Study, oracle: Oracle, trial: Trial) -> tuple[Holdout | None
     figures = Holdout(before, after, loss, limits.within(loss), interval)
     if figures.within_limit or (interval and limits.within(interval[0])):
         return figures, None
-    change = f"{format_figure(before)} to {format_figure(after)}"
-    return figures, Objection(
-        f"on --holdout the metric goes from {change}, which is outside the limit", "holdout"
-    )
+    change = f"the metric goes from {format_figure(before)} to {format_figure(after)}"
+    return figures, Objection(f"on --holdout {change}, which is outside the limit", "holdout")
 
 
 def build_frontier(study: Study, oracle: Oracle) -> None:
@@ -148,9 +135,7 @@ def build_frontier(study: Study, oracle: Oracle) -> None:
     try:
         for trial in ranking.frontier(study.trials.values()):
             if failure := oracle.ask_uncached(questions.build(trial.recipe)).failure:
-                log.warning(
-                    "The frontier's trial %d could not be built again: %s", trial.number, failure.message
-                )
+                log.warning("The frontier's trial %d could not be built: %s", trial.number, failure.message)
     except OutOfTime:
         log.warning("Time ran out, so the frontier may lack some models. Add --resume to build them.")
 
@@ -158,10 +143,8 @@ def build_frontier(study: Study, oracle: Oracle) -> None:
 def _warn_of_noise(trial: Trial) -> None:
     speedup = trial.measurement.speedup
     if speedup and speedup.high - speedup.low > NOISY * speedup.value:
+        span = f"between {speedup.low:.2f}× and {speedup.high:.2f}×"
+        span += ", too wide to tell which model is faster" * (speedup.low <= 1 <= speedup.high)
         log.warning(
-            "This machine's timings are noisy: the speed-up lies between %.2f× and %.2f×%s. "
-            "Run again while it is idle.",
-            speedup.low,
-            speedup.high,
-            ", too wide to tell which model is faster" if speedup.low <= 1 <= speedup.high else "",
+            "This machine's timings are noisy: the speed-up lies %s. Run again while it is idle.", span
         )

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lpcore.contracts.model import Load, Runtime
+from lpcore import Runtime
+from lpcore.contracts import Load
 from lpcore.data.spool import Spool
 from lpcore.serving.queueing import waiting
 

@@ -4,9 +4,7 @@ import math
 
 from attrs import evolve
 
-from lpcore.contracts.model import Deployed, Deployment, Model
-from lpcore.contracts.timer import TimerRequest
-from lpcore.errors import LpcoreError
+from lpcore import Deployed, Deployment, LpcoreError, Model, TimerRequest
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
 from lpcore.serving import queueing

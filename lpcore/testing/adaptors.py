@@ -10,16 +10,24 @@ from typing import Any
 import numpy as np
 import pytest
 
-from lpcore import files
-from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.facts import Costed, Inspectable
-from lpcore.contracts.model import Model, Runtime
-from lpcore.contracts.recipe import Recipe
-from lpcore.contracts.space import Adaptor, Space, SpaceRequest
-from lpcore.contracts.stages import Bindable, Exports
+from lpcore import (
+    Adaptor,
+    AdaptorDescriptor,
+    Arrays,
+    Batch,
+    Bindable,
+    Costed,
+    Exports,
+    InputError,
+    Inspectable,
+    Model,
+    Recipe,
+    Runtime,
+    Space,
+    SpaceRequest,
+    files,
+)
 from lpcore.conversion.export import export
-from lpcore.descriptors import AdaptorDescriptor
-from lpcore.errors import InputError
 from lpcore.testing.parts import damaged_copy
 
 RUNTIME = Runtime(threads=1)

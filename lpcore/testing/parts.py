@@ -11,15 +11,26 @@ import numpy as np
 import pytest
 from attrs import evolve, frozen
 
-from lpcore import files
-from lpcore.contracts.data import Array, Arrays, Batch, Reader, ReadRequest
-from lpcore.contracts.metric import Diverges, Metric, Observation, Prepares
-from lpcore.contracts.model import Model, Runtime
-from lpcore.contracts.objective import Estimate, Objective
-from lpcore.contracts.recipe import Recipe
-from lpcore.contracts.space import Resource
+from lpcore import (
+    Array,
+    Arrays,
+    Batch,
+    Diverges,
+    Estimate,
+    InputError,
+    Metric,
+    Model,
+    Objective,
+    Observation,
+    Prepares,
+    Reader,
+    ReadRequest,
+    Recipe,
+    Resource,
+    Runtime,
+    files,
+)
 from lpcore.data.binding import bind
-from lpcore.errors import InputError
 from lpcore.testing.toy import Toy, ToyAdaptor, ToyModel
 
 

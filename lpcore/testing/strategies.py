@@ -9,10 +9,7 @@ from typing import Any
 import pytest
 from attrs import frozen
 
-from lpcore.contracts.recipe import Recipe
-from lpcore.contracts.study import Strategy, Trial
-from lpcore.descriptors import Descriptor
-from lpcore.hookspecs import hookimpl
+from lpcore import Descriptor, Recipe, Strategy, Trial, hookimpl
 from lpcore.result import Result
 from lpcore.testing.toy import Toy
 

@@ -1,1 +1,1 @@
-"""Timing in this process, memory in a fresh one, and `lpcore bench`."""
+"""Timing in this process, and memory in a fresh one."""

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from lpcore import Batch, Estimate, LpcoreError, Runtime
-from lpcore.contracts.model import Load
+from lpcore.contracts import Load
 from lpcore.data.spool import Spool, write_spool
 from lpcore.process.child import Child
 

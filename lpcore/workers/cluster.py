@@ -5,7 +5,8 @@ import re
 import warnings
 from typing import Any
 
-from lpcore.errors import InputError, describe
+from lpcore import InputError
+from lpcore.errors import describe
 from lpcore.process.failures import Failure, Lost
 from lpcore.workers.peer import Peer
 from lpcore.workers.state import WorkerState

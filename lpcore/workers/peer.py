@@ -12,10 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 from attrs import define, field, frozen
 
-from lpcore import files
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.model import Load, Model, Runtime
-from lpcore.errors import LpcoreError
+from lpcore import Array, Arrays, Batch, LpcoreError, Model, Runtime, files
+from lpcore.contracts import Load
 from lpcore.workers.state import Loading
 
 log = logging.getLogger("lpcore")

@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from lpcore import files, usercode
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.model import Model, Outputs
-from lpcore.contracts.pool import PoolRequest
-from lpcore.contracts.recipe import Recipe
+from lpcore import Array, Arrays, Batch, InputError, LpcoreError, Model, PoolRequest, Recipe, files, usercode
+from lpcore.contracts import Outputs
 from lpcore.data.binding import forward
-from lpcore.errors import InputError, LpcoreError
-from lpcore.measure.lanes import for_lanes, in_lanes
 from lpcore.process import machine
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
+from lpcore.workers.lanes import for_lanes, in_lanes
 from lpcore.workers.peer import Parcel, Peer, key_of, same
 from lpcore.workers.state import WorkerState
 from lpcore.workers.tasks import Task, TaskGroup
@@ -143,7 +139,7 @@ class Workers:
         path, name = self._eval_fn
         return peer.call(self._patience(seconds), "evaluate", path, path.read_bytes(), name)  # type: ignore[no-any-return]
 
-    def vet(self, original: Model, batch: Batch, scores: Array, seconds: float) -> None:
+    def _vet(self, original: Model, batch: Batch, scores: Array, seconds: float) -> None:
         """Has each new machine repeat the original's scores, since its `eval_fn` may find other files there."""
         if not (self._cluster and self._eval_fn and (new := [p for p in self._present() if not p.is_vetted])):
             return
@@ -159,9 +155,14 @@ class Workers:
             group.finish()
 
     def evaluate(
-        self, models: Iterable[tuple[Recipe, Model]], batch: Batch, seconds: float
+        self,
+        original: tuple[Model, Array],
+        models: Iterable[tuple[Recipe, Model]],
+        batch: Batch,
+        seconds: float,
     ) -> dict[Recipe, tuple[Array, bool]]:
         """Calls the `eval_fn` on a model for each worker. One that fails is left out, for the caller to repeat."""
+        self._vet(original[0], batch, original[1], seconds)
         peers = [
             p for p in self._peers if self._eval_fn and not p.is_gone and (p.is_vetted or not self._cluster)
         ]

@@ -9,12 +9,11 @@ import numpy as np
 from attrs import field, frozen
 from numpy.lib import format as npy
 
-from lpcore import usercode
-from lpcore.contracts.data import Array, Arrays, Batch
-from lpcore.contracts.model import Load, Model, Runtime
+from lpcore import Array, Arrays, Batch, Model, Runtime, usercode
+from lpcore.contracts import Load
 from lpcore.files import READING_ARRAYS
 from lpcore.measure.evaluation import call_eval_fn
-from lpcore.measure.lanes import in_lanes
+from lpcore.workers.lanes import in_lanes
 
 
 @frozen

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from attrs import define, field
 
-from lpcore.contracts.space import Progress
-from lpcore.errors import LpcoreError, describe
+from lpcore import LpcoreError, Progress
+from lpcore.errors import describe
 from lpcore.process.failures import Lost, OutOfTime
 from lpcore.workers.peer import Peer
 

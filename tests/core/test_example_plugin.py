@@ -58,7 +58,9 @@ FACTOR = "factor net.onnx --data data.npz --metric fidelity --objective size --t
 def net(installed):
     """Two layers, of which the first has a rank of 16 and the second a full one."""
     rng = np.random.default_rng(0)
-    left, right, head, x = (rng.standard_normal(s, np.float32) for s in [(256, 16), (16, 256), (256, 64), (64, 256)])
+    left, right, head, x = (
+        rng.standard_normal(s, np.float32) for s in [(256, 16), (16, 256), (256, 64), (64, 256)]
+    )
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
         net (float[n, 256] x) => (float[n, 64] y) { h = MatMul(x, thin)  r = Relu(h)  y = MatMul(r, head) }""")
     model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (left @ right, head), ("thin", "head")))

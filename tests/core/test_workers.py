@@ -13,7 +13,7 @@ from attrs import evolve
 import lpcore
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost, OutOfTime
-from lpcore.testing.toy import Toy, ToyModel
+from lpcore.testing.toy import Toy, ToyAdaptor, ToyModel
 from lpcore.workers import peer
 from lpcore.workers.state import WorkerState
 from lpcore.workers.tasks import TaskGroup

@@ -51,7 +51,9 @@ def lpcore_spaces() -> list[SpaceDescriptor]:
 
 @hookimpl
 def lpcore_timers() -> list[TimerDescriptor]:
-    return [TimerDescriptor("cpu", "Processor time, of all threads together.", "lpcore_example.parts:CpuTime")]
+    return [
+        TimerDescriptor("cpu", "Processor time, of all threads together.", "lpcore_example.parts:CpuTime")
+    ]
 
 
 @hookimpl

@@ -6,7 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from lpcore import Array, Candidate, Estimate, InputError, Model, Observation, Resource, Study, TimerRequest, Timing
+from lpcore import (
+    Array,
+    Candidate,
+    Estimate,
+    InputError,
+    Model,
+    Observation,
+    Resource,
+    Study,
+    TimerRequest,
+    Timing,
+)
 from lpcore_example import ClimbOptions, DownloadOptions, MarginOptions
 
 

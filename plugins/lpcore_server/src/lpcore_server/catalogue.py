@@ -96,7 +96,9 @@ def _core_fields(plugins: list[dict[str, Any]]) -> Iterator[tuple[str, Field | N
     kinds = {name: "adaptor" if name == "backend" else name for name in PARTS}
     choices = {name: [part["name"] for part in _usable(plugins, kind)] for name, kind in kinds.items()}
     for name, key in (("via", "exports"), ("target", "targets"), ("approach", "approaches")):
-        choices[name] = list(dict.fromkeys(value for part in _usable(plugins, "adaptor") for value in part[key]))
+        choices[name] = list(
+            dict.fromkeys(value for part in _usable(plugins, "adaptor") for value in part[key])
+        )
     owners = {name: space["name"] for space in _usable(plugins, "space") for name in space["settings"]}
     for name, about in plugins[0]["settings"].items():
         about = about | {"name": name, "help": HELP.get(name, about["help"]), "space": owners.get(name)}

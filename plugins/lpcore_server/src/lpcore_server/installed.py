@@ -10,7 +10,9 @@ registry = functools.cache(lpcore.Registry)
 
 
 def _taker(kind: str, path: Path) -> str | None:
-    with contextlib.suppress(lpcore.InputError):  # a name that two plugins have, which the page of plugins shows
+    with contextlib.suppress(
+        lpcore.InputError
+    ):  # a name that two plugins have, which the page of plugins shows
         return next((part.name for part in registry().accepting(kind, path)), None)
     return None
 
@@ -27,5 +29,7 @@ def config_format_of(path: Path) -> str | None:
 
 def packages_that_read() -> set[str]:
     """The packages, beside lpcore, that provide a reader or a config format."""
-    reading = (p for p in registry().plugins if {"reader", "config format"} & {kind for kind, _ in p.provides})
+    reading = (
+        p for p in registry().plugins if {"reader", "config format"} & {kind for kind, _ in p.provides}
+    )
     return {str(plugin.module).partition(".")[0] for plugin in reading} - {"lpcore"}

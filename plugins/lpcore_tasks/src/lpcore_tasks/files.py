@@ -42,7 +42,9 @@ def read_text(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -
             "right for Excel and Notepad in Western languages."
         ) from error
     if "\0" in text:
-        raise InputError(f"{path} is not {encoding} text. Save it as UTF-8, or name its --encoding, such as utf-16-le.")
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as UTF-8, or name its --encoding, such as utf-16-le."
+        )
     return str(text).lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -18,7 +18,9 @@ def at_least(options: object, minimum: float, *names: str) -> None:
 # No slots, since one reader combines several of these groups.
 @frozen(slots=False)
 class FileOptions:
-    encoding: str | None = option(None, "A data file's encoding, if it is not UTF-8 and has no byte-order mark.", flag=True)
+    encoding: str | None = option(
+        None, "A data file's encoding, if it is not UTF-8 and has no byte-order mark.", flag=True
+    )
 
 
 @frozen(slots=False)

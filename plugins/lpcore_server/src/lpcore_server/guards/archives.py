@@ -1,6 +1,5 @@
 """Unpacks zip and tar files: plain files only, below one folder, and within a limit."""
 
-import contextlib
 import gzip
 import stat
 import tarfile

@@ -39,7 +39,10 @@ def accept(order: Order, catalogue: Catalogue, workspace: Workspace, store: Stor
             if settings.keys().isdisjoint({name, short_name}) and name not in SERVERS_OWN:
                 settings[name] = _as_reference(field, value, order.config, workspace)
     guard.for_lpcore(settings, catalogue, workspace)
-    if catalogue.spaces.get(order.command, {}).get("changes_weights") and not settings.keys() & {"data", "calib"}:
+    if catalogue.spaces.get(order.command, {}).get("changes_weights") and not settings.keys() & {
+        "data",
+        "calib",
+    }:
         raise InputError("There is nothing to measure accuracy on. Give data.")
     return Job(
         id=new_id(),

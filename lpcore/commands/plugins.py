@@ -3,16 +3,18 @@
 import json
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 import attrs
+import typer
 
+from lpcore import AdaptorDescriptor, Descriptor, Registry, SpaceDescriptor
+from lpcore.cli.flags import JSON
 from lpcore.config.settings import Settings
 from lpcore.config.values import plain, type_hints
-from lpcore.descriptors import AdaptorDescriptor, Descriptor, SpaceDescriptor
-from lpcore.registry import Registry
 
+OPTIONS = typer.Option(False, "--options", help="List each part's options too.")
 ABILITIES: dict[type, tuple[str, ...]] = {
     AdaptorDescriptor: ("spaces", "targets", "approaches", "exports", "native"),
     SpaceDescriptor: (
@@ -82,9 +84,14 @@ def _settings() -> dict[str, Any]:
     return found
 
 
-def plugins_text(registry: Registry, *, options: bool, as_json: bool) -> str:
-    facts = _plugin_facts(registry)
-    return json.dumps(facts, indent=2) if as_json else "\n".join(_plugin_lines(facts, options=options))
+def command(registry: Registry) -> Callable[..., None]:
+    def plugins(options: bool = OPTIONS, as_json: bool = JSON) -> None:
+        facts = _plugin_facts(registry)
+        typer.echo(
+            json.dumps(facts, indent=2) if as_json else "\n".join(_plugin_lines(facts, options=options))
+        )
+
+    return plugins
 
 
 def _plugin_facts(registry: Registry) -> list[dict[str, Any]]:

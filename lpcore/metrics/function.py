@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lpcore import usercode
-from lpcore.contracts.data import Array
-from lpcore.contracts.metric import Observation
+from lpcore import Array, InputError, Observation, usercode
 from lpcore.data.arrays import as_array
-from lpcore.errors import InputError
 
 MOST_VALUES = 50_000  # of one sample, where all samples must be held in memory
 
@@ -26,7 +23,9 @@ class FunctionMetric:
     needs_labels = True
     needs_reference = False
 
-    def __init__(self, function: Callable[..., Any], *, higher_is_better: bool) -> None:
+    def __init__(self, function: Callable[..., Any] | None = None, higher_is_better: bool = True) -> None:
+        if function is None:
+            raise InputError("Name the function, as in --metric FILE.py:FUNCTION.")
         self.higher_is_better = higher_is_better
         self._function = function
         self._per_sample: bool | None = None

@@ -54,7 +54,7 @@ def _job(path: Path, settings: Settings, work: Path, registry: Registry, host: L
             raise InputError(f"The run in {path} saved no model.")
         path, settings = path / name, evolve(settings, backend=outcome.backend)
     chosen = backends.choose(path, None, settings, registry, host.takers)
-    return path, prepare.make_job(path, chosen, None, work, evolve(settings, via=chosen.via), registry)
+    return path, prepare.make_job(path, chosen, work, evolve(settings, via=chosen.via))
 
 
 def _calibrated_on(path: Path) -> list[str]:

@@ -1,12 +1,13 @@
-"""Runs a model over many batches."""
+"""Runs a model over many batches, on several threads where that pays."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from lpcore import files
-from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.model import Model, Outputs, Shareable
+from attrs import frozen
+
+from lpcore import Arrays, Batch, Model, PoolRequest, Shareable, files
+from lpcore.contracts import Outputs
 from lpcore.data.binding import forward
 
 # Lanes need a second copy of the model, and the activations of a batch each.
@@ -23,9 +24,15 @@ def for_lanes(model: Model, data: Sequence[Batch], count: int, threads: int) -> 
     return None
 
 
-def outputs_over(model: Model, data: Sequence[Batch], order: Sequence[int], threads: int) -> Outputs:
-    shared = for_lanes(model, data, len(order), threads)
-    yield from in_lanes(shared or model, (data[number] for number in order), threads if shared else 1)
+@frozen
+class Lanes:
+    """The pool of a run without workers."""
+
+    request: PoolRequest
+
+    def outputs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
+        shared = for_lanes(model, data, len(order), threads := self.request.runtime.threads)
+        yield from in_lanes(shared or model, (data[number] for number in order), threads if shared else 1)
 
 
 def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:

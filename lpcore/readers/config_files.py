@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lpcore.errors import InputError
+from lpcore import InputError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -97,3 +97,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict | None):
         raise InputError(f"The config file {path} must hold `key: value` lines.")
     return values or {}
+
+
+def reader() -> Callable[[Path], dict[str, Any]]:
+    return read_yaml
