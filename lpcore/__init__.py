@@ -8,25 +8,23 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lpcore.contracts import (
-    Adaptor, Amount, Array, Arrays, Batch, Bindable, Candidate, Check, CheckRequest, Chooses, Composite,
-    Conversion, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed, Deployment, Describes,
-    Diverges, Estimate, Exports, Finding, Grade, HasConstant, HasCoverage, Illustrates, Inspectable, Knob,
-    Layout, Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation, OpensSpace, Outcome,
-    Override, Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader, Recipe, Remote, Report,
-    Resource, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest, Strategy, Study, TensorSpec, Timer,
-    TimerRequest, Timing, Trainable, Trial, require_inputs,
+    Adaptor, Amount, Array, Arrays, Batch, Bindable, Candidate, Check, CheckRequest, Chooses, Composite, Conversion,
+    Converter, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed, Deployment, Describes,
+    Diverges, Estimate, Exports, Finding, Grade, HasConstant, HasCoverage, Illustrates, Inspectable, Knob, Layout,
+    Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation, OpensSpace, Outcome, Override,
+    Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader, Recipe, Remote, Report, Resource, Runtime,
+    Shareable, Site, SiteCost, Space, SpaceRequest, Strategy, Study, TensorSpec, Timer, TimerRequest, Timing,
+    Trainable, Trial, require_inputs,
 )  # fmt: skip
 from lpcore.descriptors import (
-    AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor,
-    option,
+    AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
 )  # fmt: skip
 from lpcore.errors import InputError, LpcoreError
 from lpcore.hookspecs import hookimpl
 from lpcore.registry import Registry
 
 if TYPE_CHECKING:
-    from lpcore.api import apply, convert, load, optimize, prune, runtime, tune
-    from lpcore.readers.config_files import compose_yaml
+    from lpcore.api import apply, compose_yaml, convert, load, optimize, prune, runtime, tune
     from lpcore.result import Result
 else:
 
@@ -34,8 +32,7 @@ else:
         """Imports the loop on first use, so that plugins can announce themselves quickly."""
         if name not in __all__:
             raise AttributeError(f"module 'lpcore' has no attribute {name!r}")
-        module = "lpcore.readers.config_files" if name == "compose_yaml" else "lpcore.api"
-        return getattr(importlib.import_module(module), name)
+        return getattr(importlib.import_module("lpcore.api"), name)
 
     def __dir__():
         return __all__
@@ -43,14 +40,14 @@ else:
 
 __all__ = [
     "Adaptor", "AdaptorDescriptor", "Amount", "Array", "Arrays", "Batch", "Bindable", "Candidate", "Check",
-    "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Conversion", "Costed", "CountsCalls",
+    "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Conversion", "Converter", "Costed", "CountsCalls",
     "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment", "Describes", "Descriptor",
     "Diverges", "Estimate", "Exports", "Finding", "Grade", "HasConstant", "HasCoverage", "Illustrates",
     "InputError", "Inspectable", "Knob", "Layout", "LpcoreError", "Measurement", "MeasuresMemory", "Metric",
     "Model", "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Override", "Pool", "PoolRequest",
-    "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote", "Report", "Resource",
-    "Result", "Runtime", "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space", "SpaceDescriptor",
-    "SpaceRequest", "Strategy", "Study", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing",
-    "Trainable", "Trial", "apply", "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune",
-    "require_inputs", "runtime", "tune",
+    "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote", "Report",
+    "Resource", "Result", "Runtime", "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space",
+    "SpaceDescriptor", "SpaceRequest", "Strategy", "Study", "TensorSpec", "Timer", "TimerDescriptor",
+    "TimerRequest", "Timing", "Trainable", "Trial", "apply", "compose_yaml", "convert", "hookimpl", "load",
+    "optimize", "option", "prune", "require_inputs", "runtime", "tune",
 ]  # fmt: skip

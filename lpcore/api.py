@@ -10,12 +10,11 @@ import attrs
 
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
-from lpcore.contracts import Conversion, Model, Override, Trial
+from lpcore.contracts import Conversion, Converter, Model, Override, Trial
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 from lpcore.result import Result, read_result
 from lpcore.run import apply as applying
-from lpcore.run import convert as converting
 from lpcore.run import loop, plan
 
 Where = str | PathLike[str]
@@ -56,9 +55,7 @@ def optimize(
     return loop.run(plan.Order(model, settings, searches, registry, on_trial=on_trial))
 
 
-def _shows_settings_of(
-    full: Callable[Concatenate[str, P], Result],
-) -> Callable[[Callable[..., Result]], Callable[P, Result]]:
+def _shows_settings_of(full: Callable[Concatenate[str, P], Result]) -> Callable[[Any], Callable[P, Result]]:
     """Spells a function's `**settings` out for editors and `help()`, as the keyword parameters of `full`."""
     fields = (field for field in attrs.fields(Settings) if "help" in field.metadata)
     manual = "\n".join(f"    {field.name}: {field.metadata['help']}" for field in fields)
@@ -120,7 +117,13 @@ def convert(
     """
     given = {name: value for name, value in locals().items() if name in attrs.fields_dict(Settings)} | flags
     registry = Registry(plugins)
-    return converting.convert(model, settings_from(registry, config, given), registry, lambda *_: None)
+    converter: Converter = registry.descriptors("converter")[-1].create()
+    return converter.write(model, settings_from(registry, config, given), registry, lambda *_: None)
+
+
+def compose_yaml(path: Path) -> Any:
+    """A file's `yaml.Node`s, which know their lines, within the limits of a config file. For config formats."""
+    return Registry().find("config format", "yaml").create().compose(path)
 
 
 def load(folder: Where, *, plugins: Iterable[object] = ()) -> Model:

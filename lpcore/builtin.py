@@ -70,13 +70,13 @@ def lpcore_readers() -> SourceDescriptor:
 @hookimpl
 def lpcore_config_formats() -> SourceDescriptor:
     summary = "lpcore's own YAML, for any file that no other format takes."
-    return SourceDescriptor("yaml", summary, "lpcore.readers.config_files:reader", accepts=lambda _: False)
+    return SourceDescriptor("yaml", summary, "lpcore.readers.config_files:Yaml", accepts=lambda _: False)
 
 
 @hookimpl
 def lpcore_converters() -> Descriptor:
     summary = "Tries a model's export routes, and keeps the first file that gives the same outputs."
-    return Descriptor("checked", summary, "lpcore.conversion.export:converter")
+    return Descriptor("checked", summary, "lpcore.conversion.command:Checked")
 
 
 @hookimpl

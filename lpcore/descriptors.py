@@ -118,9 +118,7 @@ class SpaceDescriptor(Descriptor):
 
     def foreign_settings(self, spaces: Mapping[str, "SpaceDescriptor"]) -> dict[str, str]:
         """The settings that only other spaces take, each with a command that has it."""
-        return {
-            n: other.command for other in spaces.values() for n in other.settings if n not in self.settings
-        }
+        return {n: s.command for s in spaces.values() for n in s.settings if n not in self.settings}
 
 
 @frozen(kw_only=True)

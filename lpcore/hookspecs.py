@@ -48,7 +48,7 @@ def lpcore_config_formats() -> Iterable[SourceDescriptor]:
 
 @hookspec
 def lpcore_converters() -> Iterable[Descriptor]:
-    """Each factory makes a function like `lpcore.conversion.export.export`. The last one is used."""
+    """Each factory makes a `Converter`. The last one is used."""
 
 
 @hookspec

@@ -16,9 +16,7 @@ from lpcore.errors import InputError, LpcoreError, describe, unknown
 
 
 def split_reference(value: object) -> tuple[Path, str] | None:
-    match = (
-        re.fullmatch(r"(.+\.py):(\w+)", str(value), re.IGNORECASE) if isinstance(value, str | Path) else None
-    )
+    match = isinstance(value, str | Path) and re.fullmatch(r"(.+\.py):(\w+)", str(value), re.IGNORECASE)
     return (Path(match[1]), match[2]) if match else None
 
 
@@ -42,7 +40,8 @@ def function(value: Any, what: str) -> Callable[..., Any]:
 def returned_model(reference: Path) -> Any:
     """Calls the FILE.py:FUNCTION that stands for a model."""
     with blamed(str(reference)):
-        return function(reference, "The model")()
+        model = function(reference, "The model")()
+    return Path(model) if isinstance(model, str) else model
 
 
 @functools.cache

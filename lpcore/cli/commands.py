@@ -66,9 +66,8 @@ def build_app(registry: Registry, arguments: Container[str]) -> typer.Typer:
     parts = [(space.command, space) for space in registry.descriptors("space")]
     parts += [(command.name, command) for command in registry.descriptors("command")]
     given = [name for name, _ in parts if name in arguments]
-    app = typer.Typer(
-        callback=_lpcore, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
-    )
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_lpcore)
     app.rich_markup_mode = "rich" if given else None
     for name, part in parts:
         if given.count(name) > 1:

@@ -38,13 +38,10 @@ def with_settings(
     parameters = {name: p for name, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
     idle = {name for name, space in registry.spaces.items() if name not in spaces and not space.switch}
     fields = [field for field in attrs.fields(Settings) if field.name in names and "help" in field.metadata]
-    flags = (
-        field for owner, field in option_fields(registry) if owner not in idle and field.metadata.get("flag")
-    )
+    flags = [f for owner, f in option_fields(registry) if owner not in idle and f.metadata.get("flag")]
     for field in (*fields, *(field for field in flags if field.name not in attrs.fields_dict(Settings))):
-        parameters.setdefault(
-            field.name, _parameter(field.name, bool if field.type is bool else str, field.metadata)
-        )
+        kind = bool if field.type is bool else str
+        parameters.setdefault(field.name, _parameter(field.name, kind, field.metadata))
     usage = "An option of a plugin or space; `lpcore plugins --options` lists them."
     parameters["set"] = _parameter("set", list[str], {"help": usage, "metavar": "NAME.OPTION=VALUE"})
     command.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]

@@ -11,19 +11,20 @@ from typing import Any
 import typer
 from attrs import evolve
 
-from lpcore import InputError, Progress, Registry, files
+from lpcore import InputError, Model, Progress, Registry, Runtime, files
 from lpcore.cli.flags import CONFIG, JSON, given_flags
 from lpcore.cli.progress import reporting
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
-from lpcore.config.units import format_bytes, format_figure, format_milliseconds
 from lpcore.config.values import plain
+from lpcore.data.spool import Spool
 from lpcore.measure import split
 from lpcore.measure.job import Job
 from lpcore.measure.lab import Lab
 from lpcore.measure.originals import Originals
 from lpcore.output import folder
 from lpcore.output.journal import Journal
+from lpcore.report import words
 from lpcore.result import read_result
 from lpcore.run import backends, prepare
 from lpcore.search import questions
@@ -57,10 +58,28 @@ def _job(path: Path, settings: Settings, work: Path, registry: Registry, host: L
     return path, prepare.make_job(path, chosen, work, evolve(settings, via=chosen.via))
 
 
+def _as_file(originals: Originals, folder: Path, runtime: Runtime) -> Model:
+    """A model as its backend saves it, since one that is code has no size."""
+    if not originals.interface().needs_export:
+        return originals.original
+    return originals.load(originals.export(originals.source, folder / "model").path, runtime)
+
+
 def _calibrated_on(path: Path) -> list[str]:
     """The digests of the samples that an output folder's model was fitted to."""
     identity = Journal(path / folder.JOURNAL).identity if (path / folder.RESULT).exists() else None
     return list((identity or {}).get("calibrated_on", ()))
+
+
+def _leave_out(job: Job, digests: set[str]) -> int:
+    """Keeps samples that fitted a model elsewhere from scoring in this job. Returns how many those are."""
+    role = "data" if job.spool("data").exists() else "calib"
+    with contextlib.closing(Spool(job.spool(role))) as spool:
+        kept, total = split.unseen([split.units_of(batch) for batch in spool], digests), sum(spool.sizes)
+    if not kept:
+        raise InputError(f"Every sample of --{role} calibrated one of the models. Give other samples.")
+    split.Split({}, {role: kept}).save(job)
+    return total - split.count(kept)
 
 
 def bench(
@@ -75,10 +94,10 @@ def bench(
             jobs[0], settings, interface := lab.originals.interface(), registry, progress
         )
         interface = lab.originals.export_original() if interface.needs_export else interface
-        if fitted and data.keys() - {"holdout"} and (count := split.leave_out(jobs[0], fitted)):
+        if fitted and data.keys() - {"holdout"} and (count := _leave_out(jobs[0], fitted)):
             log.info("%d samples calibrated one of the models, and are not scored.", count)
         originals = [Originals(job, registry, progress, host.call) for job in jobs]
-        models = [each.as_file(Path(work, str(number))) for number, each in enumerate(originals)]
+        models = [_as_file(each, Path(work, str(n)), jobs[n].runtime) for n, each in enumerate(originals)]
         for path, model in zip(paths, models, strict=True):
             if {spec.name for spec in model.inputs} != {spec.name for spec in interface.inputs}:
                 raise InputError(f"{path} has other inputs than {paths[0]}, so they cannot be compared.")
@@ -96,15 +115,17 @@ def bench(
 
 
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:
-    rows = [("model", "latency", "speed-up (95% interval)", "size", "peak memory", report["metric"] or "")]
+    rows: list[tuple[Any, ...]] = [
+        ("model", "latency", "speed-up (95% interval)", "size", "peak memory", report["metric"] or "")
+    ]
     rows += [
         (
             row["model"],
-            format_milliseconds(row["latency_ms"]),
+            words.milliseconds(row["latency_ms"]),
             "{value:.2f}× ({low:.2f} to {high:.2f})".format(**row["speedup"]),
-            format_bytes(row["size_bytes"]),
-            format_bytes(row["peak_memory_bytes"]),
-            "" if row["metric"] is None else format_figure(row["metric"]),
+            words.size(row["size_bytes"]),
+            words.size(row["peak_memory_bytes"]),
+            words.score(row["metric"]) or "",
         )
         for row in report["models"]
     ]

@@ -12,7 +12,6 @@ from lpcore.cli.flags import CONFIG, JSON, MODEL, given_flags
 from lpcore.cli.progress import reporting
 from lpcore.config.resolve import settings_from
 from lpcore.config.values import plain
-from lpcore.run.convert import convert
 
 
 def command(registry: Registry) -> Callable[..., None]:
@@ -25,8 +24,9 @@ def command(registry: Registry) -> Callable[..., None]:
         **flags: Any,
     ) -> None:
         given = given_flags(flags | {"out": out, "overwrite": overwrite})
+        converter = registry.descriptors("converter")[-1].create()
         with reporting() as progress:
-            conversion = convert(model, settings_from(registry, config, given), registry, progress)
+            conversion = converter.write(model, settings_from(registry, config, given), registry, progress)
         typer.echo(json.dumps(plain(conversion), indent=2) if as_json else str(conversion))
 
     return run

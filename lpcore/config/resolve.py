@@ -16,21 +16,18 @@ from lpcore.errors import InputError, unknown
 from lpcore.registry import Registry
 from lpcore.usercode import split_reference
 
+Layer = Mapping[str, Any]
 READER_ALONE = re.compile(r"([\w-]{2,}):")
 """A source that is no file, and only names the reader that makes it. One letter would be a drive."""
 
 
-def settings_from(
-    registry: Registry,
-    config: str | os.PathLike[str] | None,
-    given: Mapping[str, Any],
-    defaults: Mapping[str, Any] | None = None,
-) -> Settings:
+def settings_from(registry: Registry, config: Any, given: Layer, defaults: Layer | None = None) -> Settings:
+    """The settings that are `given`, over those of the `config` file if there is one, over the `defaults`."""
     from_file = {} if config is None else read_config(Path(config), registry)
     return resolve(registry, defaults or {}, from_file, given)
 
 
-def resolve(registry: Registry, *layers: Mapping[str, Any]) -> Settings:
+def resolve(registry: Registry, *layers: Layer) -> Settings:
     """Merges layers of settings. Later ones override earlier ones. A value of None is a value not given."""
     merged: dict[str, Any] = {}
     chosen: dict[str, dict[str, Any]] = {}
@@ -57,9 +54,7 @@ def _check_spelling(settings: Settings, registry: Registry) -> None:
             raise unknown(f"value of {name}:", value, known)
 
 
-def _separate(
-    layer: Mapping[str, Any], registry: Registry
-) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+def _separate(layer: Layer, registry: Registry) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """The core's settings, and the plugins' options with their flags folded in."""
     values = {str(key).replace("-", "_"): value for key, value in layer.items() if value is not None}
     chosen = options.nested(values.pop("set", {}))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from attrs import field, frozen
@@ -148,9 +149,7 @@ class Settings:
 
     def __attrs_post_init__(self) -> None:
         for one, other in EXCLUSIVE:
-            if all(
-                getattr(self, name) is not None and getattr(self, name) is not False for name in (one, other)
-            ):
+            if all(value is not None and value is not False for value in attrgetter(one, other)(self)):
                 raise InputError(f"{flag(one)} and {flag(other)} cannot be used together. Give one of them.")
         if self.confidence is not None and self.confidence <= 0.5:
             raise InputError(f"--confidence must be between 0.5 and 1, not {self.confidence}.")

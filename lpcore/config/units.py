@@ -68,18 +68,7 @@ def byte_count(value: object, where: str) -> int:
     return math.ceil(_positive(value, {"": 1, **BYTES}, where, "100kB or 25MB"))
 
 
-def format_bytes(count: float) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count:.0f} B"
-
-
 def format_figure(value: float, digits: int = 4) -> str:
     """With that many significant digits, or in whole where they would take a positive exponent."""
     short = f"{value:.{digits}g}"
     return f"{value:,.0f}" if "e+" in short and abs(value) < 1e12 else short
-
-
-def format_milliseconds(value: float) -> str:
-    return f"{format_figure(value, 3)} ms"

@@ -14,16 +14,7 @@ import attrs
 
 from lpcore.errors import InputError, unknown
 
-TRUTH = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 type_hints = functools.lru_cache(typing.get_type_hints)
@@ -90,11 +81,10 @@ def _typed_class(values: Mapping[str, Any], to: type, where: str) -> Any:
         if name not in fields:
             raise unknown(f"option of {where}:" if where else "setting", key, fields)
         place = f"{where}.{name}" if where else name
-        parse = fields[name].metadata.get("parse")
+        parse: Any = fields[name].metadata.get("parse")
         annotation = annotations.get(name, fields[name].type)
-        arguments[name] = (
-            parse(value, place) if parse and value is not None else typed(value, annotation, place)
-        )
+        is_parsed = parse and value is not None
+        arguments[name] = parse(value, place) if is_parsed else typed(value, annotation, place)
     try:
         return to(**arguments)
     except (TypeError, ValueError) as error:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
-from attrs import field, frozen
+from attrs import Factory, frozen
 
 from lpcore.contracts.facts import Coverage
 from lpcore.contracts.objective import Estimate
@@ -120,7 +120,7 @@ class Outcome(Searched):
     closest: str | None
     files: tuple[str, ...]
     stop: Stop
-    stopped_because: str
+    stopped_because: str = Factory(lambda outcome: STOP_WORDS[outcome.stop], takes_self=True)
     seconds: float
     backend: str
     timer: str | None = None
@@ -146,8 +146,8 @@ class Outcome(Searched):
     reasons: Mapping[str, str] | None
     stages: tuple[EarlierSearch, ...]
     frontier: tuple[FrontierModel, ...] | None
-    machine: Mapping[str, Any] = field(factory=dict)
-    versions: Mapping[str, str] = field(factory=dict)
+    machine: Mapping[str, Any]
+    versions: Mapping[str, str]
     warnings: tuple[str, ...]
 
 

@@ -12,7 +12,7 @@ from lpcore.contracts.recipe import Recipe
 from lpcore.contracts.space import Progress
 
 
-@frozen(kw_only=True)
+@frozen
 class PoolRequest:
     """The job that a pool is made for. The last four are the user's settings."""
 
@@ -41,13 +41,9 @@ class Remote(Protocol):
         """Raises `InputError` at the start of a run if there are no workers to be had."""
 
     def evaluate(
-        self,
-        original: tuple[Model, Array],
-        models: Iterable[tuple[Recipe, Model]],
-        batch: Batch,
-        seconds: float,
+        self, known: tuple[Model, Array], models: Iterable[tuple[Recipe, Model]], batch: Batch, seconds: float
     ) -> Mapping[Recipe, tuple[Array, bool]]:
         """Calls the `eval_fn` on as many models as it can at once: their scores, and whether each went unused.
 
-        A call takes about `seconds`. A worker may first be held to the `original` and its scores.
+        A call takes about `seconds`. A worker may first be held to what is `known`: the original and its scores.
         """

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from lpcore.contracts.data import Arrays, Batch
 from lpcore.contracts.model import Model
-from lpcore.contracts.space import SpaceRequest
+from lpcore.contracts.space import Progress, SpaceRequest
 
 Route: TypeAlias = Callable[[Path, Arrays], Path]
 """Writes a model, given a path that lacks its suffix and an example of the inputs. Returns the whole path."""
@@ -57,3 +57,13 @@ class Conversion:
 class Trainable(Protocol):
     def trained(self, train_fn: Callable[[Any], Any], request: SpaceRequest) -> Model:
         """A copy that `train_fn` has trained under a simulation of what the space will do to it."""
+
+
+class Converter(Protocol):
+    def export(
+        self, model: Model, to: str | None, data: Sequence[Batch], stem: Path, load: Any, progress: Progress
+    ) -> Conversion:
+        """Writes a model by one of its routes, and checks what `load` makes of that file against it."""
+
+    def write(self, model: Any, settings: Any, registry: Any, progress: Progress) -> Conversion:
+        """Does the whole of `lpcore.convert`."""

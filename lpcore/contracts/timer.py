@@ -30,15 +30,15 @@ class Timing:
         return self.speedup.inverse(self.latency_ms * self.speedup.value)
 
 
-@frozen(kw_only=True)
+@frozen
 class TimerRequest:
     """The job that a timer is made for. The last four are the user's settings."""
 
-    batches: Sequence[Batch]
     runtime: Runtime
     load: Load
     work: Path
     progress: Progress
+    batches: Sequence[Batch]
     objective: str = "latency"
     max_latency: float | None = None
     percentile: float | None = None

@@ -118,7 +118,3 @@ def export(
     shutil.rmtree(stem.parent, ignore_errors=True)
     form = to.upper() if to else "a file that runs without its code"
     raise InputError("\n  ".join([f"The model could not be written as {form} that matches it.", *problems]))
-
-
-def converter() -> Callable[..., Conversion]:
-    return export

@@ -77,18 +77,16 @@ class Spool(OnDemand):
             group, _, name = entry.partition("/")
             with READING_ARRAYS, self._archive.open(f"{number}.{position}.npy") as file:
                 array = npy.read_array(file, allow_pickle=False)
-            groups[group][name] = (
-                array[list(rows)] if len(rows) < size and array.shape[:1] == (size,) else array
-            )
+            is_cut = len(rows) < size and array.shape[:1] == (size,)
+            groups[group][name] = array[list(rows)] if is_cut else array
         return Batch(groups["inputs"], groups["labels"].get(""), groups["mask"].get(""), groups["extras"])
 
     def shuffled(self, seed: int, samples: int | None = None, least: int = 1) -> list[int]:
         """Batch numbers in a seeded order; only enough of them to hold `samples`, if that is given."""
         order = np.random.default_rng(seed).permutation(len(self))
         if samples is not None:
-            order = order[
-                : max(least, int(np.searchsorted(np.cumsum(np.take(self.sizes, order)), samples)) + 1)
-            ]
+            enough = int(np.searchsorted(np.cumsum(np.take(self.sizes, order)), samples)) + 1
+            order = order[: max(least, enough)]
         return [int(number) for number in order]
 
     def close(self) -> None:

@@ -185,9 +185,8 @@ def call_eval_fn(eval_fn: Callable[[Any], Any], model: Model) -> tuple[Array, bo
 class FunctionEvaluator:
     def __init__(self, original: Model, eval_fn: Callable[[Any], Any], metric: Mean, cache: Path) -> None:
         self._eval_fn, self._metric = eval_fn, metric
-        self.original_scores = _kept(
-            cache.with_suffix(".rows.npz"), lambda: call_eval_fn(eval_fn, original)[0]
-        )
+        path = cache.with_suffix(".rows.npz")
+        self.original_scores = _kept(path, lambda: call_eval_fn(eval_fn, original)[0])
 
     def baseline(self) -> Score:
         return Score(self._metric.value(self.original_scores), samples=len(self.original_scores))
@@ -196,6 +195,5 @@ class FunctionEvaluator:
         return self.judged(*call_eval_fn(self._eval_fn, model))
 
     def judged(self, scores: Array, ignored: bool) -> Score:
-        return evolve(
-            _score(self._metric, self.original_scores, scores, range(len(scores))), ignored_model=ignored
-        )
+        score = _score(self._metric, self.original_scores, scores, range(len(scores)))
+        return evolve(score, ignored_model=ignored)

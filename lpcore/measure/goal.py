@@ -36,9 +36,8 @@ class Aim:
         settings = job.settings
         limits: dict[Resource, object] = {"seconds": settings.max_latency, "bytes": settings.max_size}
         limited = {resource for resource, limit in limits.items() if limit is not None}
-        can_time = settings.target in registry.find("timer", job.timer).targets or machine.runs(
-            settings.target
-        )
+        timer = registry.find("timer", job.timer)
+        can_time = machine.runs(settings.target) or settings.target in timer.targets
         if "seconds" in limited and not can_time:
             raise InputError(f"--max-latency cannot be checked: this machine is not {settings.target}.")
         seeks_accuracy = (name := settings.objective) == "accuracy"
@@ -90,9 +89,8 @@ class Limits:
     def accurate(self, metric: float, spread: Spread | None, looks: int) -> bool:
         """Whether a score is within the limits. `looks` counts the models scored so far, which luck may favour."""
         confidence = self.settings.confidence
-        sure = confidence is None or (
-            spread is not None and self.within(spread.bound(1 - (1 - confidence) / looks))
-        )
+        bound = spread.bound(1 - (1 - confidence) / looks) if spread and confidence else None
+        sure = confidence is None or (bound is not None and self.within(bound))
         return sure and self.within(self.loss(metric))
 
     def grade(self, score: Score) -> Grade:

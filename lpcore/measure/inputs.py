@@ -42,9 +42,8 @@ class Inputs:
         self._opened = ExitStack()
         self.spools = {role: self._open(role) for role in ROLES if job.spool(role).exists()}
         """Each source, whole."""
-        self._to_score = self.spools | {
-            role: self._open(role, rows) for role, rows in (self._split.scored if self._split else {}).items()
-        }
+        scored = self._split.scored if self._split else {}
+        self._to_score = self.spools | {role: self._open(role, rows) for role, rows in scored.items()}
         self.scored = self._to_score.get("data") or self._to_score.get("calib")
 
     def _open(self, role: str, only: Rows | None = None) -> Spool:

@@ -41,6 +41,7 @@ class Lab:
         self.job, self.settings, self.registry, self.progress = job, job.settings, registry, progress
         self.originals = Originals(job, registry, progress, call)
         self.aim = Aim.of(job, registry)
+        self._place = job.runtime, self.originals.load, job.work, progress
         self.anticipated: dict[Recipe, Score] = {}
         self._timers: dict[str, Timer] = {}
         self._opened = ExitStack()
@@ -115,10 +116,9 @@ class Lab:
 
     def data_evaluator(self, role: str) -> DataEvaluator:
         source, data = self.originals.source, self.inputs.to_score(role)  # what an export loses counts too
-        where = self.job.work / role, self.settings.seed
-        return self._opened.enter_context(
-            closing(DataEvaluator(source, data, self.metric[0], self._observer, *where))
-        )
+        cache, seed = self.job.work / role, self.settings.seed
+        evaluator = DataEvaluator(source, data, self.metric[0], self._observer, cache, seed)
+        return self._opened.enter_context(closing(evaluator))
 
     @cached_property
     def prober(self) -> Prober:
@@ -131,7 +131,7 @@ class Lab:
         if (name := name or self.job.timer) not in self._timers:
             wishes = ("objective", "max_latency", "percentile", "concurrency")
             stated = {wish: getattr(self.settings, wish) for wish in wishes}
-            request = TimerRequest(batches=self.inputs.samples, **self._workplace, **stated)
+            request = TimerRequest(*self._place, batches=self.inputs.samples, **stated)
             self._timers[name] = self._create(self.registry.find("timer", name), request)
         return self._timers[name]
 
@@ -145,18 +145,13 @@ class Lab:
     def pool(self) -> Pool:
         """The last pool that accepts the settings, so that a plugin's goes before lpcore's own."""
         stated = {wish: getattr(self.settings, wish) for wish in ("scheduler", "eval_fn", "trial_timeout")}
-        request = PoolRequest(workers=self.settings.workers or 1, **self._workplace, **stated)
+        request = PoolRequest(*self._place, workers=self.settings.workers or 1, **stated)
         pool: Pool = self._create(self.registry.accepting("pool", request)[-1], request)
         return pool
 
     @cached_property
     def _observer(self) -> Observer:
         return Observer(postprocessing(self.settings.postprocess), self._runs, self.progress)
-
-    @property
-    def _workplace(self) -> dict[str, Any]:
-        job, load = self.job, self.originals.load
-        return {"runtime": job.runtime, "load": load, "work": job.work, "progress": self.progress}
 
     def _create(self, descriptor: Descriptor, request: object) -> Any:
         part = options.create(descriptor, self.settings.set, request)

@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from functools import cached_property
@@ -17,7 +18,7 @@ from lpcore.config import options
 from lpcore.contracts.data import Batch, TensorSpec
 from lpcore.contracts.model import Load, Model, Runtime
 from lpcore.contracts.space import Progress, SpaceRequest
-from lpcore.contracts.stages import Bindable, Conversion, Exports, Trainable
+from lpcore.contracts.stages import Bindable, Conversion, Converter, Exports, Trainable
 from lpcore.data.binding import bind, pieces
 from lpcore.data.spool import Spool, write_spool
 from lpcore.descriptors import Descriptor
@@ -48,9 +49,8 @@ def _shapes(batch: Batch) -> dict[str, tuple[int, ...]]:
     return {name: array.shape[1:] for name, array in batch.inputs.items()}
 
 
-def _load(adaptor: Descriptor, chosen: options.Options, source: Any, runtime: Runtime) -> Model:
-    model: Model = options.create(adaptor, chosen).load(source, runtime)
-    return model
+def _load(adaptor: Descriptor, chosen: options.Options, source: Any, runtime: Runtime) -> Any:
+    return options.create(adaptor, chosen).load(source, runtime)
 
 
 def loader(backend: str, registry: Registry, chosen: options.Options) -> Load:
@@ -102,13 +102,6 @@ class Originals:
             self._keep(load(job.start.path, job.runtime), converted)
         return self._kept(converted)
 
-    def as_file(self, folder: Path) -> Model:
-        """Like `original`, for one of several models that share a work folder."""
-        if not self._needs_export:
-            return self._loaded
-        self._keep(self.source, folder)
-        return self._kept(folder)
-
     def train(self, request: SpaceRequest, open_space: Callable[[Model, SpaceRequest], object]) -> str:
         """The digest of the trained model, which is trained only if the output folder lacks it."""
         if not (self._job.trained / NOTE).exists():
@@ -126,15 +119,17 @@ class Originals:
     def export(self, model: Model, stem: Path) -> Conversion:
         examples = [bind(batch, model.inputs) for batch in self._examples]
         load = lambda path: self.load(path, self._job.runtime)  # noqa: E731
-        export: Callable[..., Conversion] = self._registry.descriptors("converter")[-1].create()
-        return export(model, self._job.settings.via, examples, stem, load, self._progress)
+        converter: Converter = self._registry.descriptors("converter")[-1].create()
+        return converter.export(model, self._job.settings.via, examples, stem, load, self._progress)
 
     @cached_property
     def _loaded(self) -> Model:
         job = self._job
         given = job.model if job.in_memory is None else job.in_memory
         given = self._call(given) if usercode.split_reference(given) else given
-        return loader(job.adaptor, self._registry, job.settings.set)(given, job.runtime)
+        model = (load := loader(job.adaptor, self._registry, job.settings.set))(given, job.runtime)
+        is_ready = model.files or isinstance(model, Exports | Bindable)
+        return model if is_ready else load(model.save(Path(tempfile.mkdtemp(dir=job.work))), job.runtime)
 
     @cached_property
     def _needs_export(self) -> bool:

@@ -70,9 +70,7 @@ def create_metric(
 
 def check_metric(metric: Metric, name: str, first: Observation, source: str) -> None:
     if metric.needs_labels and first.batch.labels is None:
-        raise InputError(
-            f"The metric {name} needs labels, and {source} has none. Add them, or use closeness."
-        )
+        raise InputError(f"The metric {name} needs labels, and {source} has none. Add some or use closeness.")
     if not isinstance(metric, Prepares):
         metric.rows(first)  # so that labels or outputs of the wrong form are reported before any long work
 
@@ -83,9 +81,8 @@ def limits_from(baseline: Score, metric: MetricFacts, settings: Settings) -> Lim
     if value is None:
         raise InputError(f"{its} is NaN or infinite. Check the data and the metric.")
     if constant is not None:
-        lead, way = (
-            (value - constant, 1 - constant) if metric.higher_is_better else (constant - value, constant)
-        )
+        sign, best = (1, 1) if metric.higher_is_better else (-1, 0)
+        lead, way = sign * (value - constant), sign * (best - constant)
         noise = math.inf if baseline.error is None else 2 * baseline.error
         if lead <= max(0.0, LEAST_LEAD * way, min(noise, SURE_LEAD * way)):
             raise InputError(

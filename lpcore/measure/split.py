@@ -63,7 +63,7 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
     with ExitStack() as stack:
         paths = {role: job.spool(role) for role in ROLES}
         spools = {role: stack.enter_context(closing(Spool(p))) for role, p in paths.items() if p.exists()}
-        units = {role: [_units(batch) for batch in spool] for role, spool in spools.items()}
+        units = {role: [units_of(batch) for batch in spool] for role, spool in spools.items()}
         fits, scores = ("calib" if "calib" in spools else "data"), ("data" if "data" in spools else "calib")
         asked, total = job.settings.calib_samples, sum(spools[scores].sizes)
         room = asked or most_given_up or min(CALIBRATION_SAMPLES, max(2, total // CALIBRATION_SHARE))
@@ -71,13 +71,13 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         if fits == scores and not most_given_up and _is_running_text(spools[fits][0]):
             order = list(range(len(spools[fits])))
     fitted, seen = _fitted(order, units[fits], units[scores], room)
-    scored = {role: _unseen(units[role], seen) for role in {scores, "holdout"} & units.keys()}
+    scored = {role: unseen(units[role], seen) for role in {scores, "holdout"} & units.keys()}
     if fitted and count(scored[scores]) >= FEWEST_SAMPLES:
         if "holdout" in scored and not scored["holdout"]:
             raise InputError("Every sample of --holdout is also calibrated on. Give it other samples.")
         return Split(fitted, scored, tuple(sorted(seen)))
     if not must_fit:
-        return Split({}, {role: _unseen(units[role], set()) for role in scored})
+        return Split({}, {role: unseen(units[role], set()) for role in scored})
     distinct = len({digest for batch in units[scores] for unit in batch for digest in unit.values()})
     needed = FEWEST_SAMPLES + (asked or FEWEST_FOR_BOTH - FEWEST_SAMPLES)
     cure = "Or lower --calib-samples." if asked else "Confirming a loss of 1% takes several hundred."
@@ -88,25 +88,12 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
     )
 
 
-def leave_out(job: Job, digests: set[str]) -> int:
-    """Keeps samples that fitted a model elsewhere from scoring in this job. Returns how many those are."""
-    role = "data" if job.spool("data").exists() else "calib"
-    with closing(Spool(job.spool(role))) as spool:
-        kept, total = _unseen([_units(batch) for batch in spool], digests), sum(spool.sizes)
-    if not kept:
-        raise InputError(f"Every sample of --{role} calibrated one of the models. Give other samples.")
-    Split({}, {role: kept}).save(job)
-    return total - count(kept)
-
-
 def _is_running_text(batch: Batch) -> bool:
     """Whether these are tokens without a class. Such data calibrates on its start, and not on scattered samples.
 
     Neighbouring passages share their subject, and rounding that is fitted to one flatters the others.
     """
-    are_tokens = all(
-        array.ndim == 2 and array.dtype.kind in "ib" for array in batch.inputs.values() if array.size
-    )
+    are_tokens = all(a.ndim == 2 and a.dtype.kind in "ib" for a in batch.inputs.values() if a.size)
     return are_tokens and (batch.labels is None or batch.labels.ndim > 1)
 
 
@@ -125,7 +112,7 @@ def _digest(batch: Batch) -> str:
     return digest.hexdigest()[:16]
 
 
-def _units(batch: Batch) -> list[Unit]:
+def units_of(batch: Batch) -> list[Unit]:
     """The least parts of a batch that a metric can score: a question's windows, or else pairs where it has such."""
     digests = _digests(batch)
     groups = batch.extras.get("question", np.arange(batch.size) // (2 - batch.size % 2))
@@ -160,6 +147,6 @@ def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tup
     return fitted, seen
 
 
-def _unseen(units: Units, seen: set[str]) -> Rows:
+def unseen(units: Units, seen: set[str]) -> Rows:
     kept = ([row for unit in batch if seen.isdisjoint(unit.values()) for row in unit] for batch in units)
     return {number: rows for number, rows in enumerate(kept) if rows}

@@ -17,9 +17,7 @@ def check_version(document: Any, path: Path) -> None:
     if not isinstance(version, int):
         raise InputError(f"{path} is not a file of lpcore's: it has no format_version.")
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, from a newer lpcore. Upgrade lpcore to open it."
-        )
+        raise InputError(f"{path} has format version {version}, from a newer lpcore. Upgrade to open it.")
 
 
 def header(path: Path) -> dict[str, Any] | None:
@@ -32,11 +30,9 @@ def header(path: Path) -> dict[str, Any] | None:
 
 
 def _check_identity(identity: dict[str, Any]) -> None:
-    parts = [(identity, ("space", "model", "data", "settings")), (identity["settings"], ("set",))]
-    for part, keys in (
-        *parts,
-        *((data, ("samples", "content", "order")) for data in identity["data"].values()),
-    ):
+    parts: list[Any] = [(identity, ("space", "model", "data", "settings")), (identity["settings"], ("set",))]
+    parts += [(data, ("samples", "content", "order")) for data in identity["data"].values()]
+    for part, keys in parts:
         if missing := set(keys) - part.keys():
             raise KeyError(min(missing))
 

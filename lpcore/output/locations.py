@@ -28,9 +28,8 @@ def stored_path(given: str | Path, place: Path) -> str:
     path, home = _absolute(given), _absolute(Path.home())
     place = Path(*(part for part in _absolute(place).parts if part != REPLACEMENT))
     shared = next((parent for parent in (place, *place.parents) if path.is_relative_to(parent)), None)
-    is_near = (
-        not Path(given).is_absolute() or path.is_relative_to(Path.cwd()) or shared in (place, place.parent)
-    )
+    is_here = not Path(given).is_absolute() or path.is_relative_to(Path.cwd())
+    is_near = is_here or shared in (place, place.parent)
     if shared and is_near and not home.is_relative_to(shared):
         return Path(os.path.relpath(path, place)).as_posix()
     return f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) and home.name else str(path)
@@ -42,17 +41,13 @@ def found_path(stored: str, place: Path) -> str:
 
 
 def stored_options(chosen: options.Options, place: Path, registry: Registry) -> dict[str, dict[str, Any]]:
-    return {
-        owner: {name: _stored_option(owner, name, value, place, registry) for name, value in values.items()}
-        for owner, values in chosen.items()
-    }
-
-
-def _stored_option(owner: str, name: str, value: Any, place: Path, registry: Registry) -> Any:
-    is_file = isinstance(value, str | Path) and Path(value).is_absolute()
-    return (
-        stored_path(value, place) if is_file and options.has_trait(owner, name, "path", registry) else value
-    )
+    stored = options.nested(chosen)
+    for owner, values in stored.items():
+        for name, value in values.items():
+            is_file = isinstance(value, str | Path) and Path(value).is_absolute()
+            if is_file and options.has_trait(owner, name, "path", registry):
+                values[name] = stored_path(value, place)
+    return stored
 
 
 def found_options(stored: Mapping[str, Any], place: Path, registry: Registry) -> dict[str, dict[str, Any]]:

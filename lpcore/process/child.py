@@ -57,9 +57,8 @@ class Child:
         )
         self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._is_paused = self._has_spoken = False
-        threading.Thread(
-            target=channel.receive, args=(self._process.stdout, self._messages), daemon=True
-        ).start()
+        answers = self._process.stdout
+        threading.Thread(target=channel.receive, args=(answers, self._messages), daemon=True).start()
         channel.send(self._process.stdin, (factory, arguments))
 
     @property

@@ -27,13 +27,8 @@ def description() -> dict[str, str | int]:
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, IndexError):
         processor = Path("/proc/cpuinfo").read_text().split("model name")[1].split("\n")[0].strip("\t: ")
-    system = f"{platform.system()} {platform.machine()}"
-    return {
-        "processor": processor,
-        "cpus": cpu_limit(),
-        "system": system,
-        "python": platform.python_version(),
-    }
+    system, python = f"{platform.system()} {platform.machine()}", platform.python_version()
+    return {"processor": processor, "cpus": cpu_limit(), "system": system, "python": python}
 
 
 def runs(target: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lpcore import Array, Arrays
-from lpcore.pruning.shim import Layer
+from lpcore.pruning.layers import Layer
 from lpcore.pruning.ties import Group
 
 

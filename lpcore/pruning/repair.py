@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from lpcore import Array, Arrays, Batch, SpaceRequest
-from lpcore.pruning.shim import Layer, Network, Norm
+from lpcore.pruning.layers import Layer, Norm
+from lpcore.pruning.shim import Network
 from lpcore.pruning.surgery import Removal
 
 WIDEST = 4096  # inputs; beyond this the matrices are too large, and the rows too few

@@ -2,42 +2,11 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
-
-from attrs import frozen
+from typing import Any, Protocol
 
 from lpcore import Arrays, Model
-
-if TYPE_CHECKING:
-    from lpcore.pruning.ties import Ties
-
-Place: TypeAlias = tuple[str, int, int]
-"""A tensor, one of its axes, and an index along that."""
-
-
-@frozen(kw_only=True)
-class Layer:
-    """A convolution or a matrix product."""
-
-    name: str
-    kind: str
-    weight: str
-    output_axis: int
-    input_axis: int
-    macs: float
-    """For one batch of the example."""
-    observable: bool = True
-    """Each output sums over the whole input axis, and `Network.observe` can show that input."""
-    width: int = 1
-    """Channels for each index of the output axis, where that counts attention heads."""
-
-
-@frozen
-class Norm:
-    """The tensors that hold a batch norm's running statistics."""
-
-    mean: str
-    variance: str
+from lpcore.pruning.layers import Layer, Norm
+from lpcore.pruning.ties import Ties
 
 
 class Network(Protocol):
@@ -80,7 +49,7 @@ class Prunable(Protocol):
     @property
     def norms(self) -> Sequence[Norm]: ...
 
-    def ties(self) -> "Ties":
+    def ties(self) -> Ties:
         """Which places must be removed together. The space checks this by running the model."""
 
     def stored_sizes(self, layers: Sequence[str]) -> Mapping[Hashable, int]:

@@ -1,7 +1,6 @@
 """Sites are groups of coupled channels, and their options are how many channels to keep."""
 
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -29,6 +28,7 @@ from lpcore.pruning.shim import Prunable
 from lpcore.pruning.sparsity import SparsitySpace
 from lpcore.pruning.surgery import Removal
 from lpcore.pruning.ties import Group
+from lpcore.quantization import least_seconds
 from lpcore.quantization.store import Store
 
 PRESET_WIDTHS = (0.5, 0.75)
@@ -186,12 +186,8 @@ class ChannelSpace:
 
     @cached_property
     def _seconds_per_mac(self) -> float:
-        model, times = self.preview(self.layout.mildest), []
-        for _ in range(3):
-            start = time.perf_counter()
-            model.run(self._request.samples[0].inputs)
-            times.append(time.perf_counter() - start)
-        return min(times) / sum(layer.macs for layer in self._backend.layers)
+        model, inputs = self.preview(self.layout.mildest), self._request.samples[0].inputs
+        return least_seconds(lambda: model.run(inputs), 3) / sum(layer.macs for layer in self._backend.layers)
 
     def costs(self, recipe: Recipe, *, timed: bool) -> Mapping[str, SiteCost]:
         """They add up to the whole: a layer counts for the groups that hold its outputs, or else for all."""

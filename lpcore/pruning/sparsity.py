@@ -14,9 +14,10 @@ from lpcore.config import units
 from lpcore.config.values import typed
 from lpcore.errors import unknown
 from lpcore.pruning import training
+from lpcore.pruning.layers import Layer
 from lpcore.pruning.options import PruningOptions
 from lpcore.pruning.saving import save
-from lpcore.pruning.shim import Layer, Network, Prunable
+from lpcore.pruning.shim import Network, Prunable
 
 DENSE = "dense"
 SCHEDULE = ("initial_sparsity", "start_epoch", "end_epoch", "frequency", "granularity")

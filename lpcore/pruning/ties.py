@@ -7,7 +7,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from lpcore import Array
-from lpcore.pruning.shim import Layer, Place
+from lpcore.pruning.layers import Layer, Place
 
 
 @frozen(eq=False)

@@ -86,18 +86,12 @@ def _parsed(path: Path, parse: Callable[[bytes, type[_Loader]], Any]) -> Any:
         raise InputError(f"The config file {path} cannot be used: {error}.") from error
 
 
-def compose_yaml(path: Path) -> yaml.Node | None:
-    """A file's nodes, which know their lines, within the limits of a config file. For config formats."""
-    node: yaml.Node | None = _parsed(path, yaml.compose)
-    return node
+class Yaml:
+    def __call__(self, path: Path) -> dict[str, Any]:
+        values = _parsed(path, yaml.load)
+        if not isinstance(values, dict | None):
+            raise InputError(f"The config file {path} must hold `key: value` lines.")
+        return values or {}
 
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    values = _parsed(path, yaml.load)
-    if not isinstance(values, dict | None):
-        raise InputError(f"The config file {path} must hold `key: value` lines.")
-    return values or {}
-
-
-def reader() -> Callable[[Path], dict[str, Any]]:
-    return read_yaml
+    def compose(self, path: Path) -> Any:
+        return _parsed(path, yaml.compose)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from lpcore import Layout, Recipe, Trial
-from lpcore.config.units import format_bytes, format_figure, format_milliseconds
+from lpcore.config.units import format_figure
 
 MOST_KINDS, MOST_NAMED = 7, 6
 GAINS = {"latency": "as fast", "throughput": "the throughput", "size": "smaller", "memory": "less memory"}
@@ -14,11 +14,14 @@ def count(number: int, noun: str) -> str:
 
 
 def milliseconds(value: float | None) -> str | None:
-    return None if value is None else format_milliseconds(value)
+    return None if value is None else f"{format_figure(value, 3)} ms"
 
 
 def size(value: float | None) -> str | None:
-    return None if value is None else format_bytes(value)
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if value and value >= scale:
+            return f"{value / scale:.1f} {unit}"
+    return None if value is None else f"{value:.0f} B"
 
 
 def score(value: float | None) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from attrs import frozen
 
 from lpcore import usercode
 from lpcore.config import options
-from lpcore.config.resolve import read_config, resolve
+from lpcore.config.resolve import Layer, read_config, resolve
 from lpcore.config.settings import Settings, flag
 from lpcore.contracts import Recipe, Study
 from lpcore.errors import InputError
@@ -20,8 +20,6 @@ from lpcore.registry import Registry
 from lpcore.run.plan import Order, Search
 
 log = logging.getLogger("lpcore")
-
-Layer = Mapping[str, Any]
 
 
 @frozen
@@ -41,9 +39,7 @@ class _OneRecipe:
 def order(path: Path, model: Any, registry: Registry, config: Any, given: Layer, defaults: Layer) -> Order:
     """The order that builds a recipe, with the recipe's settings under the user's."""
     stored = read_recipe(path / folder.RECIPE if path.is_dir() else path)
-    searches = [
-        Search(registry.find("space", name), _OneRecipe(one)) for name, one in stored.searches.items()
-    ]
+    searches = [Search(registry.find("space", name), _OneRecipe(r)) for name, r in stored.searches.items()]
     own = {} if config is None else read_config(Path(config), registry)
     settings = resolve(registry, {**_inherited(stored, model, registry), **defaults}, own, given)
     _check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})

@@ -8,17 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 from attrs import define, field
 
-from lpcore.contracts.outcome import (
-    STOP_WORDS,
-    Best,
-    EarlierSearch,
-    Figures,
-    FrontierModel,
-    Outcome,
-    StatedLimits,
-    Stop,
-)
-from lpcore.contracts.timer import Timing
+from lpcore.contracts import Best, EarlierSearch, Figures, FrontierModel, Outcome, StatedLimits, Stop, Timing
 from lpcore.measure.goal import Aim, Limits
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
@@ -77,7 +67,6 @@ class Facts:
             files=saved.files,
             trials=self.trials,
             stop=self.stop,
-            stopped_because=STOP_WORDS[self.stop],
             seconds=round(seconds, 1),
             space=job.space,
             backend=job.backend,

@@ -20,11 +20,8 @@ def identity(
 ) -> dict[str, Any]:
     """The journal's header. `chosen` are the plugins' options, with their paths as they are stored."""
     settings = attrs.asdict(given, recurse=False) | {"threads": job.runtime.threads}
-    kept = {
-        name: usercode.identity(value) if name in FUNCTIONS else plain(value)
-        for name, value in settings.items()
-        if name not in (*MAY_CHANGE, *ROLES)
-    }
+    names = [name for name in settings if name not in (*MAY_CHANGE, *ROLES)]
+    kept = {name: (usercode.identity if name in FUNCTIONS else plain)(settings[name]) for name in names}
     if given.ratio and not given.quantize:  # no answer depends on which, so another ratio reuses the curves
         kept["ratio"] = "given"
     kept["set"] = {f"{o}.{k}": str(v) for o, values in chosen.items() for k, v in values.items()}
@@ -40,9 +37,8 @@ def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matte
         if (old is None) != (new is None):
             differences.append(f"{flag(role)} was {'not ' if old is None else ''}given before")
         elif old and old["content"] != new["content"]:
-            differences.append(
-                f"{flag(role)} differs ({old['samples']} samples before, {new['samples']} now)"
-            )
+            counts = f"{old['samples']} samples before, {new['samples']} now"
+            differences.append(f"{flag(role)} differs ({counts})")
         elif old and order_matters and old["order"] != new["order"]:
             differences.append(f"{flag(role)} comes in another order")
     # An earlier version lacks the newer settings, whose default is None.

@@ -19,6 +19,7 @@ log = logging.getLogger("lpcore")
 
 TIME_SHARE = 0.6  # of the budget that is left, for a search that another follows
 LIMITS = ("max_loss", "min_metric", "max_latency", "max_size")
+LAST_ONLY = ("holdout", "label_shift", "keep_frontier", "overwrite")
 DEFAULTS: dict[str, Any] = {field.name: field.default for field in attrs.fields(Settings)}
 
 
@@ -80,9 +81,7 @@ def settings_before(search: Search, order: Order, allowed_loss: float, seconds_l
     limited = "latency" if settings.max_latency else "size"
     return evolve(
         settings,
-        **{
-            name: DEFAULTS[name] for name in (*LIMITS, "holdout", "label_shift", "keep_frontier", "overwrite")
-        },
+        **{name: DEFAULTS[name] for name in (*LIMITS, *LAST_ONLY)},
         max_loss_abs=min(allowed_loss, allowed_loss * share) if math.isfinite(allowed_loss) else None,
         objective=limited if settings.objective == "accuracy" else settings.objective,
         timeout=max(TIME_SHARE * seconds_left, 0.001) if math.isfinite(seconds_left) else None,

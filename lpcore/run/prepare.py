@@ -47,9 +47,8 @@ def make_job(model: Any, chosen: Backends, work: Path, settings: Settings) -> Jo
         path.mkdir(exist_ok=True)
         path = loaded.save(path)
     settings = evolve(settings, data=None, calib=None, holdout=None)
-    return Job(
-        path, chosen.loading.name, chosen.searching.name, work.absolute(), settings, in_memory=in_memory
-    )
+    names = chosen.loading.name, chosen.searching.name
+    return Job(path, *names, work.absolute(), settings, in_memory=in_memory)
 
 
 def for_space(job: Job, space: SpaceDescriptor, registry: Registry) -> Job:
@@ -60,12 +59,7 @@ def for_space(job: Job, space: SpaceDescriptor, registry: Registry) -> Job:
 
 
 def spool_data(
-    job: Job,
-    settings: Settings,
-    interface: Interface,
-    registry: Registry,
-    progress: Progress,
-    only: int | None = None,
+    job: Job, settings: Settings, interface: Interface, registry: Registry, progress: Progress, only: int = 0
 ) -> dict[str, Fingerprint]:
     """Reads each source once. A resumed run keeps its spools, and with them the order that it started in.
 
@@ -78,7 +72,9 @@ def spool_data(
         is_scored = role != "calib" or (settings.data is None and settings.eval_fn is None)
         dataset = open_source(role, settings, evolve(request, needs_labels=is_scored and not only), registry)
         fingerprinter = Fingerprinter()
-        batches = map(fingerprinter.add, _reported(dataset.batches, only, f"Reading {role}", progress))
+        batches = map(
+            fingerprinter.add, _reported(dataset.batches, only or None, f"Reading {role}", progress)
+        )
         if job.spool(role).exists():
             for _ in batches:
                 pass

@@ -44,9 +44,8 @@ def open_stage(order: Order, search: Search, out: Path) -> Iterator["Stage"]:
         collected_warnings() as warnings,
     ):
         in_process = prepare.holds_objects(settings, order.registry)
-        with contextlib.closing(
-            Runner(order.registry, order.progress, clock.patience(), in_process)
-        ) as runner:
+        runner = Runner(order.registry, order.progress, clock.patience(), in_process)
+        with contextlib.closing(runner):
             stage = Stage(order, search, output, runner, clock)
             with stage.stoppable():
                 yield stage
@@ -68,9 +67,8 @@ class Stage:
         self._needs_data = any(each.space.changes_weights for each in order.searches)
         if self._needs_data and all(getattr(settings, name) is None for name in ("data", "calib", "eval_fn")):
             raise InputError("There is nothing to measure accuracy on. Give --data, or --eval-fn.")
-        self.job = prepare.for_space(
-            prepare.make_job(order.model, chosen, output.work, settings), space, registry
-        )
+        job = prepare.make_job(order.model, chosen, output.work, settings)
+        self.job = prepare.for_space(job, space, registry)
         backends.check_supported(chosen, space, settings, trains=self.job.trains)
         name = settings.strategy or space.strategy
         self._strategy = search.strategy or options.create(registry.find("strategy", name), settings.set)

@@ -19,9 +19,8 @@ def finalists(trials: Iterable[Trial], layout: Layout, *, by_loss: bool) -> list
     def rank(trial: Trial) -> tuple[float, ...]:
         gain = trial.measurement.gain
         tied = gain.high >= best.low and gain.value >= best.value * (1 - SAME_GAIN)
-        return (
-            (0, trial.divergence, trial.loss, len(layout.changed(trial.recipe))) if tied else (1, -gain.value)
-        )
+        changed = len(layout.changed(trial.recipe))
+        return (0, trial.divergence, trial.loss, changed) if tied else (1, -gain.value)
 
     return sorted(passed, key=rank)[:FINALISTS]
 

@@ -145,6 +145,4 @@ def _warn_of_noise(trial: Trial) -> None:
     if speedup and speedup.high - speedup.low > NOISY * speedup.value:
         span = f"between {speedup.low:.2f}× and {speedup.high:.2f}×"
         span += ", too wide to tell which model is faster" * (speedup.low <= 1 <= speedup.high)
-        log.warning(
-            "This machine's timings are noisy: the speed-up lies %s. Run again while it is idle.", span
-        )
+        log.warning("Timings here are noisy: the speed-up lies %s. Run again on an idle machine.", span)

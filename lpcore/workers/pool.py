@@ -155,14 +155,10 @@ class Workers:
             group.finish()
 
     def evaluate(
-        self,
-        original: tuple[Model, Array],
-        models: Iterable[tuple[Recipe, Model]],
-        batch: Batch,
-        seconds: float,
+        self, known: tuple[Model, Array], models: Iterable[tuple[Recipe, Model]], batch: Batch, seconds: float
     ) -> dict[Recipe, tuple[Array, bool]]:
         """Calls the `eval_fn` on a model for each worker. One that fails is left out, for the caller to repeat."""
-        self._vet(original[0], batch, original[1], seconds)
+        self._vet(known[0], batch, known[1], seconds)
         peers = [
             p for p in self._peers if self._eval_fn and not p.is_gone and (p.is_vetted or not self._cluster)
         ]

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from lpcore import InputError, Override
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
-from lpcore.config.units import format_figure, format_milliseconds
+from lpcore.config.units import format_figure
 from lpcore.config.values import plain, typed
 from lpcore.registry import Registry
+from lpcore.report import words as wording
 from lpcore.testing import Toy
 from tests.core.support import choices
 
@@ -178,7 +179,7 @@ def test_any_text_is_refused_or_gives_settings(tmp_path_factory, key, pieces):
 
 
 def test_large_figures_are_written_out():
-    assert [format_milliseconds(ms) for ms in (0.5371, 378.2, 999.7, 1352.4)] == [
+    assert [wording.milliseconds(ms) for ms in (0.5371, 378.2, 999.7, 1352.4)] == [
         "0.537 ms",
         "378 ms",
         "1,000 ms",

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from lpcore import InputError, TensorSpec
+from lpcore_tasks.files import read_text
+from lpcore_tasks.sniffing import reader_for
 from tests.tasks.support import TEXT_INPUTS, floats, labels_of, read, tokens, write, write_tokenizer
 
 TWO_CLASSES = [floats("logits", "n", 2)]
@@ -211,3 +213,21 @@ def test_unfit_numbers(tmp_path, text, dtype, message):
 def test_empty_cells_can_be_filled(tmp_path):
     filled = features(tmp_path, "a,b\n1,\nNA,4\n", [floats("x", "n", 2)], missing=-1)
     np.testing.assert_array_equal(filled[0]["x"], [[1, -1], [-1, 4]])
+
+
+RUSSIAN = "text\tlabel\nПривет\t1\nПока\t0\n"  # noqa: RUF001
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "cp1251"])
+def test_a_file_without_a_mark_is_never_guessed_at(tmp_path, encoding):
+    path = write(tmp_path / "a.txt", RUSSIAN.partition("\n")[2], encoding)
+    assert reader_for(path) == "table"
+    with pytest.raises(InputError, match="--encoding"):
+        read_text(path)
+    assert read_text(path, encoding) == RUSSIAN.partition("\n")[2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("named", [None, "cp1252"])
+def test_a_byte_order_mark_decides(tmp_path, encoding, named):
+    assert read_text(write(tmp_path / "a.tsv", "\ufeff" + RUSSIAN, encoding), named) == RUSSIAN

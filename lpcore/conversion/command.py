@@ -1,4 +1,4 @@
-"""Writes a model in another format, for `lpcore convert`."""
+"""Writes a model in another format, for `lpcore.convert` and its command."""
 
 import tempfile
 from pathlib import Path
@@ -8,6 +8,7 @@ from attrs import evolve
 
 from lpcore.config.settings import Settings
 from lpcore.contracts import Conversion, Progress
+from lpcore.conversion.export import export
 from lpcore.errors import InputError
 from lpcore.measure.originals import EXAMPLES, Originals
 from lpcore.registry import Registry
@@ -15,7 +16,7 @@ from lpcore.run import backends, prepare
 from lpcore.search.runner import LabHost
 
 
-def convert(model: Any, settings: Settings, registry: Registry, progress: Progress) -> Conversion:
+def _write(model: Any, settings: Settings, registry: Registry, progress: Progress) -> Conversion:
     out = Path(settings.out or "")
     if not out.suffix or out.is_dir():
         raise InputError("--out must name the file to write, such as model.onnx.")
@@ -46,3 +47,9 @@ def convert(model: Any, settings: Settings, registry: Registry, progress: Progre
 def _check_free(path: Path, settings: Settings) -> None:
     if path.exists() and not settings.overwrite:
         raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
+
+
+class Checked:
+    """lpcore's own `Converter`."""
+
+    export, write = staticmethod(export), staticmethod(_write)
