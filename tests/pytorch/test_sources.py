@@ -119,7 +119,7 @@ def test_a_pickled_module_loads_only_when_allowed(tmp_path):
         ("absent.pt", "does not exist"),
         ("absent.py:make", "does not exist"),
         ("net.py:mak", "Did you mean 'make'"),
-        ("number.py:make", "not a int"),
+        ("number.py:make", "can load the int that"),
     ],
 )
 def test_a_bad_source_is_named(tmp_path, name, words):

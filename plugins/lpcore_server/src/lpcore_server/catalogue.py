@@ -97,7 +97,7 @@ def _core_fields(plugins: list[dict[str, Any]]) -> Iterator[tuple[str, Field | N
     choices = {name: [part["name"] for part in _usable(plugins, kind)] for name, kind in kinds.items()}
     for name, key in (("via", "exports"), ("target", "targets"), ("approach", "approaches")):
         choices[name] = list(
-            dict.fromkeys(value for part in _usable(plugins, "adaptor") for value in part[key])
+            dict.fromkeys(value for part in _usable(plugins, "adaptor") for value in part.get(key, ()))
         )
     owners = {name: space["name"] for space in _usable(plugins, "space") for name in space["settings"]}
     for name, about in plugins[0]["settings"].items():

@@ -1,7 +1,7 @@
-"""Bisects along a ladder."""
+"""Bisects along the retreat from a strong recipe to a safe one."""
 
 from lpcore import Recipe, Study, Trial
-from lpcore_strategies.guided.ladder import ladder, predicted_pass
+from lpcore_strategies.guided.retreat import retreat, predicted_pass
 from lpcore_strategies.guided.starts import tuned
 from lpcore_strategies.trials import noise
 
@@ -13,7 +13,7 @@ def _differing(one: Recipe, other: Recipe) -> int:
 def trade(study: Study, failed: Trial, accurate: Trial | None) -> Trial | None:
     """The strongest accurate trial between the two. Without `accurate`, that end is the untouched model."""
     safe = accurate.recipe if accurate else study.layout.mildest
-    points = ladder(study, failed.recipe, safe)
+    points = retreat(study, failed.recipe, safe)
     low, high = 0, len(points) - 1
 
     def settled(best_case: int) -> bool:
@@ -51,7 +51,7 @@ def mildest_that_fits(study: Study, rungs: list[Recipe]) -> None:
     milder = rungs[rungs.index(fitting[-1]) + 1 :] if fitting else []
     safe = milder[0] if milder else study.layout.mildest
     while _differing(strong, safe) > 1:
-        points = ladder(study, strong, safe)
+        points = retreat(study, strong, safe)
         low, high = 0, len(points) - 1
         while high - low > 1:
             index = (low + high) // 2

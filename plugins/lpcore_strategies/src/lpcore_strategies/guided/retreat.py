@@ -22,7 +22,7 @@ class Point:
     """Predicted, over that of the first point."""
 
 
-def ladder(study: Study, strong: Recipe, safe: Recipe) -> list[Point]:
+def retreat(study: Study, strong: Recipe, safe: Recipe) -> list[Point]:
     """From `strong` to `safe`, each point with one more run given up."""
     costs = CostModel(study, strong, safe)
     left = damaging_runs(study, strong, costs.sites) if costs.sites else {}
