@@ -27,13 +27,13 @@ SAMPLES = np.random.default_rng(1).standard_normal((16, WIDTH), np.float32)
 
 
 class Server:
-    def __init__(self, workspace, *flags):
-        self.workspace, self._flags = workspace, flags
+    def __init__(self, workspace, *flags, plugins=""):
+        self.workspace, self._flags, self._plugins = workspace, flags, plugins
         self.start()
 
     def start(self):
         command = [*COMMAND, "--port", "0", "--workspace", self.workspace, *self._flags]
-        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        environment = os.environ | {"PYTHONPATH": str(self._plugins)}
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
         self.link = next(line.split()[1] for line in self.process.stdout if line.startswith("Open "))
         self.url, self.token = f"http://{urlsplit(self.link).netloc}", self.link.rpartition("=")[2]

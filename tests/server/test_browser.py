@@ -68,7 +68,7 @@ def test_upload_tune_watch_read_the_report_and_download(page):
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_text("There is nothing to measure accuracy on")).to_be_visible()
     upload(page, "data", "eval.npz", npz(x=SAMPLES))
-    page.get_by_label("Allowed loss").fill("5%")
+    page.get_by_role("textbox", name="Allowed loss").fill("5%")
     page.get_by_label("Objective").select_option("size")
     page.get_by_text("More settings").click()
     page.get_by_label("Calibration", exact=True).select_option("minmax")

@@ -103,6 +103,7 @@ def test_archives_hold_only_plain_files_below_their_folder(server, tmp_path):
         ("a.zip", zipped({"a": "x", "a/b": "x"}), "twice"),
         ("a.zip", zipped({"a": "x"})[:-30], "damaged"),
         ("a.zip", zipped({}), "holds no files"),
+        ("a.zip", zipped({"X.csv": "1"}).replace(b"X.csv", "é.csv".encode("cp437")), "names are not UTF-8"),
     ]
     before = set((server.workspace / "uploads").iterdir())
     for name, content, message in cases:
@@ -231,6 +232,11 @@ def test_a_new_plugins_options_are_offered_only_where_they_are_plainly_harmless(
     assert offered.fields["table"].library_only
     refused = {"allow_pickle", "adaptor.allow_pickle", "eager", "trust_code", "hook", "rows_of", "anything"}
     assert refused <= offered.withheld - offered.fields.keys()
+
+
+@pytest.mark.parametrize("command", ["apply", "report", "--help"])
+def test_only_a_space_or_a_conversion_is_a_job(server, model, data, command):
+    assert "must be one of tune, prune, runtime, convert" in server.refusal(model, data, command=command)
 
 
 def test_settings_are_never_read_as_another_tools_config(server, model, data, tmp_path):

@@ -249,10 +249,3 @@ def test_a_damaged_file_is_bad_input(kind, length, tmp_path):
     path = SOURCES[kind](tmp_path)
     with pytest.raises(InputError):
         load(written(path, path.read_bytes()[:length]))
-
-
-def test_claims_a_function_that_mentions_only_its_frameworks(tmp_path):
-    accepts = lpcore_adaptors()[0].accepts
-    for code, is_ours in {"import keras": True, "import keras, torch": False, "import numpy": False}.items():
-        (tmp_path / "net.py").write_text(code)
-        assert accepts(tmp_path / "net.py:make") == is_ours

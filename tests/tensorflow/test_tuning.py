@@ -101,7 +101,7 @@ def test_a_tflite_file_runs_without_tensorflow(convnet_file):
 @pytest.mark.slow
 def test_the_command_tunes_a_function_quietly(tmp_path):
     (tmp_path / "net.py").write_text(
-        "def make():\n    import keras\n"
+        "# Ported from torch\ndef make():\n    import keras\n"
         "    return keras.Sequential([keras.Input((64,), name='x'), keras.layers.Dense(64, name='y')])\n"
     )
     np.savez(tmp_path / "data.npz", x=np.concatenate([feed["x"] for feed in feeds(2, 64)]))
