@@ -35,7 +35,10 @@ ROUNDS = 31
 def _rounds(snippets: dict[str, tuple[str, Path]], feed: dict[str, Any]) -> dict[str, list[float]]:
     shuffle, times = random.Random(0), {name: [] for name in snippets}
     with ExitStack() as stack:
-        children = {n: stack.enter_context(closing(Child(Pasted, *s, feed))) for n, s in snippets.items()}
+        children = {
+            name: stack.enter_context(closing(Child(Pasted, *snippet, feed, pausable=True)))
+            for name, snippet in snippets.items()
+        }
         for _ in range(1 + ROUNDS):
             for name in shuffle.sample(list(children), len(children)):
                 times[name].append(children[name].call("turn"))

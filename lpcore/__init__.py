@@ -7,14 +7,15 @@ The public names are those below, and those that `lpcore.numerics`, `lpcore.quan
 import importlib
 from typing import TYPE_CHECKING
 
+from lpcore.config.settings import Settings
 from lpcore.contracts import (
-    Adaptor, Amount, Array, Arrays, Batch, Bindable, Candidate, Check, CheckRequest, Chooses, Composite, Conversion,
-    Converter, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed, Deployment, Describes,
-    Diverges, Estimate, Exports, Finding, Grade, HasConstant, HasCoverage, Illustrates, Inspectable, Knob, Layout,
-    Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation, OpensSpace, Outcome, Override,
-    Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader, Recipe, Remote, Report, Resource, Runtime,
-    Shareable, Site, SiteCost, Space, SpaceRequest, Strategy, Study, TensorSpec, Timer, TimerRequest, Timing,
-    Trainable, Trial, require_inputs,
+    Adaptor, Amount, Array, Arrays, Batch, Best, Bindable, Candidate, Check, CheckRequest, Chooses, Composite,
+    Conversion, Converter, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed, Deployment,
+    Describes, Diverges, Estimate, Exports, Figures, Finding, Grade, HasConstant, HasCoverage, Illustrates,
+    Inspectable, Knob, Layout, Load, Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation,
+    OpensSpace, Outcome, Outputs, Override, Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader,
+    Recipe, Remote, Report, Resource, Runs, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest, Status, Stop,
+    Strategy, Study, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial, require_inputs,
 )  # fmt: skip
 from lpcore.descriptors import (
     AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
@@ -39,15 +40,15 @@ else:
 
 
 __all__ = [
-    "Adaptor", "AdaptorDescriptor", "Amount", "Array", "Arrays", "Batch", "Bindable", "Candidate", "Check",
+    "Adaptor", "AdaptorDescriptor", "Amount", "Array", "Arrays", "Batch", "Best", "Bindable", "Candidate", "Check",
     "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Conversion", "Converter", "Costed", "CountsCalls",
-    "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment", "Describes", "Descriptor",
-    "Diverges", "Estimate", "Exports", "Finding", "Grade", "HasConstant", "HasCoverage", "Illustrates",
-    "InputError", "Inspectable", "Knob", "Layout", "LpcoreError", "Measurement", "MeasuresMemory", "Metric",
-    "Model", "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Override", "Pool", "PoolRequest",
-    "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote", "Report",
-    "Resource", "Result", "Runtime", "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space",
-    "SpaceDescriptor", "SpaceRequest", "Strategy", "Study", "TensorSpec", "Timer", "TimerDescriptor",
-    "TimerRequest", "Timing", "Trainable", "Trial", "apply", "compose_yaml", "convert", "hookimpl", "load",
-    "optimize", "option", "prune", "require_inputs", "runtime", "tune",
+    "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment", "Describes", "Descriptor", "Diverges",
+    "Estimate", "Exports", "Figures", "Finding", "Grade", "HasConstant", "HasCoverage", "Illustrates", "InputError",
+    "Inspectable", "Knob", "Layout", "Load", "LpcoreError", "Measurement", "MeasuresMemory", "Metric", "Model",
+    "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Outputs", "Override", "Pool", "PoolRequest",
+    "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote", "Report", "Resource",
+    "Result", "Runs", "Runtime", "Settings", "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space",
+    "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study", "TensorSpec", "Timer",
+    "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial", "apply", "compose_yaml", "convert", "hookimpl",
+    "load", "optimize", "option", "prune", "require_inputs", "runtime", "tune",
 ]  # fmt: skip

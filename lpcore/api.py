@@ -24,11 +24,9 @@ P = ParamSpec("P")
 
 def optimize(
     space: str, /, model: Any, *, config: Where | None = None, plugins: Iterable[object] = (),
-    on_trial: Callable[[Trial], None] | None = None,
-    data: Any = None, calib: Any = None, holdout: Any = None, calib_samples: int | None = None,
-    batch_size: int | None = None, reader: str | None = None,
-    metric: Any = None, eval_fn: Any = None, lower_is_better: bool | None = None, postprocess: Any = None,
-    label_shift: int | None = None,
+    on_trial: Callable[[Trial], None] | None = None, data: Any = None, calib: Any = None, holdout: Any = None,
+    calib_samples: int | None = None, batch_size: int | None = None, reader: str | None = None, metric: Any = None,
+    eval_fn: Any = None, lower_is_better: bool | None = None, postprocess: Any = None, label_shift: int | None = None,
     max_loss: Quantity | None = None, max_loss_abs: float | None = None, min_metric: float | None = None,
     max_latency: Quantity | None = None, max_size: Quantity | None = None, confidence: Quantity | None = None,
     objective: str | None = None, ratio: Quantity | None = None, threshold: Quantity | None = None,
@@ -37,8 +35,7 @@ def optimize(
     via: str | None = None, target: str | None = None, timer: str | None = None, threads: int | None = None,
     workers: int | None = None, scheduler: str | None = None, strategy: str | None = None,
     timeout: Quantity | None = None, max_trials: int | None = None, trial_timeout: Quantity | None = None,
-    seed: int | None = None,
-    out: Where | None = None, keep_frontier: bool | None = None, resume: bool | None = None,
+    seed: int | None = None, out: Where | None = None, keep_frontier: bool | None = None, resume: bool | None = None,
     overwrite: bool | None = None, set: Mapping[str, Any] | Sequence[str] | None = None,
     sites: Sequence[Override | Mapping[str, Any]] | None = None, **flags: Any,
 ) -> Result:  # fmt: skip
@@ -94,7 +91,11 @@ def runtime(model: Any, **settings: Any) -> Result:
     return optimize("runtime", model, **settings)
 
 
-@_shows_settings_of(cast(Any, optimize))
+def _after_recipe(_: Callable[P, Result]) -> Callable[[Any], Callable[Concatenate[Where, P], Result]]:
+    return cast(Any, _shows_settings_of(optimize))  # type: ignore[no-any-return]
+
+
+@_after_recipe(tune)
 def apply(recipe: Where, model: Any, **settings: Any) -> Result:
     """Build a model from a `recipe.json`, or from the folder that holds one, and check the goal again.
 

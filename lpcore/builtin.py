@@ -128,7 +128,7 @@ def lpcore_commands() -> list[CommandDescriptor]:
     more: dict[str, dict[str, Any]] = {
         "apply": {"settings": tuple(of_search), "searches": True},
         "convert": {"settings": reading},
-        "bench": {"settings": (*reading, "metric", "eval_fn", "postprocess", "label_shift")},
+        "bench": {"settings": (*reading, "timer", "metric", "eval_fn", "postprocess", "label_shift")},
     }
     return [
         CommandDescriptor(name, summary, f"lpcore.commands.{name}:command", **more.get(name, {}))

@@ -6,9 +6,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
-from attrs import field, frozen, validators
+from attrs import field, frozen
+from attrs.validators import deep_iterable, in_, instance_of
 
 from lpcore.errors import InputError, LpcoreError, describe
+
+AMOUNTS = ("ratio", "threshold", "sparsity", "planned")
+SPACE_SETTINGS = (*AMOUNTS, "percentile", "concurrency", "approach", "train_fn")
 
 
 def option(
@@ -32,7 +36,7 @@ def _check_options(_descriptor: object, _field: object, options: type | None) ->
 class Descriptor:
     """Announces a part, such as a strategy, a metric or an objective."""
 
-    name: str = field(validator=validators.instance_of(str))
+    name: str = field(validator=instance_of(str))
     summary: str
     factory: Callable[..., Any] | str
     """A callable or "module:Name". It gets its hook's request, if any, and an instance of `options`, if any."""
@@ -96,14 +100,14 @@ class SpaceDescriptor(Descriptor):
     """Other plugins' backends, whose models `factory` serves."""
     report: Callable[[], Any] | str | None = None
     """Makes a `lpcore.report.SpaceReport`, which adds to the summary and the report."""
-    settings: tuple[str, ...] = ()
-    """Those of lpcore's settings that it takes, and other spaces refuse unless they list them too."""
+    settings: tuple[str, ...] = field(default=(), validator=deep_iterable(in_(SPACE_SETTINGS)))
+    """Those of `SPACE_SETTINGS` that it acts on. The others are refused."""
     featured: tuple[str, ...] = ("max_loss", "objective", "metric", "timeout")
     """The settings and flags that a form shows first."""
     check: Callable[[Any], None] | None = None
     """Raises `InputError` for `Settings` that its command cannot act on."""
-    switch: str | None = None
-    """The setting that adds this search to another space's command."""
+    switch: str | None = field(default=None, validator=in_((None, "quantize")))
+    """The setting of lpcore's that adds this search to another space's command."""
     loss_share: float = 1.0
     """How much of the allowed loss it may use when another search follows."""
     changes_weights: bool = True
@@ -115,10 +119,6 @@ class SpaceDescriptor(Descriptor):
 
     def serves(self, backend: AdaptorDescriptor) -> bool:
         return self.name in backend.spaces or backend.name in self.backends
-
-    def foreign_settings(self, spaces: Mapping[str, "SpaceDescriptor"]) -> dict[str, str]:
-        """The settings that only other spaces take, each with a command that has it."""
-        return {n: s.command for s in spaces.values() for n in s.settings if n not in self.settings}
 
 
 @frozen(kw_only=True)

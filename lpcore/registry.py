@@ -1,14 +1,15 @@
 """Finds plugins, and what they provide."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from importlib import metadata
 from typing import Any
 
 import pluggy
-from attrs import frozen
+from attrs import fields_dict, frozen
 
 from lpcore import descriptors, hookspecs
+from lpcore.contracts import Outcome
 from lpcore.descriptors import Descriptor, SourceDescriptor, SpaceDescriptor
 from lpcore.errors import InputError, describe, unknown
 
@@ -52,6 +53,8 @@ def _announcements(plugin: object) -> Iterator[tuple[str, Descriptor]]:
             for descriptor in [announced] if isinstance(announced, Descriptor) else announced:
                 if not isinstance(descriptor, expected):
                     raise TypeError(f"{hook} returned {descriptor!r}, not a lpcore.{expected.__name__}")
+                if kind == "space" and descriptor.name in fields_dict(Outcome):
+                    raise ValueError(f"the space's name {descriptor.name!r} is a key of result.json")
                 yield kind, descriptor
 
 
@@ -107,7 +110,7 @@ class Registry:
             raise InputError(clash)
         by_name = {descriptor.name: descriptor for descriptor in self.descriptors(kind)}
         if name not in by_name:
-            raise InputError(f"{unknown(kind, name, by_name)}{self.advice()}")
+            raise InputError(f"{unknown(kind.replace('adaptor', 'backend'), name, by_name)}{self.advice()}")
         return by_name[name]
 
     def accepting(self, kind: str, source: object) -> list[Any]:
@@ -115,10 +118,11 @@ class Registry:
         found = [self.find(kind, d.name) for d in self.descriptors(kind) if _accepts(d, source)]
         return sorted(found, key=lambda descriptor: not getattr(descriptor, "native", False))
 
-    def versions(self, adaptors: Iterable[str]) -> dict[str, str]:
+    def versions(self, adaptors: Container[str]) -> dict[str, str]:
         """The versions of the plugins, and of the libraries that some adaptors run on."""
         found = {plugin.name: plugin.version for plugin in self.plugins if plugin.version}
-        for name in sorted({"numpy"}.union(*(self.find("adaptor", adaptor).needs for adaptor in adaptors))):
+        needs = (adaptor.needs for adaptor in self.descriptors("adaptor") if adaptor.name in adaptors)
+        for name in sorted({"numpy"}.union(*needs)):
             with contextlib.suppress(metadata.PackageNotFoundError):
                 found[name] = metadata.version(name)
         return found

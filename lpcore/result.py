@@ -1,30 +1,47 @@
 """What a run returns, and its `result.json`."""
 
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from lpcore.config.options import Options, create
 from lpcore.config.values import plain, typed
-from lpcore.contracts import STOP_WORDS, EarlierSearch, Model, Outcome, Runtime, Status
-from lpcore.errors import InputError
+from lpcore.contracts import STOP_WORDS, EarlierSearch, Model, Outcome, Report, Runtime, Status
+from lpcore.errors import InputError, describe
 from lpcore.output.folder import RESULT
 from lpcore.output.journal import check_version
 from lpcore.registry import Registry
+
+log = logging.getLogger("lpcore")
 
 
 def to_details(outcome: Outcome) -> dict[str, Any]:
     """An outcome as `result.json` holds it."""
 
-    def written(search: dict[str, Any]) -> dict[str, Any]:
-        description = search.pop("description")
-        return ({search["space"]: description} if description else {}) | search
+    details = plain(outcome)
+    for search in (details, *details["stages"]):
+        if (description := search.pop("description")) or search is not details:
+            search[search["space"]] = description
+        for figures in (search["best"], search.get("baseline")):
+            if figures and not (figures["percentiles_ms"] or figures["requests_per_second"]):  # not served
+                del figures["percentiles_ms"], figures["requests_per_second"]
+    return dict(details)
 
-    details = written(plain(outcome))
-    return details | {"stages": list(map(written, details["stages"]))}
+
+def ask_reports(registry: Registry, chosen: Options, ask: Callable[[Report], str | None]) -> list[str]:
+    """What each report says. One that fails costs only a warning."""
+    texts = []
+    for report in registry.descriptors("report"):
+        try:
+            texts.append(ask(create(report, chosen)))
+        except Exception as error:
+            log.warning("A part of the %s report was not written: %s", report.name, describe(error))
+    return list(filter(None, texts))
 
 
 def to_outcome(details: Mapping[str, Any]) -> Outcome:
@@ -44,8 +61,8 @@ def to_outcome(details: Mapping[str, Any]) -> Outcome:
 class Result:
     """A finished or stopped run. `str(result)` is the closing summary."""
 
-    def __init__(self, folder: Path, details: Mapping[str, Any], registry: Registry) -> None:
-        self.folder, self._registry = folder, registry
+    def __init__(self, folder: Path, details: Mapping[str, Any], registry: Registry, chosen: Options) -> None:
+        self.folder, self._registry, self._chosen = folder, registry, chosen
         self.details = details
         """The content of `result.json`."""
 
@@ -73,9 +90,8 @@ class Result:
         return model
 
     def __str__(self) -> str:
-        reports = (report.create() for report in self._registry.descriptors("report"))
-        texts = (report.summary(self.outcome, self.folder, self._registry.spaces) for report in reports)
-        return "\n".join(filter(None, texts))
+        told = self.outcome, self.folder, self._registry.spaces
+        return "\n".join(ask_reports(self._registry, self._chosen, lambda report: report.summary(*told)))
 
     def __repr__(self) -> str:
         return f"<lpcore.Result {self.status} in {self.folder}>"
@@ -87,4 +103,4 @@ def read_result(folder: Path, registry: Registry) -> Result:
     except (OSError, ValueError) as error:
         raise InputError(f"{folder} is not the output folder of a run: {error}") from error
     check_version(details, folder / RESULT)
-    return Result(folder, details, registry)
+    return Result(folder, details, registry, {})

@@ -11,7 +11,7 @@ import typer
 
 from lpcore.cli.flags import CONFIG, JSON, MODEL, given_flags, with_settings
 from lpcore.config.settings import Settings
-from lpcore.descriptors import CommandDescriptor, SpaceDescriptor
+from lpcore.descriptors import SPACE_SETTINGS, CommandDescriptor, SpaceDescriptor
 from lpcore.errors import InputError
 from lpcore.registry import Registry
 
@@ -44,7 +44,8 @@ def _command(part: SpaceDescriptor | CommandDescriptor, registry: Registry) -> C
             result = loop.run(order)
         finish(result, as_json)
 
-    names = attrs.fields_dict(Settings).keys() - part.foreign_settings(registry.spaces) - {part.switch}
+    taken = {name for s in registry.spaces.values() if s is part or s.switch for name in s.settings}
+    names = attrs.fields_dict(Settings).keys() - ({*SPACE_SETTINGS, part.switch} - taken)
     return with_settings(search, registry, names, {part.name})
 
 

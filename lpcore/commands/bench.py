@@ -11,7 +11,7 @@ from typing import Any
 import typer
 from attrs import evolve
 
-from lpcore import InputError, Model, Progress, Registry, Runtime, files
+from lpcore import InputError, MeasuresMemory, Model, Progress, Registry, Runtime, files
 from lpcore.cli.flags import CONFIG, JSON, given_flags
 from lpcore.cli.progress import reporting
 from lpcore.config.resolve import settings_from
@@ -89,7 +89,12 @@ def bench(
     fitted, host = {digest for path in given for digest in _calibrated_on(path)}, LabHost(progress, registry)
     with tempfile.TemporaryDirectory(prefix="lpcore-") as work, contextlib.ExitStack() as stack:
         paths, jobs = zip(*(_job(path, settings, Path(work), registry, host) for path in given), strict=True)
-        lab = stack.enter_context(contextlib.closing(Lab(jobs[0], registry, progress, host.call)))
+        if settings.timer and len({job.backend for job in jobs}) > 1:
+            raise InputError(
+                "A --timer loads all models with one backend, and these need several. Leave it out."
+            )
+        first = evolve(jobs[0], timer=settings.timer or jobs[0].timer)
+        lab = stack.enter_context(contextlib.closing(Lab(first, registry, progress, host.call)))
         data = prepare.spool_data(
             jobs[0], settings, interface := lab.originals.interface(), registry, progress
         )
@@ -103,13 +108,16 @@ def bench(
                 raise InputError(f"{path} has other inputs than {paths[0]}, so they cannot be compared.")
         made_up, runtime = lab.inputs.scored is None, jobs[0].runtime
         metric = questions.first_look.answer(lab).name if settings.eval_fn or not made_up else None
-        timings = lab.timer().compare(models, final=True, to_beat=0.0)
+        timings = lab.timings(models, final=True)
         rows: list[dict[str, Any]] = []
         for path, own, model, timed in zip(paths, originals, models, timings, strict=True):
             score = metric and (lab.evaluator.score(model) if rows else lab.evaluator.baseline())
             row = {"model": path, "metric": score.metric if score else None}
             row |= {"latency_ms": timed.latency_ms, "speedup": timed.speedup}
-            memory = peak_memory(own.load, model.files[0], runtime, lab.inputs.samples, Path(work)).value
+            if settings.timer and isinstance(timer := lab.timer(), MeasuresMemory):
+                memory = timer.peak_memory(model).value
+            else:
+                memory = peak_memory(own.load, model.files[0], runtime, lab.inputs.samples, Path(work)).value
             rows.append(row | {"size_bytes": files.total_size(model.files), "peak_memory_bytes": memory})
     return dict(plain({"metric": metric, "threads": runtime.threads, "made_up": made_up, "models": rows}))
 

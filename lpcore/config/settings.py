@@ -22,10 +22,8 @@ ALTERNATIVES = (
 )
 """A flag for one of a pair overrides a file's word on the other."""
 EXCLUSIVE = (*ALTERNATIVES, ("eval_fn", "holdout"), ("eval_fn", "postprocess"))
-MAY_CHANGE = (
-    *("timeout", "max_trials", "trial_timeout", "workers", "scheduler"),
-    *("out", "keep_frontier", "resume", "overwrite"),
-)
+BUDGETS = ("timeout", "max_trials", "trial_timeout", "workers", "scheduler")
+MAY_CHANGE = (*BUDGETS, "out", "keep_frontier", "resume", "overwrite")
 """The settings that a resumed run may have otherwise than before."""
 FUNCTIONS = ("metric", "eval_fn", "postprocess", "train_fn")
 OVERRIDE_KEYS = ("name", "pattern", "op_type", "options", "knobs")
@@ -70,74 +68,70 @@ def _at_least(least: int) -> Callable[[Any, str], int]:
 @frozen(kw_only=True)
 class Settings:
     # fmt: off
-    data: Any = _setting(None, "Data", "SOURCE", "Data to measure accuracy on: a file, a folder or "
-                         "FILE.py:FUNCTION.", path=True)
-    calib: Any = _setting(None, "Data", "SOURCE", "Data to calibrate on. Default: a part of --data, which is then "
-                          "not scored.",
-                          path=True)
+    data: Any = _setting(None, "Data", "SOURCE",
+        "Data to measure accuracy on: a file, a folder or FILE.py:FUNCTION.", path=True)
+    calib: Any = _setting(None, "Data", "SOURCE",
+        "Data to calibrate on. Default: a part of --data, which is then not scored.", path=True)
     holdout: Any = _setting(None, "Data", "SOURCE", "Data that only the winner is scored on.", path=True)
-    calib_samples: int | None = _setting(None, "Data", "N", "Samples to calibrate on. Default: all of "
-                                         "--calib, or a quarter of --data, up to 128.", parse=_at_least(1))
-    batch_size: int | None = _setting(None, "Data", "N", "Default: 1, or 32 for throughput, or the size "
-                                      "that the model fixes.", parse=_at_least(1))
+    calib_samples: int | None = _setting(None, "Data", "N",
+        "Samples to calibrate on. Default: all of --calib, or a quarter of --data, up to 128.", parse=_at_least(1))
+    batch_size: int | None = _setting(None, "Data", "N",
+        "Default: 1, or 32 for throughput, or the size that the model fixes.", parse=_at_least(1))
     reader: str | None = _setting(None, "Data", "NAME", "Which reader, where several know a file.")
-    metric: Any = _setting(None, "Accuracy", "NAME", "A name or FILE.py:FUNCTION. Default: top1 for a "
-                           "classifier with labels, closeness without labels.", path=True)
-    eval_fn: Any = _setting(None, "Accuracy", "FILE.py:FUNCTION", "Scores a model, in place of --data and "
-                            "--metric.", path=True)
+    metric: Any = _setting(None, "Accuracy", "NAME", "A name or FILE.py:FUNCTION. Default: top1 for a classifier "
+        "with labels, closeness without labels.", path=True)
+    eval_fn: Any = _setting(None, "Accuracy", "FILE.py:FUNCTION",
+        "Scores a model, in place of --data and --metric.", path=True)
     lower_is_better: bool = _setting(False, "Accuracy", "", "For an --eval-fn or a function as --metric.")
-    postprocess: Any = _setting(None, "Accuracy", "FILE.py:FUNCTION", "Changes the outputs before the "
-                                "metric sees them.", path=True)
+    postprocess: Any = _setting(None, "Accuracy", "FILE.py:FUNCTION",
+        "Changes the outputs before the metric sees them.", path=True)
     label_shift: int = _setting(0, "Accuracy", "N", "Added to every label.")
-    max_loss: float | None = _setting(None, "Goal", "1%", "Allowed loss, relative to the original's metric. "
-                                      "Default: 1%.", parse=units.share)
+    max_loss: float | None = _setting(None, "Goal", "1%",
+        "Allowed loss, relative to the original's metric. Default: 1%.", parse=units.share)
     max_loss_abs: float | None = _setting(None, "Goal", "X", "Allowed loss, in the metric's units.")
     min_metric: float | None = _setting(None, "Goal", "X", "The worst value that the metric may have.")
-    max_latency: float | None = _setting(None, "Goal", "20ms", "Limit on the time for one batch.",
-                                         parse=units.milliseconds)
-    max_size: int | None = _setting(None, "Goal", "100kB", "Limit on the size on disk.",
-                                    parse=units.byte_count)
-    confidence: float | None = _setting(None, "Goal", "0.95", "Pass only if the loss is within the limit "
-                                        "at this confidence.", parse=units.share)
-    objective: str = _setting("latency", "Goal", "NAME", "latency (default), throughput, size, memory, "
-                              "accuracy, or a plugin's.")
-    ratio: float | None = _setting(None, "Goal", "50%", "The share of multiply-adds to remove.",
-                                   parse=units.part)
-    threshold: float | None = _setting(None, "Goal", "1%", "The relative loss that each group of channels "
-                                       "may cause alone. It does not bound the total.", parse=units.part)
-    sparsity: str | None = _setting(None, "Goal", "50%|2:4", "Zero single weights, and remove no channels.",
-                                    parse=units.sparsity)
+    max_latency: float | None = _setting(None, "Goal", "20ms",
+        "Limit on the time for one batch.", parse=units.milliseconds)
+    max_size: int | None = _setting(None, "Goal", "100kB", "Limit on the size on disk.", parse=units.byte_count)
+    confidence: float | None = _setting(None, "Goal", "0.95",
+        "Pass only if the loss is within the limit at this confidence.", parse=units.share)
+    objective: str = _setting("latency", "Goal", "NAME",
+        "latency (default), throughput, size, memory, accuracy, or a plugin's.")
+    ratio: float | None = _setting(None, "Goal", "50%", "The share of multiply-adds to remove.", parse=units.part)
+    threshold: float | None = _setting(None, "Goal", "1%", "The relative loss that each group of channels may cause "
+        "alone. It does not bound the total.", parse=units.part)
+    sparsity: str | None = _setting(None, "Goal", "50%|2:4",
+        "Zero single weights, and remove no channels.", parse=units.sparsity)
     percentile: float | None = _setting(None, "Goal", "95", "The percentile of latency to optimise or bound. "
-                                        "Default: the mean, or 95 for throughput.", parse=units.percentile)
-    concurrency: int | None = _setting(None, "Goal", "N", "Measure latency with this many requests in "
-                                       "flight.", parse=_at_least(1))
+        "Default: the mean, or 95 for throughput.", parse=units.percentile)
+    concurrency: int | None = _setting(None, "Goal", "N",
+        "Measure latency with this many requests in flight.", parse=_at_least(1))
     quantize: bool = _setting(False, "Search", "", "Quantize too, under the same bound on the loss.")
-    approach: str = _setting("auto", "Search", "NAME", "auto (default), static, dynamic, weight-only, qat, or a "
-                             "backend's own.", parse=_name)
-    train_fn: Any = _setting(None, "Search", "FILE.py:FUNCTION", "Trains the model that it is given: "
-                             "between a search's steps, or else for --approach qat.", path=True)
-    backend: str | None = _setting(None, "Search", "NAME", "Which backend runs the model, where several can. "
-                                   "Default: the format's own.")
+    approach: str = _setting("auto", "Search", "NAME",
+        "auto (default), static, dynamic, weight-only, qat, or a backend's own.", parse=_name)
+    train_fn: Any = _setting(None, "Search", "FILE.py:FUNCTION",
+        "Trains the model that it is given: between a search's steps, or else for --approach qat.", path=True)
+    backend: str | None = _setting(None, "Search", "NAME",
+        "Which backend runs the model, where several can. Default: the format's own.")
     via: str | None = _setting(None, "Search", "onnx", "Convert the model first, and tune the result.")
     target: str = _setting("portable", "Search", "NAME", "The CPU that will run the model: portable (default), "
-                           "host, arm64, integer-only, or a backend's own.", parse=_name)
+        "host, arm64, integer-only, or a backend's own.", parse=_name)
     timer: str | None = _setting(None, "Search", "NAME", "How models are timed. Default: the command's own.")
-    threads: int | None = _setting(None, "Search", "N", "Threads to run and time the model on. Default: as "
-                                   "many as this process may use.", parse=_at_least(1))
-    workers: int | None = _setting(None, "Search", "N", "Processes that share each evaluation.",
-                                   parse=_at_least(1))
-    scheduler: str | None = _setting(None, "Search", "tcp://HOST:PORT", "A Dask cluster whose workers share "
-                                     "each evaluation.")
+    threads: int | None = _setting(None, "Search", "N",
+        "Threads to run and time the model on. Default: as many as this process may use.", parse=_at_least(1))
+    workers: int | None = _setting(None, "Search", "N", "Processes that share each evaluation.", parse=_at_least(1))
+    scheduler: str | None = _setting(None, "Search", "tcp://HOST:PORT",
+        "A Dask cluster whose workers share each evaluation.")
     strategy: str | None = _setting(None, "Search", "NAME", "How to search. Default: the command's own.")
-    timeout: float | None = _setting(None, "Search", "SECONDS", "Wall-clock budget, which the search may "
-                                     "use to improve its result.", parse=units.seconds)
+    timeout: float | None = _setting(None, "Search", "SECONDS",
+        "Wall-clock budget, which the search may use to improve its result.", parse=units.seconds)
     max_trials: int = _setting(100, "Search", "N", "Most full evaluations. Default: 100.", parse=_at_least(1))
-    trial_timeout: float | None = _setting(None, "Search", "SECONDS", "A trial that shows no progress for "
-                                           "this long has hung.", parse=units.seconds)
+    trial_timeout: float | None = _setting(None, "Search", "SECONDS",
+        "A trial that shows no progress for this long has hung.", parse=units.seconds)
     seed: int = _setting(0, "Search", "N", "Seeds every random choice. Default: 0.", parse=_at_least(0))
     out: str | None = _setting(None, "Output", "DIR", "The output folder. Default: lpcore-out.", path=True)
-    keep_frontier: bool = _setting(False, "Output", "", "Also save each model that no other beats on both "
-                                   "loss and gain.")
+    keep_frontier: bool = _setting(False, "Output", "",
+        "Also save each model that no other beats on both loss and gain.")
     resume: bool = _setting(False, "Output", "", "Go on with the run in --out.")
     overwrite: bool = _setting(False, "Output", "", "Replace the run in --out, once this one is complete.")
     # fmt: on
@@ -157,6 +151,10 @@ class Settings:
             raise InputError(f"--train-fn is for --approach qat, and not for {self.approach}.")
         if self.objective == "accuracy" and self.max_latency is None and self.max_size is None:
             raise InputError("--objective accuracy needs a limit: give --max-latency or --max-size.")
+
+    @property
+    def trains(self) -> bool:
+        return self.approach == "qat" or self.train_fn is not None
 
     @property
     def amount(self) -> Amount:

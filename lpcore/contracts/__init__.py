@@ -2,7 +2,6 @@
 
 from lpcore.contracts.check import *
 from lpcore.contracts.data import *
-from lpcore.contracts.facts import *
 from lpcore.contracts.metric import *
 from lpcore.contracts.model import *
 from lpcore.contracts.objective import *

@@ -56,10 +56,8 @@ class Model(Protocol):
 def require_inputs(model: Model, given: Arrays) -> None:
     """Raise `InputError` unless `given` has an array for each of the model's inputs."""
     if any(spec.name not in given for spec in model.inputs):
-        raise InputError(
-            f"The model takes {'; '.join(map(str, model.inputs))}, "
-            f"but was given {', '.join(map(repr, given)) or 'nothing'}."
-        )
+        takes, got = "; ".join(map(str, model.inputs)), ", ".join(map(repr, given))
+        raise InputError(f"The model takes {takes}, but was given {got or 'nothing'}.")
 
 
 @runtime_checkable

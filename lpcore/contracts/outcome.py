@@ -6,9 +6,9 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from attrs import Factory, frozen
 
-from lpcore.contracts.facts import Coverage
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.recipe import Amount, Layout
+from lpcore.contracts.space import Coverage
 from lpcore.contracts.study import Trial
 from lpcore.descriptors import SpaceDescriptor
 

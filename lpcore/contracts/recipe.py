@@ -93,6 +93,23 @@ class Layout:
         idle = {k.name: k.values[0] for k in self.knobs if k.applies_to and in_use.isdisjoint(k.applies_to)}
         return Recipe(choices, knobs | idle)
 
+    def within(self, overrides: Sequence["Override"]) -> "Layout":
+        """The layout with only the options that the user's overrides allow. Later ones win."""
+        sites = {site.name: site for site in self.sites}
+        for rule in overrides:
+            if not (chosen := [site for site in self.sites if rule.matches(site.name, site.kind)]):
+                raise unknown("name in sites:", rule.name or rule.pattern or rule.op_type, sites)
+            for site in chosen:
+                if rule.knobs or not (options := tuple(o for o in site.options if o in rule.options)):
+                    raise unknown(f"option of {site.name}:", [*rule.knobs, *rule.options][0], site.options)
+                sites[site.name] = Site(site.name, site.kind, options, options[0] != site.options[0])
+
+        def allowed(name: str, option: str) -> str:
+            return option if option in sites[name].options else sites[name].options[-1]
+
+        presets = (p.with_choices({n: allowed(n, o) for n, o in p.choices.items()}) for p in self.presets)
+        return Layout(tuple(sites.values()), self.knobs, tuple(presets)) if overrides else self
+
     def changed(self, recipe: Recipe) -> list[str]:
         """The sites that a complete recipe does not leave as they are."""
         return [s.name for s in self.sites if s.forced or recipe.choices[s.name] != s.options[0]]

@@ -1,14 +1,14 @@
-"""Spaces, which turn a recipe into a model, and the adaptors that open them."""
+"""Spaces, which turn a recipe into a model, the adaptors that open them, and what else some spaces can tell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 from attrs import field, frozen
 
-from lpcore.contracts.data import Batch
+from lpcore.contracts.data import Arrays, Batch
 from lpcore.contracts.model import Model, Runtime
-from lpcore.contracts.recipe import Amount, Layout, Override, Recipe
+from lpcore.contracts.recipe import Amount, Layout, Override, Recipe, SiteCost
 
 Resource: TypeAlias = Literal["seconds", "bytes", "memory"]
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -62,3 +62,59 @@ class Adaptor(OpensSpace, Protocol):
 
     def load(self, source: Any, runtime: Runtime) -> Model:
         """Load a path or a framework's object without changing it, raising `InputError` for a bad one."""
+
+
+@runtime_checkable
+class Costed(Protocol):
+    """A space that can say what each site costs."""
+
+    def costs(self, recipe: Recipe, *, timed: bool) -> Mapping[str, SiteCost]:
+        """The cost of each site, by name. Seconds are measured only when `timed`."""
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """A space that can dump tensors."""
+
+    def tensors(self, recipe: Recipe, batch: Batch) -> Arrays:
+        """Each site's output, by site name. Sites whose output cannot be reached are left out."""
+
+
+@runtime_checkable
+class Previews(Protocol):
+    """A space whose recipes can be tried in memory, far sooner than they can be built."""
+
+    def preview(self, recipe: Recipe) -> Model:
+        """The recipe's model, for probes and estimates. It need not be fast, and nothing is trained for it."""
+
+
+@runtime_checkable
+class Describes(Protocol):
+    def describe(self, recipe: Recipe) -> Mapping[str, Any]:
+        """Plain facts about the winner, which `result.json` holds under the name of the space."""
+
+
+@runtime_checkable
+class Illustrates(Protocol):
+    def illustrate(self, recipe: Recipe) -> Mapping[str, Any]:
+        """Figures about the winner that only the report shows."""
+
+
+@frozen
+class Coverage:
+    """How much of a model a recipe changes."""
+
+    weight_share: float
+    time_share: float | None
+    """The share of the original's run time that was spent in the changed sites."""
+    unconverted: Mapping[str, str]
+    """The reason, for each operator that was left as it is."""
+    integer_operators: int | None = None
+    """lpcore counts them in the saved model, where its backend can."""
+
+
+@runtime_checkable
+class HasCoverage(Protocol):
+    """A space that can say what a recipe leaves as it is, and why."""
+
+    def coverage(self, recipe: Recipe) -> Coverage: ...

@@ -1,6 +1,7 @@
 """Fits a batch to a model's inputs, or says how it does not fit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -121,3 +122,30 @@ def made_up(specs: Sequence[TensorSpec], batch_size: int, seed: int) -> Batch:
         values = rng.standard_normal(shape) if np.dtype(spec.dtype).kind == "f" else np.ones(shape)
         inputs[spec.name] = np.asarray(values, spec.dtype)
     return Batch(inputs)
+
+
+def as_array(value: Any) -> Array:
+    if hasattr(value, "detach"):  # a tensor that tracks gradients, or lies on another device
+        value = value.detach().cpu()
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"The samples of one batch differ in shape ({error}). Pad them.") from error
+    if array.dtype.hasobject:
+        if not all(isinstance(item, str) for item in array.flat):
+            raise InputError(f"Expected an array of numbers, but found {type(value).__name__} {value!r:.60}.")
+        return array.astype(str)
+    return array
+
+
+def normalised_mse(reference: Array, tensor: Array) -> float:
+    """Mean squared difference after each tensor is scaled to [0, 1] on its own."""
+
+    def unit(array: Array) -> Array:
+        array = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
+        scaled: Array = (array - array.min()) / (np.ptp(array) or 1)
+        return scaled
+
+    if reference.shape != tensor.shape:
+        return 1.0
+    return float(np.mean((unit(reference) - unit(tensor)) ** 2)) if reference.size else 0.0

@@ -14,7 +14,7 @@ from lpcore import usercode
 from lpcore.contracts.data import Array, Batch
 from lpcore.contracts.metric import HasConstant, Metric, Observation, Prepares
 from lpcore.contracts.model import CountsCalls, Model, Runs
-from lpcore.data.arrays import as_array
+from lpcore.data.binding import as_array
 from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.files import replacing

@@ -8,10 +8,10 @@ from attrs import frozen
 from lpcore.config import options
 from lpcore.config.settings import DEFAULT_MAX_LOSS, Settings
 from lpcore.contracts import Estimate, Grade, Objective, Resource
+from lpcore.descriptors import TimerDescriptor
 from lpcore.errors import InputError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.intervals import Spread
-from lpcore.measure.job import Job
 from lpcore.process import machine
 from lpcore.registry import Registry
 
@@ -32,11 +32,9 @@ class Aim:
     can_time: bool
 
     @classmethod
-    def of(cls, job: Job, registry: Registry) -> "Aim":
-        settings = job.settings
+    def of(cls, settings: Settings, timer: TimerDescriptor, registry: Registry) -> "Aim":
         limits: dict[Resource, object] = {"seconds": settings.max_latency, "bytes": settings.max_size}
         limited = {resource for resource, limit in limits.items() if limit is not None}
-        timer = registry.find("timer", job.timer)
         can_time = machine.runs(settings.target) or settings.target in timer.targets
         if "seconds" in limited and not can_time:
             raise InputError(f"--max-latency cannot be checked: this machine is not {settings.target}.")

@@ -70,3 +70,7 @@ class Job:
 
     def candidate(self, recipe: Recipe) -> Path:
         return self.candidates / recipe.key
+
+    def is_built(self, recipe: Recipe) -> bool:
+        """Whether a candidate is whole, which the note that names its model marks."""
+        return self.candidate(recipe).with_suffix(".json").exists()

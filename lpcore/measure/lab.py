@@ -4,6 +4,7 @@ A lab decides nothing, and can be killed and started again at any moment.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -21,9 +22,10 @@ from lpcore.contracts.model import Model, Outputs
 from lpcore.contracts.pool import Pool, PoolRequest, Remote
 from lpcore.contracts.recipe import Recipe
 from lpcore.contracts.space import OpensSpace, Progress, Space, SpaceRequest
-from lpcore.contracts.timer import Timer, TimerRequest
+from lpcore.contracts.timer import Timer, TimerRequest, Timing
 from lpcore.data.binding import forward
 from lpcore.descriptors import Descriptor
+from lpcore.errors import LpcoreError
 from lpcore.measure import scoring
 from lpcore.measure.candidates import Candidates
 from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Mean, Score
@@ -40,7 +42,7 @@ class Lab:
         """`call` returns the model that a FILE.py:FUNCTION makes."""
         self.job, self.settings, self.registry, self.progress = job, job.settings, registry, progress
         self.originals = Originals(job, registry, progress, call)
-        self.aim = Aim.of(job, registry)
+        self.aim = Aim.of(job.settings, registry.find("timer", job.timer), registry)
         self._place = job.runtime, self.originals.load, job.work, progress
         self.anticipated: dict[Recipe, Score] = {}
         self._timers: dict[str, Timer] = {}
@@ -134,6 +136,13 @@ class Lab:
             request = TimerRequest(*self._place, batches=self.inputs.samples, **stated)
             self._timers[name] = self._create(self.registry.find("timer", name), request)
         return self._timers[name]
+
+    def timings(self, models: Sequence[Model], *, final: bool, to_beat: float = 0.0) -> list[Timing]:
+        found = list(self.timer().compare(models, final=final, to_beat=to_beat))
+        figures = [x for t in found if isinstance(t, Timing) for x in (t.latency_ms, t.speedup.value)]
+        if not (len(found) == len(models) == len(figures) / 2 and all(0 < x < math.inf for x in figures)):
+            raise LpcoreError(f"The timer {self.job.timer} must give one positive Timing for each model.")
+        return found
 
     @cached_property
     def checks(self) -> list[Check]:

@@ -10,8 +10,7 @@ from attrs import evolve, frozen
 
 from lpcore import usercode
 from lpcore.contracts import Arrays, Batch, Diverges, Model, Observation, Progress, Runs
-from lpcore.data.arrays import as_array
-from lpcore.data.binding import forward
+from lpcore.data.binding import as_array, forward
 from lpcore.errors import InputError
 
 MOST_HELD_BYTES = 2**28
@@ -50,13 +49,11 @@ class Observer:
     runs: Runs
     progress: Progress
 
-    def of_original(
-        self, model: Model, batches: Iterable[Batch], most: float = math.inf
-    ) -> list[Observation]:
+    def of_original(self, model: Model, data: Iterable[Batch], most: float = math.inf) -> list[Observation]:
         """The original's outputs on the first batches: up to `most` samples, and as many as may stay in memory."""
         seen: list[Observation] = []
         held = samples = 0
-        for batch in batches:
+        for batch in data:
             self.progress("Running the original", len(seen), 0)
             check_numbers(outputs := self.postprocess(forward(model, batch)), batch)
             seen.append(Observation(batch, outputs, outputs))
@@ -77,12 +74,12 @@ class Prober:
     """Measures label-free damage on a few samples: by the metric if it `Diverges`, and else by `fidelity`."""
 
     def __init__(
-        self, start: Model, batches: Iterable[Batch], metric: Any, fidelity: Any, observer: Observer
+        self, start: Model, data: Iterable[Batch], metric: Any, fidelity: Any, observer: Observer
     ) -> None:
         self._own, self._fidelity = metric if isinstance(metric, Diverges) else None, fidelity
         # A metric's own measure reads what the metric reads. Fidelity sees more in the raw outputs.
         self._observer = observer if self._own else evolve(observer, postprocess=dict)
-        self._seen = self._observer.of_original(start, batches)
+        self._seen = self._observer.of_original(start, data)
         if not self._own:
             fidelity.prepare(self._seen)
 

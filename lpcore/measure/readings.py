@@ -60,7 +60,7 @@ def read(lab: Lab, baseline: Model, recipe: Recipe, *, final: bool, to_beat: flo
     is_other = space.changes_weights or lab.job.start or lab.space.layout.changed(recipe)
     # A final reading loads afresh, since a session can be lucky in where its memory lies.
     models = [baseline, *([lab.candidates.model(recipe, reload=final)] if is_other else [])]
-    timings = functools.cache(lambda: lab.timer().compare(models, final=final, to_beat=to_beat))
+    timings = functools.cache(lambda: lab.timings(models, final=final, to_beat=to_beat))
     original = SavedModel(lab, baseline, lambda: timings()[0])
     candidate = SavedModel(lab, models[-1], lambda: timings()[-1])
     removed = 1 - _work_left(lab, recipe) if lab.settings.ratio else None

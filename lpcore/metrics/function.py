@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lpcore import Array, InputError, Observation, usercode
-from lpcore.data.arrays import as_array
+from lpcore.data.binding import as_array
 
 MOST_VALUES = 50_000  # of one sample, where all samples must be held in memory
 

@@ -1,6 +1,6 @@
 """The arithmetic of quantization, in NumPy alone, for every backend."""
 
-from lpcore.data.arrays import normalised_mse
+from lpcore.data.binding import normalised_mse
 from lpcore.numerics.compensation import round_compensated
 from lpcore.numerics.divergence import SAME_OUTPUT, are_probabilities, relative_error, softmax_divergence
 from lpcore.numerics.histogram import Histogram

@@ -127,9 +127,7 @@ class OutputFolder:
         stages = (self.out / STAGES).resolve()
         for path in inputs:
             if not doomed.isdisjoint(ledger.tree(path.resolve())) or path.resolve().is_relative_to(stages):
-                raise InputError(
-                    f"{path} lies in the output folder, and would be replaced. Choose another --out."
-                )
+                raise InputError(f"{path} lies in the output folder, and would be replaced. Change --out.")
 
     def finish(self) -> None:
         remove_work(self.path)
@@ -159,8 +157,9 @@ class OutputFolder:
 @contextlib.contextmanager
 def claim(out: Path, *, resume: bool, overwrite: bool) -> Iterator[OutputFolder]:
     if out.is_dir() and (strangers := _strangers(out)):
+        name = strangers[0].name
         raise InputError(
-            f"{out} holds a {strangers[0].name} that is no run of lpcore's. Move it, or choose another --out."
+            f"{out} holds a {name} that is no run of lpcore's. Move it, or choose another --out."
         )
     existed = out.exists()
     out.mkdir(parents=True, exist_ok=True)

@@ -9,18 +9,18 @@ import sys
 import threading
 from typing import IO
 
-from lpcore.process import channel
+from lpcore.process import child
 from lpcore.process.failures import Failure, OutOfTime
 from lpcore.process.machine import die_with_parent
 
 
 class _Forwarder(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        channel.tell_parent("log", (record.levelno, record.getMessage()))
+        child.tell_parent("log", (record.levelno, record.getMessage()))
 
 
 def _listen(pipe: IO[bytes], calls: "queue.SimpleQueue[bytes]") -> None:
-    channel.receive(pipe, calls)
+    child.receive(pipe, calls)
     os._exit(0)  # the parent is gone, and its files are no longer this process's to tidy
 
 
@@ -28,7 +28,7 @@ def main() -> None:
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     # Users' code and native libraries must neither read the calls nor print among the answers.
-    incoming, channel.to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    incoming, child.to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
@@ -48,7 +48,7 @@ def main() -> None:
             answer = getattr(held, method)(*arguments)
         except (Exception, SystemExit, OutOfTime) as error:
             answer = Failure.of(error)
-        channel.tell_parent("answer", answer)
+        child.tell_parent("answer", answer)
 
 
 main()

@@ -11,17 +11,20 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import IO, Any
 
+import cloudpickle
 from attrs import frozen
 
 from lpcore.contracts import Progress
-from lpcore.process import channel
 from lpcore.process.failures import Failure, Lost, OutOfTime
 
 CAN_PAUSE = sys.platform == "linux"  # elsewhere, a paused process would outlive a parent that is killed
-REST_SECONDS, POLL_SECONDS = 0.03, 0.05
+REST_SECONDS, POLL_SECONDS, PROGRESS_SECONDS = 0.03, 0.05, 0.1
+
+to_parent: IO[bytes]
+_writing, _last_progress = threading.Lock(), 0.0
 
 
 @frozen
@@ -37,19 +40,13 @@ class Patience:
 
 
 class Child:
-    def __init__(
-        self,
-        factory: Callable[..., object],
-        *arguments: Any,
-        environment: Mapping[str, str] | None = None,
-        pausable: bool = False,
-    ) -> None:
-        """Starts the process, and returns at once. A failure to make the object shows at the first call."""
+    def __init__(self, kind: type, *given: Any, environment: Any = None, pausable: bool = False) -> None:
+        """Starts a process with further `environment` variables. Its object is made at the first call."""
         # A child imports what this process would, and nothing from its working folder by accident.
         paths = {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
         start: Callable[..., Any] = subprocess.Popen
         self._process = start(
-            [sys.executable, "-P", "-m", "lpcore.process", factory.__name__],  # the name is for `ps`
+            [sys.executable, "-P", "-m", "lpcore.process", kind.__name__],  # the name is for `ps`
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | paths | dict(environment or {}),
@@ -58,8 +55,8 @@ class Child:
         self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._is_paused = self._has_spoken = False
         answers = self._process.stdout
-        threading.Thread(target=channel.receive, args=(answers, self._messages), daemon=True).start()
-        channel.send(self._process.stdin, (factory, arguments))
+        threading.Thread(target=receive, args=(answers, self._messages), daemon=True).start()
+        send(self._process.stdin, (kind, given))
 
     @property
     def is_gone(self) -> bool:
@@ -74,7 +71,7 @@ class Child:
             self._process.send_signal(signal.SIGCONT)
             self._is_paused = False
         try:
-            channel.send(self._process.stdin, (method, arguments))
+            send(self._process.stdin, (method, arguments))
             answer = self._answer(patience or Patience(), progress)
         except BaseException:
             self.close()  # it is gone, or in the middle of a call that nobody waits for
@@ -120,3 +117,32 @@ class Child:
         self._process.wait()
         with contextlib.suppress(OSError):
             self._process.stdin.close()
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    """Pickles a message, by value where need be, into bytes that the receiving thread need not unpack."""
+    content = cloudpickle.dumps(message)
+    with contextlib.suppress(OSError, ValueError):  # whoever waits for the other side notices that it is gone
+        pickle.dump(content, pipe, pickle.HIGHEST_PROTOCOL)
+        pipe.flush()
+
+
+def receive(pipe: IO[bytes], messages: "queue.SimpleQueue[bytes]") -> None:
+    """Queues each message's bytes, and empty ones at the end."""
+    with pipe, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+        while True:
+            messages.put(pickle.load(pipe))
+    messages.put(b"")
+
+
+def tell_parent(kind: str, content: object) -> None:
+    with _writing:
+        send(to_parent, (kind, content))  # noqa: F821, as the child's `main` sets it
+
+
+def progress_to_parent(task: str, done: int, total: int) -> None:
+    """The `Progress` of an object in a child."""
+    global _last_progress
+    if done == 0 or time.monotonic() - _last_progress > PROGRESS_SECONDS:
+        _last_progress = time.monotonic()
+        tell_parent("progress", (task, done, total))

@@ -35,8 +35,8 @@ class Lost(LpcoreError):
     def of_exit(cls, code: int) -> "Lost":
         name = {-int(known): known.name for known in signal.Signals}.get(code, f"exit code {code}")
         if name in ("SIGKILL", "SIGTERM", "SIGINT"):
-            return cls(f"its process was killed ({name}), perhaps for lack of memory", "resources")
-        return cls(f"its process crashed ({name})")
+            return cls(f"the model's process was killed ({name}), perhaps for lack of memory", "resources")
+        return cls(f"the model's process crashed ({name})")
 
 
 @frozen

@@ -1,10 +1,10 @@
 """Announces the space, and its options: `--set pruning.OPTION=VALUE`."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from attrs import frozen
 
-from lpcore import InputError, SpaceDescriptor, option
+from lpcore import InputError, Settings, SpaceDescriptor, option
 
 
 @frozen
@@ -46,7 +46,7 @@ class PruningOptions:
             raise ValueError("initial_sparsity must be at least 0, and less than 1")
 
 
-def _check(settings: Any) -> None:
+def _check(settings: Settings) -> None:
     if settings.approach == "qat":
         raise InputError(
             "`lpcore prune` has no --approach qat: there, --train-fn trains between pruning steps."
@@ -62,7 +62,7 @@ PRUNING = SpaceDescriptor(
     command="prune",
     strategy="allocate",
     report="lpcore.pruning.report:PruningReport",
-    settings=("ratio", "threshold", "sparsity", "planned"),
+    settings=("ratio", "threshold", "sparsity", "planned", "approach", "train_fn"),
     featured=("ratio", "max_loss", "metric", "objective", "quantize", "timeout"),
     check=_check,
     loss_share=0.7,

@@ -69,7 +69,7 @@ class ChannelSpace:
         if not self._groups:
             reasons = "; ".join(f"{name}: {why}" for name, why in list(self._left_whole.items())[:4])
             raise InputError(f"No channels of the model can be removed ({reasons}).")
-        sites = tuple(self._overridden([self._site(group) for group in self._groups.values()]))
+        sites = Layout(tuple(map(self._site, self._groups.values()))).within(request.overrides).sites
         presets = tuple(Recipe({s.name: _nearest(s, width) for s in sites}) for width in PRESET_WIDTHS)
         self.layout = Layout(sites, self._knobs(), presets)
         self._original = Pruner(backend, backend.tensors, request, self._kept)
@@ -94,24 +94,6 @@ class ChannelSpace:
         for group in (group for group in groups if len(self._site(group).options) == 1):
             self._left_whole.setdefault(group.name, "no narrower width is a multiple of --channel-multiple")
         return [group for group in groups if group.name not in self._left_whole]
-
-    def _overridden(self, sites: list[Site]) -> list[Site]:
-        offered = {site.name: site.options for site in sites}
-        for override in self._request.overrides:
-            if not (chosen := [n for n, site in enumerate(sites) if override.matches(site.name, site.kind)]):
-                raise unknown(
-                    "group in sites:", override.name or override.pattern or override.op_type, offered
-                )
-            for name in (name for name in override.knobs):
-                raise InputError(
-                    f"A group of channels has no {name}. In `sites`, give it the widths as `options`."
-                )
-            for number in chosen:
-                name = sites[number].name
-                if not (options := tuple(option for option in offered[name] if option in override.options)):
-                    raise unknown(f"width of {name}:", override.options[0], offered[name])
-                sites[number] = Site(name, "Channels", options, forced=options[0] != offered[name][0])
-        return sites
 
     def _knobs(self) -> tuple[Knob, ...]:
         pinned, has_norms = self._request.options.repair, bool(self._backend.norms)

@@ -35,6 +35,7 @@ QUANTIZATION = SpaceDescriptor(
     command="tune",
     strategy="guided",
     report="lpcore.quantization.report:QuantizationReport",
+    settings=("approach", "train_fn"),
     featured=("max_loss", "objective", "metric", "approach", "target", "timeout"),
     switch="quantize",
     trains_first=True,

@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from lpcore import Batch, InputError, TensorSpec
-from lpcore.data.arrays import as_array
-from lpcore.data.binding import is_open
+from lpcore.data.binding import as_array, is_open
 from lpcore.readers.roles import GIVEN_LABELS, Roles
 
 UNNAMED = ""

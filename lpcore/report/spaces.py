@@ -1,11 +1,15 @@
 """What a space adds to the summary and the report."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, cast
 
 from lpcore import Outcome, SpaceDescriptor
-from lpcore.report.markup import Content
+from lpcore.errors import describe
+from lpcore.report.markup import Content, render
 from lpcore.report.stored import StoredRun
+
+log = logging.getLogger("lpcore")
 
 Spaces = Mapping[str, SpaceDescriptor]
 
@@ -45,7 +49,26 @@ class SpaceReport:
         return None
 
 
+class _Guarded:
+    """A space's report, of which a part that fails is left out, with a warning that names the space."""
+
+    def __init__(self, space: SpaceDescriptor) -> None:
+        self._space = space
+
+    def __getattr__(self, part: str) -> Callable[[Any], Any]:
+        def guarded(given: Any) -> Any:
+            try:
+                told = getattr(self._space.imported(self._space.report or SpaceReport)(), part)(given)
+                return (
+                    render(told) if part == "sections" else list(told) if isinstance(told, Iterator) else told
+                )
+            except Exception as error:
+                log.warning("A part of the %s report was not written: %s", self._space.name, describe(error))
+                return getattr(SpaceReport(), part)(given)
+
+        return guarded
+
+
 def report_of(name: str, spaces: Spaces) -> SpaceReport:
-    """A space that is not installed adds nothing."""
-    space = spaces.get(name)
-    return space.imported(space.report)() if space and space.report else SpaceReport()
+    """What a space adds. One that is not installed adds nothing."""
+    return cast(SpaceReport, _Guarded(spaces[name])) if name in spaces else SpaceReport()

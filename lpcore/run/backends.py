@@ -22,6 +22,10 @@ class Backends(NamedTuple):
     """The suffix of the file that one writes for the other."""
 
 
+NONE = AdaptorDescriptor("", "", "", accepts=bool, spaces={})
+"""Stands for the backend of a run that was stopped before its function had returned the model."""
+
+
 def local_file(model: Any) -> Path:
     return (usercode.split_reference(model) or [Path(model)])[0]
 
@@ -83,15 +87,20 @@ def _default(adaptors: Sequence[AdaptorDescriptor]) -> AdaptorDescriptor:
     return first
 
 
-def check_supported(backends: Backends, space: SpaceDescriptor, settings: Settings, *, trains: bool) -> None:
+def check_supported(backends: Backends, space: SpaceDescriptor, settings: Settings) -> None:
     loading, searching, _ = backends
-    spaces = [*searching.spaces, *([space.name] if space.serves(searching) else [])]
-    trainer, approach = (loading, "qat") if trains else (searching, settings.approach)
+    if searching is NONE:
+        return
+    if not space.serves(searching):
+        others = f" It is for: {', '.join(space.backends)}." if space.backends else ""
+        raise InputError(f"The {searching.name} backend has no space {space.name}.{others}")
+    trainer, approach = (
+        (loading, "qat") if space.trains_first and settings.trains else (searching, settings.approach)
+    )
     for adaptor, what, wish, offered in (
-        (searching, "space", space.name, spaces),
         (searching, "--target", settings.target, searching.targets),
         (trainer, "--approach", approach, trainer.approaches),
     ):
         if wish not in offered:
-            has = ", ".join(offered) or "none"
+            has = ", ".join(offered)
             raise InputError(f"The {adaptor.name} backend has no {what} {wish}. It has: {has}.")

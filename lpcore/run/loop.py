@@ -22,7 +22,7 @@ from lpcore.process.failures import Stopped
 from lpcore.result import Result, read_result
 from lpcore.run import plan
 from lpcore.run.plan import Order, Search
-from lpcore.run.stage import Stage, open_stage
+from lpcore.run.stage import Stage
 
 log = logging.getLogger("lpcore")
 
@@ -30,15 +30,17 @@ log = logging.getLogger("lpcore")
 def run(order: Order) -> Result:
     """Runs the searches in turn. The last has the output folder, and each earlier one a folder under `stages/`."""
     *earlier, last = order.searches
-    with _output_folder(order) as out, open_stage(order, last, out) as final:
-        final.prepare()
-        start = None
-        for search in earlier:
-            start = _search_before(final, search, start)
-        final.search(start)
-    if order.applied and final.result.outcome.best:
-        _compare(order.applied, final.result)
-    return final.result
+    with _output_folder(order) as out, Stage(order, last).opened(out) as final:
+        with final.stoppable():
+            final.prepare()
+            start = None
+            for search in earlier:
+                start = _search_before(final, search, start)
+            final.search(start)
+        result = final.save()
+    if order.applied and result.outcome.best:
+        _compare(order.applied, result)
+    return result
 
 
 def _compare(applied: StoredRecipe, result: Result) -> None:
@@ -55,11 +57,12 @@ def _search_before(final: Stage, search: Search, start: ModelReference | None) -
     if not folder.is_finished(out):
         log.info("First, %s.", name)
         ledger.record(final.place, [out.parent])
-        with _order_before(final, search) as order, open_stage(order, search, out) as stage:
-            stage.prepare()
-            stage.search(start)
-        if stage.result.status == "interrupted":
-            raise KeyboardInterrupt
+        with _order_before(final, search) as order, Stage(order, search).opened(out) as stage:
+            with stage.stoppable():
+                stage.prepare()
+                stage.search(start)
+            if stage.save().status == "interrupted":
+                raise KeyboardInterrupt
         log.info("Then, %s.", final.job.space)
     result = read_result(out, final.order.registry)
     found = result.outcome

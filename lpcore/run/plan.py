@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 
 from lpcore.config.settings import Settings, flag
 from lpcore.contracts import Progress, Strategy, Trial
-from lpcore.descriptors import SpaceDescriptor
+from lpcore.descriptors import SPACE_SETTINGS, SpaceDescriptor
 from lpcore.errors import InputError
 from lpcore.output.recipes import StoredRecipe
 from lpcore.registry import Registry
@@ -46,13 +46,14 @@ class Order:
 
 def searches(space: SpaceDescriptor, settings: Settings, registry: Registry) -> list[Search]:
     """The searches of a space's command, in order. Refuses settings that would have no effect on them."""
-    for name, command in space.foreign_settings(registry.spaces).items():
-        if getattr(settings, name) != DEFAULTS[name]:
-            raise InputError(f"{flag(name)} is for `lpcore {command}`, and not for `lpcore {space.command}`.")
     if space.check:
         space.check(settings)
     added = [s for s in registry.spaces.values() if s != space and s.switch and getattr(settings, s.switch)]
     chain = [space, *added] if space.changes_weights else [*added, space]
+    for name in (name for name in SPACE_SETTINGS if getattr(settings, name) != DEFAULTS[name]):
+        if not any(name in each.settings for each in chain):
+            command = next(other.command for other in registry.spaces.values() if name in other.settings)
+            raise InputError(f"{flag(name)} is for `lpcore {command}`, and not for `lpcore {space.command}`.")
     for idle in sorted(settings.set.keys() & registry.spaces.keys() - {each.name for each in chain}):
         log.warning("The options of %s have no effect on `lpcore %s`.", idle, space.command)
     return list(map(Search, chain))
@@ -67,9 +68,10 @@ def settings_for(search: Search, order: Order) -> Settings:
     space, settings, is_first = search.space, order.settings, search == order.searches[0]
     if len(order.searches) == 1:
         return settings
-    left = [*space.foreign_settings(order.registry.spaces), *(["train_fn"] * (not is_first))]
-    left += ["strategy"] if space.switch else ["sites", "approach"]
-    if is_first and not space.switch:
+    is_added = space.switch is not None
+    left = [name for name in SPACE_SETTINGS if name not in space.settings] + ["train_fn"] * (not is_first)
+    left += ["strategy"] if is_added else ["sites", "approach"]
+    if is_first and not is_added:
         left += ["via", "target", "timer", *(["backend"] if settings.via else [])]
     return evolve(settings, **{name: DEFAULTS[name] for name in left})
 

@@ -16,7 +16,7 @@ from lpcore.config.values import plain
 from lpcore.contracts import Batch, Exports, Progress, ReadRequest, Runtime
 from lpcore.data.sources import open_source
 from lpcore.data.spool import Fingerprint, Fingerprinter, write_spool
-from lpcore.descriptors import SpaceDescriptor
+from lpcore.descriptors import SpaceDescriptor, TimerDescriptor
 from lpcore.measure.inputs import batch_size
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
@@ -51,10 +51,8 @@ def make_job(model: Any, chosen: Backends, work: Path, settings: Settings) -> Jo
     return Job(path, *names, work.absolute(), settings, in_memory=in_memory)
 
 
-def for_space(job: Job, space: SpaceDescriptor, registry: Registry) -> Job:
-    """The job of searching a space, with its timer."""
-    timer = registry.find("timer", job.settings.timer or space.timer)
-    trains = space.trains_first and (job.settings.approach == "qat" or job.settings.train_fn is not None)
+def for_space(job: Job, space: SpaceDescriptor, timer: TimerDescriptor) -> Job:
+    trains = space.trains_first and job.settings.trains
     return evolve(job, space=space.name, timer=timer.name, joins_requests=timer.joins_requests, trains=trains)
 
 

@@ -1,17 +1,15 @@
-"""Writes a search's models, recipe, trials, result and reports, and takes an earlier attempt's model back."""
+"""Writes a search's models, recipe and trials, and takes an earlier attempt's model back."""
 
 import contextlib
 import json
-import logging
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from lpcore import files
 from lpcore.config.values import plain
 from lpcore.contracts import FrontierModel, Recipe, Trial
-from lpcore.errors import InputError, describe
+from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.output import folder, ledger, locations
 from lpcore.output.journal import FORMAT_VERSION
@@ -23,8 +21,6 @@ from lpcore.run.plan import Order
 from lpcore.search.ranking import frontier
 from lpcore.search.study import Study
 from lpcore.search.verdict import Verdict
-
-log = logging.getLogger("lpcore")
 
 
 def _line(trial: Trial) -> str:
@@ -52,16 +48,6 @@ def save_models(place: Path, job: Job, order: Order, facts: Facts) -> Saved:
     return Saved(model, names, trades)
 
 
-def save_result(place: Path, details: Mapping[str, Any], registry: Registry) -> None:
-    """Writes `result.json` and then the reports, whose faults the result outlives."""
-    files.write_json(place / folder.RESULT, details)
-    for report in registry.descriptors("report"):
-        try:
-            report.create().write(place, registry.spaces)
-        except Exception as error:
-            log.warning("The result is saved, but its report was not written: %s", describe(error))
-
-
 def _write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
     verdict, stages, via = facts.verdict, list(facts.recipe_stages), order.settings.via
     if not (verdict.trial and verdict.built and facts.interface):
@@ -86,13 +72,12 @@ def _write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
 
 def _save_model(place: Path, job: Job, verdict: Verdict) -> tuple[str | None, tuple[str, ...]]:
     """Returns the model's path within the folder, and the top-level names that it takes."""
-    source = job.candidate(verdict.trial.recipe) if verdict.trial else None
-    if source is None or verdict.built is None or not source.with_suffix(".json").exists():
+    if not (verdict.trial and verdict.built and job.is_built(verdict.trial.recipe)):
         return None, ()
     # Copied beside the target and then renamed, so that an earlier result never has half a file.
     staged = job.work / folder.CLOSEST
     shutil.rmtree(staged, ignore_errors=True)
-    shutil.copytree(source, staged)
+    shutil.copytree(job.candidate(verdict.trial.recipe), staged)
     met = verdict.status == "met"
     earlier = [*folder.model_files(place), place / folder.CLOSEST]
     moved = sorted(staged.iterdir()) if met else [staged]
@@ -109,9 +94,9 @@ def restore_model(place: Path, job: Job, registry: Registry) -> None:
     """Takes a finished run's model back among the candidates, so that resuming need not build it again."""
     with contextlib.suppress(OSError, ValueError, KeyError, InputError):
         result = read_result(place, registry).outcome
-        target = job.candidate(read_recipe(place / folder.RECIPE).searches[job.space])
+        target = job.candidate(recipe := read_recipe(place / folder.RECIPE).searches[job.space])
         name = result.model or (result.closest or "").removeprefix(f"{folder.CLOSEST}/")
-        if name and not target.with_suffix(".json").exists():
+        if name and not job.is_built(recipe):
             source = place if result.model else place / folder.CLOSEST
             others = {path.name for path in place.iterdir()} - set(result.files) if result.model else ()
             shutil.rmtree(target, ignore_errors=True)
@@ -132,7 +117,7 @@ def _save_frontier(place: Path, job: Job, study: Study) -> tuple[FrontierModel, 
     shutil.rmtree(staged, ignore_errors=True)
     for trial in frontier(study.trials.values()):
         name, built, measured = f"trial-{trial.number}", job.candidate(trial.recipe), trial.measurement
-        source = built if built.with_suffix(".json").exists() else place / folder.FRONTIER / name
+        source = built if job.is_built(trial.recipe) else place / folder.FRONTIER / name
         if source.exists():
             shutil.copytree(source, staged / name)
             model = f"{folder.FRONTIER}/{name}/{study.scored[trial.recipe].built.name}"

@@ -33,8 +33,7 @@ def assign(
     job: Job, data: Mapping[str, Fingerprint], journal_version: int, recipe_version: int, *, must_fit: bool
 ) -> Samples | None:
     """Divides the samples, and says how many each side has. None without data."""
-    is_old = min(journal_version, recipe_version) == 1
-    if is_old:
+    if is_old := min(journal_version, recipe_version) == 1:
         _keep_old_metric(job)
     fits, scores = data.get("calib") or data.get("data"), data.get("data") or data.get("calib")
     if not (fits and scores):
@@ -61,11 +60,10 @@ def assign(
 
 def _keep_old_metric(job: Job) -> None:
     """Suggests `fidelity` for data without labels, since the limit of a version 1 run or recipe is on that."""
-    if job.suggested_metric.exists():
-        return
-    for role in (role for role in ("data", "calib") if job.spool(role).exists()):
-        with closing(Spool(job.spool(role))) as spool:
-            if spool[0].labels is not None:
-                return
-        break
-    files.write_json(job.suggested_metric, "fidelity")
+    spool = next((path for path in map(job.spool, ("data", "calib")) if path.exists()), None)
+    is_labelled = False
+    if spool:
+        with closing(Spool(spool)) as batches:
+            is_labelled = bool(batches) and batches[0].labels is not None
+    if not (is_labelled or job.suggested_metric.exists()):
+        files.write_json(job.suggested_metric, "fidelity")

@@ -2,27 +2,27 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attrs import evolve
 
+from lpcore import files
 from lpcore.config import options
-from lpcore.contracts import Trial
+from lpcore.contracts import Report, Trial
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure import scoring
 from lpcore.measure.goal import Aim
 from lpcore.measure.job import ModelReference
 from lpcore.measure.split import ROLES
 from lpcore.output import folder, ledger, locations
-from lpcore.output.folder import OutputFolder
 from lpcore.output.journal import FORMAT_VERSION
 from lpcore.process.failures import Stopped
-from lpcore.result import Result, to_details
+from lpcore.result import Result, ask_reports, to_details
 from lpcore.run import backends, identity, plan, prepare, record, sampling
 from lpcore.run.facts import Facts, Saved, collected_warnings
 from lpcore.run.plan import Order, Search
-from lpcore.search import questions, rounds, verdict
+from lpcore.search import questions, verdict
 from lpcore.search.asking import Answers
 from lpcore.search.oracle import Clock, Oracle
 from lpcore.search.runner import Runner
@@ -35,45 +35,44 @@ MADE_UP = "There is no data, so the loss was measured on made-up inputs, and say
 UNCALIBRATED = "With no --calib, timing uses made-up inputs and activations are not calibrated."
 
 
-@contextlib.contextmanager
-def open_stage(order: Order, search: Search, out: Path) -> Iterator["Stage"]:
-    """Claims a folder and a lab for a search. Its result is saved at the end, also after Ctrl-C or a timeout."""
-    settings, clock = order.settings, Clock(order.settings.timeout)
-    with (
-        folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as output,
-        collected_warnings() as warnings,
-    ):
-        in_process = prepare.holds_objects(settings, order.registry)
-        runner = Runner(order.registry, order.progress, clock.patience(), in_process)
-        with contextlib.closing(runner):
-            stage = Stage(order, search, output, runner, clock)
-            with stage.stoppable():
-                yield stage
-        stage.save(warnings)
-
-
 class Stage:
-    result: Result
-
-    def __init__(
-        self, order: Order, search: Search, output: OutputFolder, runner: Runner, clock: Clock
-    ) -> None:
-        """Picks the backends and the strategy, and refuses settings that they cannot act on."""
-        space, registry, self._search = search.space, order.registry, search
-        self._output, self.place, self.clock = output, output.path, clock
-        chosen = backends.choose(order.model, space, order.settings, registry, runner.takers)
-        self.order = evolve(order, settings=evolve(order.settings, via=chosen.via))
-        settings = plan.settings_for(search, self.order)
+    def __init__(self, order: Order, search: Search) -> None:
+        self.order, self._search, self.clock = order, search, Clock(order.settings.timeout)
+        in_process = prepare.holds_objects(order.settings, order.registry)
+        self._runner = Runner(order.registry, order.progress, self.clock.patience(), in_process)
         self._needs_data = any(each.space.changes_weights for each in order.searches)
-        if self._needs_data and all(getattr(settings, name) is None for name in ("data", "calib", "eval_fn")):
-            raise InputError("There is nothing to measure accuracy on. Give --data, or --eval-fn.")
-        job = prepare.make_job(order.model, chosen, output.work, settings)
-        self.job = prepare.for_space(job, space, registry)
-        backends.check_supported(chosen, space, settings, trains=self.job.trains)
-        name = settings.strategy or space.strategy
-        self._strategy = search.strategy or options.create(registry.find("strategy", name), settings.set)
-        self.facts = Facts(Aim.of(self.job, registry), () if chosen.via else chosen.loading.exports)
-        self._oracle = Oracle(self.job, runner, Answers(self.place / folder.JOURNAL), clock)
+        self._early_stop: BaseException | None = None
+
+    @contextlib.contextmanager
+    def opened(self, out: Path) -> Iterator["Stage"]:
+        """Refuses settings that the backend or the strategy cannot act on, and then claims the folder."""
+        with contextlib.closing(self._runner), collected_warnings() as self._warnings:
+            chosen, registry = self._choose_backends(), self.order.registry
+            space, settings = self._search.space, plan.settings_for(self._search, self.order)
+            if self._needs_data and all(getattr(settings, s) is None for s in ("data", "calib", "eval_fn")):
+                raise InputError("There is nothing to measure accuracy on. Give --data, or --eval-fn.")
+            backends.check_supported(chosen, space, settings)
+            name, bound = settings.strategy or space.strategy, self._search.strategy
+            self._strategy = bound or options.create(registry.find("strategy", name), settings.set)
+            timer = registry.find("timer", settings.timer or space.timer)
+            self.facts = Facts(
+                Aim.of(settings, timer, registry), () if chosen.via else chosen.loading.exports
+            )
+            with folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as self._output:
+                job = prepare.make_job(self.order.model, chosen, self._output.work, settings)
+                self.job, self.place = prepare.for_space(job, space, timer), self._output.path
+                journal = Answers(self.place / folder.JOURNAL)
+                self._oracle = Oracle(self.job, self._runner, journal, self.clock)
+                yield self
+
+    def _choose_backends(self) -> backends.Backends:
+        model, settings, registry = self.order.model, self.order.settings, self.order.registry
+        try:
+            chosen = backends.choose(model, self._search.space, settings, registry, self._runner.takers)
+        except (KeyboardInterrupt, Stopped) as stop:  # while a function made the model
+            self._early_stop, chosen = stop, backends.Backends(backends.NONE, backends.NONE, settings.via)
+        self.order = evolve(self.order, settings=evolve(settings, via=chosen.via))
+        return chosen
 
     @contextlib.contextmanager
     def stoppable(self) -> Iterator[None]:
@@ -96,6 +95,8 @@ class Stage:
     def prepare(self) -> None:
         """Loads the model, reads the data and scores the original. The likelier faults show before longer work."""
         job, facts, oracle, given = self.job, self.facts, self._oracle, self.order.settings
+        if self._early_stop:
+            raise self._early_stop
         self._take_inputs()
         metric = facts.metric = oracle.ask_uncached(questions.first_look()).required()
         if given.data is None and given.calib is None:
@@ -147,7 +148,7 @@ class Stage:
         if self.job.trains:
             self._train()
         study = facts.study = self._open_study()
-        facts.stop = rounds.search(study, oracle, lambda: self._explore(study))
+        facts.stop = verdict.search(study, oracle, lambda: self._explore(study))
         with self.clock.using_reserve():
             facts.verdict = verdict.decide(study, oracle, has_holdout=self.order.settings.holdout is not None)
             if self.job.settings.keep_frontier:
@@ -173,14 +174,12 @@ class Stage:
         oracle.expect_trials(seconds := oracle.ask(questions.baseline()).seconds)
         holdout_seconds = 0 if order.settings.holdout is None else 2 * seconds
         self.clock.reserve(CHECKING_SECONDS + 0.04 * (facts.original_latency or 0) + holdout_seconds)
-        reports = [report.create() for report in order.registry.descriptors("report")]
         context = facts.metric.name, facts.limits.baseline, facts.aim.gained_in
 
         def on_trial(trial: Trial) -> None:
             record.add_trial(self.place, trial)
-            for report in reports:
-                if line := report.trial_line(trial, study.layout, *context):
-                    log.info("%s", line)
+            for line in self._ask_reports(lambda report: report.trial_line(trial, study.layout, *context)):
+                log.info("%s", line)
             if order.on_trial:
                 order.on_trial(trial)
 
@@ -208,23 +207,37 @@ class Stage:
         is_free = self._search.strategy is None  # and not bound to one recipe
         if is_free and self._rivals_start:  # first, so that it stands if time runs out
             study.evaluate([study.layout.mildest])
-        self._strategy.search(study)
-        if is_free and self.job.start and not study.finalists():  # what the search before gained still stands
-            study.evaluate([study.layout.mildest])
+        try:
+            self._strategy.search(study)
+        except Stopped:
+            with self.clock.using_reserve():
+                self._fall_back(study)
+            raise
+        self._fall_back(study)
         if is_free and self.job.settings.keep_frontier:
             study.evaluate(study.layout.presets)
 
-    def save(self, warnings: Mapping[str, None]) -> None:
+    def _fall_back(self, study: Study) -> None:
+        """Tries the model of the search before if nothing has passed, since what that gained still stands."""
+        if self._search.strategy is None and self.job.start and not study.finalists():
+            study.evaluate([study.layout.mildest])
+
+    def save(self) -> Result:
         """Saves the model, the recipe, the result and the report, unless a finished run's are better left."""
-        facts, registry = self.facts, self.order.registry
+        self._runner.close()
+        facts, registry, warnings = self.facts, self.order.registry, tuple(self._warnings)
         got_somewhere = facts.trials and facts.verdict.status != "interrupted"
         if keeps_earlier := folder.is_finished(self.place) and not got_somewhere:
             folder.remove_work(self.place)
         saved = Saved() if keeps_earlier else record.save_models(self.place, self.job, self.order, facts)
-        details = to_details(facts.outcome(self.job, saved, self.clock.elapsed, tuple(warnings), registry))
+        details = to_details(facts.outcome(self.job, saved, self.clock.elapsed, warnings, registry))
         # A resume that got nowhere changes nothing.
         if not keeps_earlier and (facts.study or not (self.place / folder.RESULT).exists()):
-            record.save_result(self.place, details, registry)
+            files.write_json(self.place / folder.RESULT, details)
+            self._ask_reports(lambda report: report.write(self.place, registry.spaces))
         if got_somewhere:
             self._output.finish()
-        self.result = Result(self._output.path.absolute(), details, registry)
+        return Result(self._output.path.absolute(), details, registry, self.order.settings.set)
+
+    def _ask_reports(self, ask: Callable[[Report], str | None]) -> list[str]:
+        return ask_reports(self.order.registry, self.order.settings.set, ask)

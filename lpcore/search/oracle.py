@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from lpcore.errors import LpcoreError
 from lpcore.measure.job import Job
 from lpcore.process.child import Patience
-from lpcore.process.failures import Failure, OutOfTime
+from lpcore.process.failures import OutOfTime
 from lpcore.search import questions
 from lpcore.search.asking import Answer, Answers, Question, T, from_entry, to_entry
 from lpcore.search.runner import Runner
@@ -80,9 +81,9 @@ class Oracle:
         start, value, failure = time.monotonic(), None, None
         try:
             value = self._runner.answer(self.job, asked, self.clock.patience(self._silence))
-        except (Exception, SystemExit) as error:
-            if (failure := Failure.of(error)).kind == "disk":
-                raise failure.error() from error
+        except LpcoreError as error:
+            if (failure := getattr(error, "failure", None)) is None:  # it is the caller's, and not the lab's
+                raise
         return from_entry(to_entry(asked, Answer(value, failure, time.monotonic() - start)))
 
     def insist(self, asked: Question[T]) -> Answer[T]:

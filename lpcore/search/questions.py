@@ -7,13 +7,12 @@ from typing import Any
 from attrs import evolve, frozen
 
 from lpcore.contracts.check import Finding, Grade
-from lpcore.contracts.facts import Coverage, Describes, HasCoverage, Illustrates, Inspectable
 from lpcore.contracts.model import CountsIntegerOperators, Model, Runs
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.pool import Remote
 from lpcore.contracts.recipe import Layout, Recipe
-from lpcore.data.arrays import normalised_mse
-from lpcore.data.binding import forward
+from lpcore.contracts.space import Coverage, Describes, HasCoverage, Illustrates, Inspectable
+from lpcore.data.binding import forward, normalised_mse
 from lpcore.errors import InputError, describe
 from lpcore.measure import readings, scoring
 from lpcore.measure.candidates import Built
@@ -74,12 +73,14 @@ def train(lab: Lab) -> str:
 
 @question("layout")
 def layout(lab: Lab) -> Layout:
-    return lab.space.layout
+    """The layout within the user's overrides, which a space that a backend opens has applied itself."""
+    is_backends = lab.job.space in lab.registry.find("adaptor", lab.job.backend).spaces
+    return lab.space.layout.within(() if is_backends else lab.settings.sites)
 
 
 @question("original_latency")
 def original_latency(lab: Lab) -> float:
-    return lab.timer().compare([lab.original], final=False, to_beat=0.0)[0].latency_ms
+    return lab.timings([lab.original], final=False)[0].latency_ms
 
 
 @question("build")

@@ -1,6 +1,7 @@
 """Puts questions to a lab: in a child process if it can, so that a crash or a hang is only a failed answer."""
 
 import functools
+import json
 import math
 import time
 from pathlib import Path
@@ -9,12 +10,10 @@ from typing import Any
 from lpcore import usercode
 from lpcore.config.values import plain
 from lpcore.contracts import Progress
-from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.lab import Lab
-from lpcore.process.channel import progress_to_parent
-from lpcore.process.child import Child, Patience
-from lpcore.process.failures import OutOfTime
+from lpcore.process.child import Child, Patience, progress_to_parent
+from lpcore.process.failures import Failure, OutOfTime
 from lpcore.registry import Registry
 from lpcore.search import questions  # noqa: F401, as a child knows the questions only once they are imported
 from lpcore.search.asking import KINDS, Question
@@ -41,7 +40,8 @@ class LabHost:
             self._progress("Starting", 0, 0)
             self.close()
             self._lab = Lab(job, self._registry, self._tick, self.call)
-        return plain(KINDS[asked.name].answer(self._lab, **asked.arguments, **asked.hints))
+        answer = KINDS[asked.name].answer(self._lab, **asked.arguments, **asked.hints)
+        return json.loads(json.dumps(plain(answer)))
 
     def _tick(self, task: str, done: int, total: int) -> None:
         if time.monotonic() > self._deadline:
@@ -62,10 +62,7 @@ class Runner:
         self._child: Child | None = None
 
     def takers(self, function: Path) -> Any:
-        try:
-            return self._call("takers", self._patience, function)
-        except OutOfTime:
-            raise InputError(f"--timeout was reached before {function} returned its model.") from None
+        return self._call("takers", self._patience, function)
 
     def answer(self, job: Job, asked: Question[Any], patience: Patience) -> Any:
         self._in_process |= job.in_memory is not None
@@ -73,7 +70,10 @@ class Runner:
 
     def _call(self, method: str, patience: Patience, *arguments: Any) -> Any:
         if self._in_process:
-            return getattr(self._here, method)(*arguments)
+            try:
+                return getattr(self._here, method)(*arguments)
+            except (Exception, SystemExit) as error:
+                raise Failure.of(error).error() from error
         if self._child is None or self._child.is_gone:
             self._child = Child(LabHost, progress_to_parent)
         return self._child.call(method, *arguments, patience=patience, progress=self._progress)

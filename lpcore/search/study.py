@@ -58,7 +58,7 @@ class Study:
         self.scored: dict[Recipe, questions.Scored] = {}
         self.objections: dict[Recipe, Objection | None] = {}
         self.strained = False
-        self._rechecked: dict[Recipe, Measurement] = {}
+        self._remeasured: dict[Recipe, Measurement] = {}
         self._standing_objection = standing_objection
         # Earlier trials count from the start, so the best of them survives any budget.
         for asked, _ in oracle.journal.each(questions.score):
@@ -91,7 +91,7 @@ class Study:
         return [math.inf if metric is None else self.limits.loss(metric) / scale for metric in metrics]
 
     def explain(self, recipe: Recipe, reasons: Mapping[str, str]) -> None:
-        self.reasons[self._complete(recipe)] = dict(reasons)
+        self.reasons[self._complete(recipe)] = {str(site): str(why) for site, why in reasons.items()}
 
     def changes(self, recipe: Recipe) -> bool:
         """Whether the recipe alters the model. One that does not is the original, so its timing is noise."""
@@ -106,12 +106,12 @@ class Study:
 
     def measure(self, recipes: Sequence[Recipe]) -> list[Measurement]:
         complete = map(self._complete, recipes)
-        return [self._rechecked.get(recipe) or self._measurement(recipe, final=False) for recipe in complete]
+        return [self._remeasured.get(recipe) or self._measurement(recipe, final=False) for recipe in complete]
 
-    def recheck(self, trial: Trial) -> Trial:
+    def remeasure(self, trial: Trial) -> Trial:
         """The trial with a fresh measurement, which strategies see from then on."""
-        self._rechecked[trial.recipe] = self._measurement(trial.recipe, final=True)
-        return self._with_measurement(trial, self._rechecked[trial.recipe])
+        self._remeasured[trial.recipe] = self._measurement(trial.recipe, final=True)
+        return self._with_measurement(trial, self._remeasured[trial.recipe])
 
     @property
     def looks(self) -> int:
@@ -187,7 +187,9 @@ class Study:
             if self._repeats > MOST_REPEATS:
                 raise Stopped("stuck")
             return self.trials[recipe]
-        if len(self.trials) >= self._job.settings.max_trials:
+        # The last trial is kept for the model of the search before, while nothing else has passed.
+        is_kept = bool(self._job.start) and self.layout.mildest not in (recipe, *self.trials)
+        if len(self.trials) + (is_kept and not self.finalists()) >= self._job.settings.max_trials:
             raise Stopped("max_trials")
         self._repeats = 0
         trial = self._run_trial(recipe, abandon)

@@ -1,19 +1,20 @@
-"""Picks the winner, checks it afresh, and says how sure the result is."""
+"""Searches until the best trial has stood up to a fresh measurement, and says how sure that result is."""
 
 import contextlib
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from attrs import define, evolve
 
 from lpcore.config.units import format_figure
-from lpcore.contracts import Certainty, Coverage, Finding, Holdout, Objection, Status, Trial
+from lpcore.contracts import Certainty, Coverage, Finding, Holdout, Objection, Status, Stop, Trial
+from lpcore.errors import LpcoreError
 from lpcore.measure.candidates import Built
 from lpcore.measure.goal import LEAST_GAIN
 from lpcore.measure.readings import Reading
-from lpcore.process.failures import OutOfTime
+from lpcore.process.failures import OutOfTime, Stopped
 from lpcore.search import questions, ranking
 from lpcore.search.oracle import Oracle
 from lpcore.search.study import Study
@@ -36,6 +37,38 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
 
 
+def search(study: Study, oracle: Oracle, explore: Callable[[], None]) -> Stop:
+    """Runs the strategy, and again after its winner falls, when it sees why. Returns why the search stopped."""
+    checked: set[int] = set()
+    while True:
+        spent: Stop | None = None
+        try:
+            explore()
+        except Stopped as stopped:
+            spent = stopped.reason
+        _check_something_ran(study)
+        try:
+            with oracle.clock.using_reserve():
+                has_fallen = _check_best(study, oracle, checked)
+        except OutOfTime:
+            log.warning("There was no time to check the result afresh, so its figures are the search's.")
+            return spent or "timeout"
+        if spent:
+            return spent
+        if study.finalists() and not study.keeps_improving:
+            return "passed"
+        if study.finalists() or not has_fallen:
+            return "exhausted"
+        log.info("The best candidate failed its fresh check, so the search goes on.")
+
+
+def _check_something_ran(study: Study) -> None:
+    # A recipe that changes nothing is the original, and its running proves nothing.
+    errors = [trial.error for trial in study.trials.values() if trial.error or study.changes(trial.recipe)]
+    if errors and all(errors):
+        raise LpcoreError(f"Every trial failed. The first error was: {errors[0]}")
+
+
 def _leader(study: Study) -> Trial | None:
     return next(iter(study.finalists()), None) or study.closest()
 
@@ -54,7 +87,7 @@ def so_far(study: Study, oracle: Oracle) -> Verdict:
     return verdict
 
 
-def check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
+def _check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
     """Checks the best trial afresh, and the next while that changes which is best. Says if one that passed fell."""
     has_fallen = False
     while (trial := _leader(study)) and trial.number not in checked:
@@ -73,7 +106,9 @@ def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
             verdict.status = "not_met" if verdict.objection else "met"
         with contextlib.suppress(OutOfTime):
             verdict.findings = oracle.ask(study.examination(trial.recipe)).value or ()
-            verdict.description = oracle.ask(questions.description(trial.recipe)).value
+            verdict.description = (told := oracle.ask(questions.description(trial.recipe))).value
+            if told.failure:
+                log.warning("The space could not describe the model: %s", told.failure.message)
             verdict.coverage = oracle.ask(questions.coverage(trial.recipe)).value
             oracle.ask(questions.illustration(trial.recipe))  # which the report finds in the journal
         _warn_of_noise(trial)
@@ -86,7 +121,7 @@ def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:
     built = (oracle.ask_uncached(build) if answer.failure else answer).required()
     if trial.abandoned or built != study.scored[trial.recipe].built:
         trial = study.judged(trial, oracle.insist(questions.rescore(trial.recipe, built.digest)))
-    return trial if _is_no_faster(trial, study) else study.recheck(trial)
+    return trial if _is_no_faster(trial, study) else study.remeasure(trial)
 
 
 def _is_no_faster(trial: Trial, study: Study) -> bool:

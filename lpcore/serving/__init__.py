@@ -1,12 +1,10 @@
 """The space of runtime settings, which backends open, and the timer that serves models under load."""
 
-from typing import Any
-
-from lpcore import InputError, SpaceDescriptor
+from lpcore import InputError, Settings, SpaceDescriptor
 from lpcore.process import machine
 
 
-def _check(settings: Any) -> None:
+def _check(settings: Settings) -> None:
     if settings.timer is None and not machine.runs(settings.target):
         raise InputError(
             f"Runtime settings are chosen by timing, and this machine is not {settings.target}. "
@@ -32,7 +30,7 @@ RUNTIME = SpaceDescriptor(
     strategy="race",
     timer="served",
     report="lpcore.serving.report:RuntimeReport",
-    settings=("percentile", "concurrency"),
+    settings=("percentile", "concurrency", "approach"),
     featured=("objective", "max_latency", "providers", "threads", "quantize", "timeout"),
     check=_check,
     changes_weights=False,

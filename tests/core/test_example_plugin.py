@@ -116,6 +116,7 @@ def test_its_timer_times_the_result(net):
     entries = lines(net.folder / "lpcore-out/journal.jsonl")[1:]
     (final,) = (entry["answer"] for entry in entries if entry["arguments"].get("final"))
     assert len(final["timing"]["sample_ms"]) == 10  # its rounds
+    assert len(net.json("bench net.onnx lpcore-out --timer cpu")["models"]) == 2
     assert "Did you mean 'cpu'" in net.run(f"{FACTOR} --timer cpus --overwrite", 2)[1]
 
 

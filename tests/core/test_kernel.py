@@ -19,9 +19,11 @@ import pytest
 import lpcore
 from lpcore import InputError
 from lpcore.config.settings import Settings
+from lpcore.report import SpaceReport, table
 from lpcore.result import read_result, to_details
+from lpcore.run import loop, plan
 from lpcore.testing import Toy, toy
-from tests.core.support import EASY, FRAGILE, choices, lines, plugin
+from tests.core.support import EASY, FRAGILE, choices, contents, lines, plugin, warned
 from tests.pace import time_briefly
 
 ROOT = Path(lpcore.__file__).parent
@@ -213,3 +215,152 @@ def test_a_plugin_cannot_take_a_command_over(shell):
     shell.install("rival", source=f"import lpcore\nlpcore_spaces = lpcore.hookimpl(lambda: [{space}])")
     assert "Several parts provide the command 'tune'" in shell.run("tune model.toy", 2)[1]
     assert "rival" in shell.run("plugins")[0]
+
+
+def own_space(name="mine", **changes):
+    """A space that serves the toy backend, and knows nothing of the user's overrides."""
+    opener = SimpleNamespace(
+        open_space=lambda model, request: toy.BareSpace(model.toy, attrs.evolve(request, overrides=()))
+    )
+    about = {"command": "mine", "strategy": "basic", "backends": ("toy",)} | changes
+    return lpcore.SpaceDescriptor(name, "", lambda: opener, **about)
+
+
+def search_own(tmp_path, space=None, model=FRAGILE, more=(), **settings):
+    plugins = [toy, plugin(spaces=[space or own_space()]), *more]
+    given = {"data": model.data(), "metric": "fidelity", "objective": "size", "timer": "toy"} | settings
+    return lpcore.optimize("mine", model, plugins=plugins, out=tmp_path / "out", overwrite=True, **given)
+
+
+def test_overrides_hold_in_a_plugins_space(tmp_path):
+    result = search_own(tmp_path, sites=[{"name": "site0", "option": "float"}])
+    assert [choices(result)[f"site{n}"] for n in range(3)] == ["float", "float", "int8"]
+    for override, words in [
+        ({"name": "sit0", "option": "int8"}, "site0"),
+        ({"name": "site0", "option": "int9"}, "int8"),
+    ]:
+        with pytest.raises(InputError, match=f"Did you mean '{words}'"):
+            search_own(tmp_path, sites=[override])
+
+
+@pytest.mark.parametrize("setting", [{"train_fn": print}, {"approach": "static"}, {"ratio": 0.5}])
+def test_a_space_refuses_the_settings_that_it_does_not_list(tmp_path, setting):
+    with pytest.raises(InputError, match="and not for `lpcore mine`"):
+        search_own(tmp_path, **setting)
+
+
+@pytest.mark.parametrize("mistake", [{"name": "model"}, {"switch": "mine"}, {"settings": ("max_size",)}])
+def test_a_space_that_would_harm_others_does_not_load(mistake):
+    broken = SimpleNamespace(lpcore_spaces=lpcore.hookimpl(lambda: [own_space(**mistake)]))
+    with pytest.raises(InputError, match="is broken"):
+        lpcore.Registry([type("Broken", (SimpleNamespace,), {})(**vars(broken))])
+
+
+def test_the_first_searchs_model_stands_when_the_trials_run_out(tmp_path):
+    def ruin(study):
+        study.evaluate([study.layout.strongest])
+        study.evaluate([study.layout.strongest.with_knobs({"calibration": "entropy"})])
+
+    careful = SimpleNamespace(search=lambda s: s.evaluate([s.layout.mildest.with_choices({"site0": "int8"})]))
+    strategies = [
+        lpcore.Descriptor("careful", "", lambda: careful),
+        lpcore.Descriptor("ruin", "", lambda: SimpleNamespace(search=ruin)),
+    ]
+    registry = lpcore.Registry([toy, plugin(spaces=[own_space(strategy="careful")], strategies=strategies)])
+    spaces = registry.spaces["mine"], attrs.evolve(registry.spaces["quantization"], strategy="ruin")
+    given = {"metric": "fidelity", "objective": "toy-time", "timer": None, "max_trials": 2}
+    settings = Settings(data=FRAGILE.data(), out=str(tmp_path), **given)
+
+    class Continuing(toy.BareSpace):
+        def build(self, recipe, folder):
+            return super().build(recipe.with_choices({"site0": "int8"}), folder)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(toy, "ToySpace", Continuing)
+        result = loop.run(plan.Order(FRAGILE, settings, list(map(plan.Search, spaces)), registry))
+    assert (result.status, result.outcome.trials, result.outcome.stop) == ("met", 2, "max_trials")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda timings: timings[:1],
+        lambda timings: [*timings, timings[0]],
+        lambda timings: [attrs.evolve(timing, latency_ms=float("nan")) for timing in timings],
+        lambda timings: [1.0 for _ in timings],
+    ],
+)
+def test_a_timer_is_held_to_its_contract(tune, spoil):
+    class Timer(toy.ToyTimer):
+        def compare(self, models, **how):
+            return spoil(super().compare(models, **how))
+
+    with pytest.raises(lpcore.LpcoreError, match="The timer mine must give"):
+        tune(
+            objective="latency",
+            timer="mine",
+            plugins=[plugin(timers=[lpcore.TimerDescriptor("mine", "", Timer)])],
+        )
+
+
+def test_a_report_that_fails_costs_only_its_own_part(tmp_path, caplog):
+    class Clumsy(SpaceReport):
+        def sections(self, run):
+            return table(["Figure"], [[1.5]])
+
+        def remarks(self, outcome):
+            yield str(1 / 0)
+
+    absent = plugin(reports=[lpcore.Descriptor("absent", "", object, needs=("absent_library",))])
+    result = search_own(tmp_path, own_space(report=Clumsy), more=[absent])
+    assert str(result).startswith("Goal met.")
+    assert "<h2>Trials</h2>" in (result.folder / "report.html").read_text("utf-8")
+    assert {"mine", "absent"} == set(re.findall(r"the (\w+) report was not written", caplog.text))
+    caplog.clear()
+
+
+def test_a_description_that_is_no_json_costs_a_warning(tune, monkeypatch):
+    monkeypatch.setattr(toy.ToySpace, "describe", lambda *_: {"widths": np.arange(3)}, raising=False)
+    result = tune()
+    assert result.status == "met"
+    assert warned(result, "could not describe")
+
+
+def test_a_refused_command_leaves_an_unfinished_replacement(tune, tmp_path):
+    def interrupt(trial):
+        raise KeyboardInterrupt
+
+    tune(FRAGILE, out := tmp_path / "out")
+    tune(FRAGILE, out, overwrite=True, on_trial=interrupt)
+    before = contents(out)
+    for mistake in ({"strategy": "nope"}, {"timer": "nope"}, {"target": "arm64"}, {"data": None}):
+        with pytest.raises(InputError):
+            tune(FRAGILE, out, overwrite=True, **mistake)
+    assert contents(out) == before
+
+
+@pytest.mark.slow
+def test_a_run_that_is_stopped_while_its_function_loads_has_a_result(shell):
+    (shell.folder / "slow.py").write_text("import time\ndef make():\n    time.sleep(600)")
+    result = shell.json("tune slow.py:make --data data.npz --timeout 2", 3)
+    assert (result["status"], result["stop"]) == ("not_met", "no_time")
+
+
+@pytest.mark.slow
+def test_an_exit_of_the_caller_is_no_failure_of_the_lab(shell):
+    (shell.folder / "exits.py").write_text(
+        "import logging, sys, lpcore\n"
+        "class Exits(logging.Handler):\n"
+        "    def emit(self, record):\n"
+        "        if record.getMessage() == 'scoring': sys.exit(143)\n"
+        "logging.getLogger('lpcore').addHandler(Exits())\n"
+        "lpcore.tune('model.toy', calib='data.npz', eval_fn='score.py:score', strategy='basic', out='out')\n"
+    )
+    (shell.folder / "score.py").write_text(
+        "import logging\n"
+        "def score(native):\n"
+        "    if native.__self__.recipe.choices: logging.getLogger('lpcore').warning('scoring')\n"
+        "    return native([[1.0] * 16]).size\n"
+    )
+    shell.run("exits.py", 143, python=())
+    assert "failure" not in (shell.folder / "out/journal.jsonl").read_text()

@@ -56,8 +56,8 @@ def test_workers_do_the_work_and_change_no_figure(crew, strategy):
 @pytest.mark.parametrize(
     ("troubles", "words"),
     [
-        ([(30, "die")], "its process was killed"),
-        ([(1, "die"), (30, "die")], "its process was killed"),
+        ([(30, "die")], "process was killed"),
+        ([(1, "die"), (30, "die")], "process was killed"),
         ([(30, "raise")], "No space left"),
         ([(30, "hang")], "did not answer in time"),
         ([("load", "differ")], "other outputs"),

@@ -10,7 +10,7 @@ from attrs import frozen
 from onnx import helper, numpy_helper
 
 from lpcore import InputError, Layout, Model, Recipe, Site, SpaceRequest
-from lpcore.report import Content, SpaceReport, StoredRun, code, section, table
+from lpcore.report import Content, SpaceReport, StoredRun, code, plots, section, table
 from lpcore_example import LowRankOptions
 
 FULL = "full"
@@ -74,5 +74,8 @@ class LowRankReport(SpaceReport):
         yield f"Matrices that are now two thin ones: {len(description['ranks'])}."
 
     def sections(self, run: StoredRun) -> Content:
-        rows = ([code(name), str(rank)] for name, rank in run.description.get("ranks", {}).items())
-        return section("Ranks", table(["Matrix", ">Rank"], rows))
+        ranks = run.description.get("ranks", {})
+        dots = plots.Series(None, list(enumerate(ranks.values(), 1)), plots.BLUE, labels=list(ranks))
+        figure = plots.points([dots], plots.Scale("Matrix", plots.brief), plots.Scale("Rank", plots.brief))
+        rows = ([code(name), str(rank)] for name, rank in ranks.items())
+        return section("Ranks", figure, table(["Matrix", ">Rank"], rows))

@@ -1,7 +1,7 @@
 """Bisects along the retreat from a strong recipe to a safe one."""
 
 from lpcore import Recipe, Study, Trial
-from lpcore_strategies.guided.retreat import retreat, predicted_pass
+from lpcore_strategies.guided.retreat import predicted_pass, retreat
 from lpcore_strategies.guided.starts import tuned
 from lpcore_strategies.trials import noise
 
