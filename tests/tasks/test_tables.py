@@ -76,6 +76,7 @@ def test_one_column_keeps_its_commas(tmp_path, tokenizer, name):
     [
         ("", "no samples"),
         ("text,label\n", "no samples"),
+        ("text,label\n,1\n ,0\n", "column 'text' is empty"),
         ("text,label\nbad film,0\ngood, very good,1\na film,1\n", "line 3, has 3 columns"),
         ('text,label\n"bad, film,0\ngood film,1\na film,1\n', "line 2.*quote"),
         ("text,label\nbad film,0\ngood film,\na film,1\n", "line 3.*label is missing"),

@@ -22,6 +22,8 @@ from lpcore_tasks.text.tokenizer import Framed
 def read_sentences(table: Table, request: ReadRequest, options: TableOptions) -> Dataset:
     columns = [table.column(choice) for choice in options.text_columns] or _text_columns(table, options)
     texts = [table.columns[column] for column in columns]
+    if empty := [column for column in columns if not any(table.columns[column])]:
+        raise InputError(f"{table.path}: column {table.titles(empty)} is empty. Choose with --text-columns.")
     feeder = None if request.inputs[0].dtype == "str" else Feeder(request, options)
     if feeder and feeder.predicts_next_token:
         table.tell({"text": columns}, None)
