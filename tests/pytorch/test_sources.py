@@ -335,7 +335,7 @@ def test_the_cli_tunes_resumes_applies_and_compares(tmp_path):
 
     command = ["tune", "net.py:make", "--objective", "size", "--approach", "dynamic", "--metric", "fidelity"]
     assert (done := cli(*command)).returncode == 0, done.stderr
-    assert "Integer operators in the saved model: 2." in done.stdout
+    assert "The saved model has 2 integer operators." in done.stdout
     assert "byte for byte" in cli("apply", "lpcore-out", "net.py:make", "--out", "again").stderr
     models = json.loads(cli("bench", "net.py:make", "lpcore-out", "--json").stdout)["models"]
     assert models[0]["size_bytes"] > 2.5 * models[1]["size_bytes"]

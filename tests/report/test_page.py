@@ -135,7 +135,7 @@ def test_a_fault_in_the_report_costs_only_a_warning(tmp_path, monkeypatch, caplo
     monkeypatch.setattr(plots, "points", lambda *_: 1 / 0)
     result = FRAGILE.tune(tmp_path / "out", strategy="basic")
     assert result.path.exists()
-    assert "its report was not written: ZeroDivisionError" in caplog.text
+    assert "html report was not written: ZeroDivisionError" in caplog.text
     caplog.clear()
     assert not (result.folder / "report.html").exists()
 
