@@ -33,8 +33,11 @@ def command(*arguments):
 
 
 def with_paths(sample, folder, **paths):
-    """A copy of a public file, in which `/path/to/NAME/dataset` is the path given as NAME."""
-    text = sample.read_text()
+    """A copy of a public file, in which `/path/to/NAME/dataset` is the path given as NAME.
+
+    Its objective is size, so that the result does not depend on timings.
+    """
+    text = sample.read_text().replace("\ntuning:\n", "\ntuning:\n  objective: modelsize\n")
     for name, path in paths.items():
         assert f"/path/to/{name}/dataset" in text
         text = text.replace(f"/path/to/{name}/dataset", str(path))

@@ -68,6 +68,7 @@ def test_a_public_file_with_other_paths_tunes_a_model(assets, net, tmp_path):
     quantizer = ilit.Quantization(support.with_paths(sample, tmp_path, calibration=folder, evaluation=folder))
     assert quantizer(nn.Sequential(nn.AvgPool2d(28), net))(torch.zeros(2, 3, 224, 224)).shape == (2, 10)
     details = quantizer.result.details
+    assert details["objective"] == "size"
     assert details["baseline"]["metric"] == np.mean(net(INPUTS[:60]).argmax(1).numpy() == LABELS[:60]) > 0.9
     assert details["best"]["metric"] >= 0.99 * details["baseline"]["metric"]
     assert details["coverage"]["integer_operators"]

@@ -55,6 +55,7 @@ def test_a_public_file_with_other_paths_tunes_a_model(assets, tmp_path):
     )
     assert quantizer(graph).get_input_details()[0]["shape"][1:].tolist() == [224, 224, 3]
     details = quantizer.result.details
+    assert details["objective"] == "size"
     whole = np.mean(np.argmax(resnet(images.astype("f")), 1) == labels)  # with those that calibrate
     assert details["baseline"]["metric"] == pytest.approx(whole, abs=0.05)
     assert whole > 0.6
