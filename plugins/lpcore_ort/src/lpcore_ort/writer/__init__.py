@@ -13,6 +13,7 @@ from lpcore_ort.graphs import name_nodes, op, tidy
 from lpcore_ort.operators import Operator, moves_values
 from lpcore_ort.writer.context import Context, Site
 from lpcore_ort.writer.products import write_lstm, write_product
+from lpcore_ort.writer.smoothing import fold_smoothing
 from lpcore_ort.writer.static import keep_in_float, move_integers, write_static
 from lpcore_ort.writer.stored import write_stored
 
@@ -54,9 +55,10 @@ def write_plan(
 ) -> Written:
     """The values named in `keep` become outputs, so that they survive even where nothing reads them."""
     context = Context(clean.clone(), plan.knobs)
+    layers = fold_smoothing(context, operators, plan.layers, keep)
     owners: dict[ir.Node, str] = {}
     for name, node in context.nodes.items():
-        operator, layer_plan, before = operators.get(name), plan.layers.get(name), len(context.added)
+        operator, layer_plan, before = operators.get(name), layers.get(name), len(context.added)
         tail = context.nodes[operator.tail] if operator and operator.tail else None
         if operator and layer_plan:
             writer.site(context, Site(node, tail, operator, layer_plan))
