@@ -15,8 +15,9 @@ import lpcore
 from lpcore.search import oracle
 from lpcore.serving import server
 from lpcore_ort.adaptor import OrtAdaptor
-from lpcore_ort.runtime import menu
+from lpcore_ort.runtime import menu, openvino
 from lpcore_ort.runtime.settings import Settings
+from lpcore_ort.session import open_session
 from tests.core.support import lines, warned
 from tests.ort import transformers
 from tests.ort.stated import Stated, facts, hurry, run_snippet
@@ -314,3 +315,24 @@ def test_a_winner_found_as_time_runs_out_comes_with_its_settings(net, monkeypatc
     assert (result.status, result.details["stopped_because"]) == ("met", "--timeout was reached")
     assert "intra_threads=1" in str(result)
     assert facts(result.path)["intra_threads"] == 1
+
+
+@pytest.mark.skipif(openvino.is_installed(), reason="needs the provider to be absent")
+def test_a_missing_openvino_provider_names_the_extra(net):
+    with pytest.raises(lpcore.InputError, match=r"lpcore-ort\[openvino\]"):
+        search(net, Stated(), options={"providers": ["openvino"]})
+    settings = {"format_version": 1} | DEFAULTS | {"provider": "openvino"}
+    net.with_suffix(".runtime.json").write_text(json.dumps(settings))
+    with pytest.raises(lpcore.InputError, match=r"lpcore-ort\[openvino\]"):
+        OrtAdaptor(None).load(net, lpcore.Runtime(1))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_provider_added_by_its_device_is_used_and_checked(net):
+    options = ort.SessionOptions()
+    options.add_provider_for_devices(
+        [d for d in ort.get_ep_devices() if d.ep_name == "CPUExecutionProvider"], {}
+    )
+    assert open_session(net, options).get_providers() == ["CPUExecutionProvider"]
+    with pytest.raises(lpcore.InputError, match="did not start"):
+        open_session(net, options, [openvino.NAME])

@@ -38,12 +38,17 @@ def session_options(runtime: Runtime) -> Any:
 def open_session(
     source: Path | bytes, options: Any, providers: Sequence[Any] = PROVIDERS, **arguments: Any
 ) -> Any:
-    """Without the runtime's quiet fallback to the CPU, under which a provider's timings would not be its own."""
+    """A session that never falls back to the CPU, under which a provider's timings would not be its own.
+
+    A provider that is a plugin must be in `options` already.
+    """
     content = str(source) if isinstance(source, Path) else source
     first = providers[0] if isinstance(providers[0], str) else providers[0][0]
-    if first not in ort.get_available_providers():
+    is_plugin = options.has_providers()
+    if not is_plugin and first not in ort.get_available_providers():
         raise InputError(f"this build of ONNX Runtime has no {first}. Install one that has it")
-    session = CountingSession(content, options, list(providers), enable_fallback=0, **arguments)
+    listed = None if is_plugin else list(providers)  # a list would take the plugin's place
+    session = CountingSession(content, options, listed, enable_fallback=0, **arguments)
     if first not in session.get_providers():
         raise InputError(f"{first} did not start. Check its device, driver and libraries")
     return session

@@ -8,6 +8,7 @@ from pathlib import Path
 import onnxruntime as ort
 
 from lpcore import InputError, Knob, Model, Site, SpaceRequest
+from lpcore_ort.runtime import openvino
 from lpcore_ort.runtime.options import RuntimeOptions
 from lpcore_ort.runtime.settings import LEVELS, PROVIDERS
 
@@ -45,14 +46,21 @@ def _within(limit: int, name: str, counts: Sequence[int]) -> list[int]:
     return [min(count, limit) for count in counts]
 
 
-def _providers(wished: Sequence[str]) -> list[str]:
-    installed = [name for name, provider in PROVIDERS.items() if provider in ort.get_available_providers()]
+def _providers(wished: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The providers to try, and why OpenVINO's is not among them if it was expected."""
+    available, hint, skipped = set(ort.get_available_providers()) - {openvino.NAME}, "", {}
+    if "openvino" in wished or (not wished and openvino.is_installed()):
+        try:
+            available.add(openvino.cpu_device().ep_name)
+        except InputError as error:
+            hint, skipped = f" {error}", {"openvino": str(error).rstrip(".")}
+    installed = [name for name, provider in PROVIDERS.items() if provider in available]
     if missing := [name for name in wished if name not in installed]:
-        problem = f"This build of ONNX Runtime lacks {', '.join(missing)}. It has: {', '.join(installed)}."
+        problem = f"ONNX Runtime here lacks {', '.join(missing)}. It has: {', '.join(installed)}.{hint}"
         if len(missing) == len(wished):
             raise InputError(problem)
         log.warning("%s", problem)
-    return [name for name in installed if name in wished or not wished]
+    return [name for name in installed if name in wished or not wished], skipped
 
 
 def uses_openmp() -> bool:
@@ -85,9 +93,10 @@ def _serving(model: Model, options: RuntimeOptions, threads: Sequence[int]) -> I
 def settings(model: Model, request: SpaceRequest) -> tuple[list[Site], list[Knob], dict[str, str]]:
     """The sites, likeliest to matter first, the knobs, and why other settings are not tried."""
     options: RuntimeOptions = request.options
-    threads, skipped = thread_counts(request.threads), {}
+    threads = thread_counts(request.threads)
+    providers, skipped = _providers(options.providers)
     sites = [
-        _site("provider", PROVIDERS, _providers(options.providers)),
+        _site("provider", PROVIDERS, providers),
         _site("intra_threads", threads, _within(request.threads, "intra_threads", options.intra_threads)),
         *(_serving(model, options, threads) if request.objective == "throughput" else ()),
         _site("optimization", LEVELS, options.optimization),

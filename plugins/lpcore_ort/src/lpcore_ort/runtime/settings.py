@@ -10,11 +10,12 @@ import onnxruntime as ort
 from attrs import field, frozen, validators
 
 from lpcore import InputError
+from lpcore_ort.runtime import openvino
 
 FORMAT_VERSION = 1
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
-    "openvino": "OpenVINOExecutionProvider",
+    "openvino": openvino.NAME,
     "dnnl": "DnnlExecutionProvider",
     "cuda": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
@@ -71,11 +72,7 @@ class Settings:
     @property
     def providers(self) -> list[Any]:
         """As a session takes them. Each hands what it cannot run to the next."""
-        own: dict[str, Any] = {}
-        if self.provider == "openvino":
-            own = {"device_type": "CPU", "num_of_threads": self.intra_threads}
-        elif self.provider == "tensorrt-fp16":
-            own = {"trt_fp16_enable": True}
+        own = {"trt_fp16_enable": True} if self.provider == "tensorrt-fp16" else {}
         name = PROVIDERS[self.provider]
         after = [PROVIDERS["cuda"]] * self.provider.startswith("tensorrt") + [PROVIDERS["cpu"]]
         return [(name, own) if own else name, *(other for other in after if other != name)]
@@ -86,14 +83,21 @@ class Settings:
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[self.optimization])
         for key in () if self.spinning else SPINNING_KEYS:
             options.add_session_config_entry(key, "0")
+        if self.provider == "openvino":
+            options.add_provider_for_devices(
+                [openvino.cpu_device()], openvino.provider_options(self.intra_threads)
+            )
 
     def snippet(self, model: str) -> str:
-        """Code that does what `apply` does, and needs only onnxruntime."""
+        """Code that does what `apply` does, without lpcore."""
+        is_plugin = self.provider == "openvino"
+        providers = "" if is_plugin else f", providers={self.providers!r}"
         variables = [f"os.environ[{name!r}] = {value!r}" for name, value in self.environment.items()]
         spinning = [f'options.add_session_config_entry("{key}", "0")' for key in SPINNING_KEYS]
         serving = f"# Threads that call session.run: {self.workers}. Most requests in a call: {self.batch}."
         lines = [
-            *(["import os", "", *variables, ""] if variables else []),
+            *(["import os", ""] if variables or is_plugin else []),
+            *([*variables, ""] if variables else []),
             "import onnxruntime as ort",
             "",
             "options = ort.SessionOptions()",
@@ -102,7 +106,8 @@ class Settings:
             f"options.execution_mode = ort.ExecutionMode.ORT_{self.execution.upper()}",
             f"options.graph_optimization_level = ort.GraphOptimizationLevel.{LEVELS[self.optimization]}",
             *([] if self.spinning else spinning),
-            f"session = ort.InferenceSession({model!r}, options, providers={self.providers!r})",
+            *(openvino.snippet(self.intra_threads) if is_plugin else []),
+            f"session = ort.InferenceSession({model!r}, options{providers})",
             *([serving] if self.workers * self.batch > 1 else []),
         ]
         return "\n".join(lines) + "\n"
