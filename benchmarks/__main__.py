@@ -7,7 +7,7 @@ steps:
   measure   take the saved models' metric, closeness to float, size and speed
   alone     run lpcore on what no peer runs: users' own files, a language model, more calibration data
   ablate    switch off each of lpcore's repairs in turn
-  pytorch, tensorflow, mxnet, pruning, runtime, rounding, workers, server, verdicts
+  backends, pytorch, tensorflow, mxnet, pruning, runtime, rounding, workers, server, verdicts
             run the cases of one backend or feature
   report    print the tables, and write them into the page
 
@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("step", nargs="?", choices=STEPS)
     for flag, names in {
-        "--workloads": list(WORKLOADS),
+        "--workloads": [name for name, workload in WORKLOADS.items() if not workload.across_runtimes_only],
         "--tools": list(TOOLS),
         "--tasks": list(alone.TASKS),
     }.items():

@@ -75,12 +75,12 @@ def _infidelity(outputs: metrics.Arrays, reference: metrics.Arrays) -> float:
 
 def _speed(workload: Workload, models: dict[str, Path]) -> Figures:
     sessions = {name: partial(samples.session(model, threads=1).run, None) for name, model in models.items()}
-    machine = {"machine": f"ONNX Runtime {onnxruntime.__version__} on {_processor()}"}
+    machine = {"machine": f"ONNX Runtime {onnxruntime.__version__} on {processor()}"}
     timed = speeds(sessions, samples.feeds(samples.load(workload, "eval")))
     return {name: figures | machine for name, figures in timed.items()}
 
 
-def _processor() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     match = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return match[1] if match else platform.machine()

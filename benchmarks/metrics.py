@@ -43,6 +43,29 @@ def entity_f1(logits: Arrays, tags: Arrays) -> Score:
     return Score(sum(hits) / max(sum(totals), 1), each)
 
 
+def characters(probabilities: Arrays, texts: Arrays) -> Score:
+    each = right_characters(np.concatenate(probabilities), np.array(texts))
+    return Score(float(each.mean()), each.tolist())
+
+
+def right_characters(probabilities: Array, texts: Array) -> Array:
+    """One minus the character error rate of each line's greedy CTC reading. Class 0 is the blank, and pads texts."""
+    scores = []
+    for best, text in zip(probabilities.argmax(-1), texts, strict=True):
+        read, wanted = [key for key, _ in groupby(best) if key], text[text > 0]
+        scores.append(1 - _edit_distance(read, wanted.tolist()) / len(wanted))
+    return np.array(scores)
+
+
+def _edit_distance(one: Sequence[int], other: Sequence[int]) -> int:
+    row = list(range(len(other) + 1))
+    for done, a in enumerate(one, 1):
+        before, row = row, [done]
+        for place, b in enumerate(other):
+            row.append(min(row[-1] + 1, before[place + 1] + 1, before[place] + (a != b)))
+    return row[-1]
+
+
 def divergence(outputs: Arrays, reference: Arrays) -> float:
     """Mean KL divergence from the float model's softmax, over samples or tokens."""
     q, p = (_log_softmax(_rows(side)) for side in (outputs, reference))

@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks import environments
 from benchmarks.paths import result_folder
-from benchmarks.tools import TOOLS
+from benchmarks.tools import TOOLS, Tool
 from benchmarks.workloads import Workload
 
 CAP_SECONDS = 20 * 60
@@ -45,14 +45,17 @@ def recorded(workload: Workload, tool: str) -> Run | None:
 
 
 def run(workload: Workload, name: str, cap: float = CAP_SECONDS) -> Run:
-    tool, folder = TOOLS[name], result_folder(workload.name, name)
+    return run_in(result_folder(workload.name, name), workload, TOOLS[name], cap)
+
+
+def run_in(folder: Path, workload: Workload, tool: Tool, cap: float = CAP_SECONDS) -> Run:
     python = str(environments.python(tool.environment)) if tool.environment else sys.executable
     command = [python, *tool.arguments(workload, folder)]
     return record(command, folder, cap, workload.cores, _versions(python, tool.packages))
 
 
 def record(command: list[str], folder: Path, cap: float, core_count: int, versions: dict[str, str]) -> Run:
-    """Replaces the folder with `model.onnx`, `log.txt` and `run.json` of a new run."""
+    """Replaces the folder with the model, `log.txt` and `run.json` of a new run."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     cores = sorted(os.sched_getaffinity(0))[-core_count:]
@@ -63,7 +66,7 @@ def record(command: list[str], folder: Path, cap: float, core_count: int, versio
 
     if code is None:
         outcome, message = "capped", f"no result after {cap:g} s"
-    elif code == 0 and (folder / "model.onnx").exists():
+    elif code == 0 and any(folder.glob("model.*")):
         outcome, message = "finished", ""
     else:
         last_line = (folder / "log.txt").read_text(errors="replace").strip().rpartition("\n")[2]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -17,6 +17,7 @@ from benchmarks.workloads import SCORERS, Workload
 
 THREADS = min(2, len(os.sched_getaffinity(0)))
 Feed = dict[str, Array]
+Runnable = Path | bytes | Callable[[Feed], Array]  # an ONNX file, or a loaded model
 
 
 class Sample(NamedTuple):
@@ -45,24 +46,39 @@ def feeds(samples: Iterable[Sample]) -> list[Feed]:
     return [feed for sample in samples for feed in sample.feeds]
 
 
+def in_openvino(model: Any, threads: int = THREADS, **options: str) -> Callable[[Feed], Array]:
+    """A function from a feed to the first output, for a path or an `openvino.Model`."""
+    import openvino  # which some peers' environments lack
+
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads, **options})
+    request = compiled.create_infer_request()
+    return lambda feed: request.infer(feed, share_inputs=True)[0]
+
+
+def in_onnx_runtime(model: Path | bytes, threads: int = THREADS) -> Callable[[Feed], Array]:
+    runtime = session(model, threads)
+    first = [runtime.get_outputs()[0].name]
+    return lambda feed: runtime.run(first, feed)[0]
+
+
 def session(model: Path | bytes, threads: int = THREADS) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def predict(workload: Workload, model: Path | bytes, samples: Iterable[Sample]) -> list[Array]:
+def predict(workload: Workload, model: Runnable, samples: Iterable[Sample]) -> list[Array]:
     """Each sample's logits or embeddings, with a row for each of its feeds."""
-    runtime = session(model)
+    run = model if callable(model) else in_onnx_runtime(model)
 
     def answer(feed: Feed) -> Array:
-        output: Array = runtime.run([workload.spec.outputs[0]], feed)[0]
+        output = run(feed)
         return output.mean(1) if workload.embeds else output  # nothing is padded, so no mask is needed
 
     return [np.concatenate([answer(feed) for feed in sample.feeds]) for sample in samples]
 
 
-def score(workload: Workload, model: Path | bytes, samples: list[Sample]) -> Score:
+def score(workload: Workload, model: Runnable, samples: list[Sample]) -> Score:
     return SCORERS[workload.metric](predict(workload, model, samples), [sample.label for sample in samples])
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from tokenizers import CompiledTokenizer, Tokenizer
 
 from benchmarks import models, samples
@@ -25,6 +25,7 @@ from benchmarks.workloads import Workload
 T = TypeVar("T")
 Triple = tuple[float, float, float]
 SENTENCES = 128  # for calibration
+PASSAGE_TOKENS, LINE_CHARACTERS = 128, 20
 
 
 def prepare(workload: Workload) -> None:
@@ -63,6 +64,53 @@ def sst2(workload: Workload) -> None:
         workload.file(split).write_text("\n".join([header, *lines, ""]), "utf-8")
         rows = (line.split("\t") for line in lines)
         _write_tokens(workload, split, [([encode(text).ids], int(label)) for text, label in rows])
+
+
+def sst2_long(workload: Workload) -> None:
+    """Passages of exactly `PASSAGE_TOKENS`. Each is of sentences with one label, and every fifth has the other."""
+    encode, rng = _tokenizer(workload).encode, random.Random(0)
+    first, last = encode("").ids
+    train = _shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:])
+    dev = asset("sst2/dev.tsv").read_text("utf-8").splitlines()[1:]
+    for split, (lines, count) in {
+        "calib": (train[:1000], SENTENCES),
+        "eval": (dev, 500),
+        "unseen": (train[1000:], 200),
+    }.items():
+        rows, records = [line.split("\t") for line in lines], []
+        sentences = [[text for text, own in rows if int(own) == label] for label in (0, 1)]
+        for label in (number % 2 for number in range(count)):
+            text = " ".join(rng.choice(sentences[label ^ (place % 5 == 2)]) for place in range(60))
+            ids = encode(text, add_special_tokens=False).ids[: PASSAGE_TOKENS - 2]
+            records.append(([[first, *ids, last]], label))
+        _write_tokens(workload, split, records)
+        tokens, labels = np.array([texts[0] for texts, _ in records]), [label for _, label in records]
+        np.savez(workload.file(split), input_ids=tokens, attention_mask=np.ones_like(tokens), labels=labels)
+
+
+def lines(workload: Workload) -> None:
+    """The starts of SST-2 sentences, drawn over faded photographs."""
+    alphabet = samples.session(model_file(workload.model)).get_modelmeta().custom_metadata_map["character"]
+    classes = {character: number for number, character in enumerate([*alphabet.splitlines(), " "], 1)}
+    texts = iter(_shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:]))
+    photos = iter(
+        _shuffled([line.split()[0] for line in asset("imagenet/eval.txt").read_text().splitlines()] * 2)
+    )
+    for split, count in {"calib": 100, "eval": 500, "unseen": 200}.items():
+        images, labels = (
+            np.empty((count, 3, 48, 320), np.float32),
+            np.zeros((count, LINE_CHARACTERS), np.int64),
+        )
+        for i in range(count):
+            text = "".join(c for c in next(texts).split("\t")[0] if c.isascii() and c in classes)
+            text = " ".join(text[:LINE_CHARACTERS].split())
+            with Image.open(asset(f"imagenet/{next(photos)}")) as photo:
+                ground = photo.convert("RGB").resize((320, 48))
+            image = Image.blend(ground, Image.new("RGB", ground.size, "white"), 0.6)
+            ImageDraw.Draw(image).text((6, 8), text, "black", ImageFont.load_default(26))
+            images[i] = (np.asarray(image) / 127.5 - 1).transpose(2, 0, 1)
+            labels[i, : len(text)] = [classes[character] for character in text]
+        np.savez(workload.file(split), x=images, labels=labels)
 
 
 def stsb(workload: Workload) -> None:
@@ -123,6 +171,8 @@ WRITERS: dict[str, Callable[[Workload], None]] = {
         imagenet, mean=(0.5, 0.5, 0.5), deviation=(0.5, 0.5, 0.5), limits={"eval": 300, "unseen": 200}
     ),
     "sst2": sst2,
+    "sst2-long": sst2_long,
+    "lines": lines,
     "stsb": stsb,
     "wikigold": wikigold,
 }

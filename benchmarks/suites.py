@@ -1,6 +1,6 @@
 """The benchmarks of the other backends and commands. Each module has a `SUITE` and its `sections()`."""
 
-from benchmarks import rounding, runtime, server, verdicts, workers
+from benchmarks import backends, rounding, runtime, server, verdicts, workers
 from benchmarks.mxnet import driver as mxnet
 from benchmarks.pruning import driver as pruning
 from benchmarks.pytorch import driver as pytorch
@@ -8,5 +8,16 @@ from benchmarks.tensorflow import driver as tensorflow
 
 MODULES = {
     module.SUITE.name: module
-    for module in (pytorch, tensorflow, mxnet, pruning, runtime, rounding, workers, server, verdicts)
+    for module in (
+        backends,
+        pytorch,
+        tensorflow,
+        mxnet,
+        pruning,
+        runtime,
+        rounding,
+        workers,
+        server,
+        verdicts,
+    )
 }

@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 FLOAT = "float"
 ROUNDS = 21
 ROUND_SECONDS = 0.3  # for the float model: short, so that a round's models meet the same machine
@@ -28,7 +30,11 @@ def speeds(models: Mapping[str, Callable[[Any], object]], feeds: Sequence[Any]) 
             latencies[name] = (time.perf_counter() - start) / count
         return latencies
 
-    one_round(2)  # to warm up
+    # OpenVINO compiles kernels for each shape that it meets, which a server soon has behind it.
+    for feed in {str([np.shape(a) for a in feed.values()] if isinstance(feed, dict) else ""): feed for feed in feeds}.values():
+        for model in models.values():
+            model(feed)
+    one_round(2)
     count = math.ceil(ROUND_SECONDS / one_round(2)[FLOAT])
     rounds = [one_round(count) for _ in range(ROUNDS)]
     return {

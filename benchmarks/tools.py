@@ -14,6 +14,7 @@ METRICS = {
     "agreement": "agreement",
     "Spearman": "embedding-spearman",
     "entity F1": "entity-f1",
+    "characters": f"{Path(__file__).with_name('metrics.py')}:right_characters",
 }
 
 
@@ -27,11 +28,12 @@ class Tool:
     only: str | None = None  # the one workload that it runs on
 
 
-def _peer(module: str) -> Callable[[Workload, Path], list[str]]:
-    return lambda workload, out: ["-m", f"benchmarks.peers.{module}", workload.name, str(out / "model.onnx")]
+def peer(module: str, *flags: str) -> Callable[[Workload, Path], list[str]]:
+    script = ["-m", f"benchmarks.peers.{module}"]
+    return lambda workload, out: [*script, workload.name, str(out / "model.onnx"), *flags]
 
 
-def _lpcore(seed: int) -> Callable[[Workload, Path], list[str]]:
+def tuning(seed: int, *flags: str) -> Callable[[Workload, Path], list[str]]:
     """The command that a user would type: the files, the metric and the loss, and no hints."""
 
     def arguments(workload: Workload, out: Path) -> list[str]:
@@ -47,18 +49,18 @@ def _lpcore(seed: int) -> Callable[[Workload, Path], list[str]]:
         ]
         command += ["--data", workload.file("eval"), "--calib", workload.file("calib")]
         command += ["--metric", METRICS[workload.metric], "--max-loss", workload.max_loss]
-        if workload.spec.text:
+        if workload.file("eval").suffix != ".npz":
             command += ["--tokenizer", tokenizer_folder(workload.model)]
-        return list(map(str, command))
+        return [*map(str, command), *flags]
 
     return arguments
 
 
 TOOLS = {
-    "stock": Tool("ONNX Runtime, defaults", "nncf", ("onnxruntime", "onnx"), _peer("stock")),
-    "inc": Tool("Neural Compressor", "inc", ("neural-compressor", "onnxruntime", "onnx"), _peer("inc")),
-    "nncf": Tool("NNCF", "nncf", ("nncf", "onnxruntime", "onnx"), _peer("nncf")),
-    "lpcore": Tool("lpcore", None, ("lpcore", "onnxruntime"), _lpcore(0)),
-    "lpcore-1": Tool("lpcore, seed 1", None, (), _lpcore(1), only="resnet50-hard"),
-    "lpcore-2": Tool("lpcore, seed 2", None, (), _lpcore(2), only="resnet50-hard"),
+    "stock": Tool("ONNX Runtime, defaults", "nncf", ("onnxruntime", "onnx"), peer("stock")),
+    "inc": Tool("Neural Compressor", "inc", ("neural-compressor", "onnxruntime", "onnx"), peer("inc")),
+    "nncf": Tool("NNCF", "nncf", ("nncf", "onnxruntime", "onnx"), peer("nncf")),
+    "lpcore": Tool("lpcore", None, ("lpcore", "onnxruntime"), tuning(0)),
+    "lpcore-1": Tool("lpcore, seed 1", None, (), tuning(1), only="resnet50-hard"),
+    "lpcore-2": Tool("lpcore, seed 2", None, (), tuning(2), only="resnet50-hard"),
 }

@@ -16,6 +16,7 @@ SCORERS: dict[str, Callable[[Arrays, Arrays], Score]] = {
     "agreement": metrics.top1,  # with the float model's answers as labels
     "Spearman": metrics.spearman,
     "entity F1": metrics.entity_f1,
+    "characters": metrics.characters,
 }
 SUFFIXES = {"sst2": ".tsv", "stsb": ".csv", "wikigold": ".conll"}
 
@@ -30,6 +31,7 @@ class Workload:
     max_loss: float = 0.01  # relative
     closeness_samples: int = 200
     cores: int = 2  # that each tool may use
+    across_runtimes_only: bool = False
 
     @property
     def spec(self) -> Model:
@@ -56,5 +58,14 @@ WORKLOADS = {
         Workload("resnet50-hard", "ResNet-50, hard", "resnet50", "imagenet", "agreement", max_loss=0.02),
         Workload("bert-ner", "BERT NER, WikiGold", "bert-ner", "wikigold", "entity F1", cores=1),
         Workload("vit", "ViT-base", "vit", "imagenet-vit", "top-1", closeness_samples=100, cores=1),
+        Workload(
+            "distilbert-128",
+            "DistilBERT, 128 tokens",
+            "distilbert-sst2",
+            "sst2-long",
+            "top-1",
+            across_runtimes_only=True,
+        ),
+        Workload("ppocr", "PP-OCRv4 recognizer", "ppocr", "lines", "characters", across_runtimes_only=True),
     )
 }

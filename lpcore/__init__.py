@@ -1,7 +1,7 @@
 """Makes trained neural networks faster and smaller, within an accuracy loss that it measures.
 
 The public names are those below, and those that `lpcore.numerics`, `lpcore.quantization`, `lpcore.pruning`,
-`lpcore.report` and `lpcore.testing` export.
+`lpcore.serving`, `lpcore.report` and `lpcore.testing` export.
 """
 
 import importlib
@@ -11,11 +11,11 @@ from lpcore.config.settings import Settings
 from lpcore.contracts import (
     Adaptor, Amount, Array, Arrays, Batch, Best, Bindable, Candidate, Check, CheckRequest, Chooses, Composite,
     Conversion, Converter, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed, Deployment,
-    Describes, Diverges, Estimate, Exports, Figures, Finding, Grade, HasConstant, HasCoverage, Illustrates,
+    Describes, Diverges, Estimate, Exports, Figures, Finding, Grade, HasConstant, HasCoverage, Hosted, Illustrates,
     Inspectable, Knob, Layout, Load, Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation,
     OpensSpace, Outcome, Outputs, Override, Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader,
-    Recipe, Remote, Report, Resource, Runs, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest, Status, Stop,
-    Strategy, Study, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial, require_inputs,
+    Recipe, Remote, Report, Resource, RouteOutcome, Runs, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest,
+    Status, Stop, Strategy, Study, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial, Varies, require_inputs,
 )  # fmt: skip
 from lpcore.descriptors import (
     AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
@@ -43,12 +43,12 @@ __all__ = [
     "Adaptor", "AdaptorDescriptor", "Amount", "Array", "Arrays", "Batch", "Best", "Bindable", "Candidate", "Check",
     "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Conversion", "Converter", "Costed", "CountsCalls",
     "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment", "Describes", "Descriptor", "Diverges",
-    "Estimate", "Exports", "Figures", "Finding", "Grade", "HasConstant", "HasCoverage", "Illustrates", "InputError",
-    "Inspectable", "Knob", "Layout", "Load", "LpcoreError", "Measurement", "MeasuresMemory", "Metric", "Model",
-    "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Outputs", "Override", "Pool", "PoolRequest",
-    "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote", "Report", "Resource",
-    "Result", "Runs", "Runtime", "Settings", "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space",
-    "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study", "TensorSpec", "Timer",
-    "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial", "apply", "compose_yaml", "convert", "hookimpl",
-    "load", "optimize", "option", "prune", "require_inputs", "runtime", "tune",
+    "Estimate", "Exports", "Figures", "Finding", "Grade", "HasConstant", "HasCoverage", "Hosted", "Illustrates",
+    "InputError", "Inspectable", "Knob", "Layout", "Load", "LpcoreError", "Measurement", "MeasuresMemory", "Metric",
+    "Model", "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Outputs", "Override", "Pool",
+    "PoolRequest", "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote",
+    "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Settings", "Shareable", "Site", "SiteCost",
+    "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study",
+    "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial", "Varies", "apply",
+    "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs", "runtime", "tune",
 ]  # fmt: skip

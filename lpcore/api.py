@@ -31,12 +31,14 @@ def optimize(
     max_latency: Quantity | None = None, max_size: Quantity | None = None, confidence: Quantity | None = None,
     objective: str | None = None, ratio: Quantity | None = None, threshold: Quantity | None = None,
     sparsity: Quantity | None = None, percentile: Quantity | None = None, concurrency: int | None = None,
-    quantize: bool | None = None, approach: str | None = None, train_fn: Any = None, backend: str | None = None,
-    via: str | None = None, target: str | None = None, timer: str | None = None, threads: int | None = None,
+    quantize: bool | None = None, approach: str | None = None, train_fn: Any = None,
+    backend: str | Sequence[str] | None = None, via: str | None = None, target: str | None = None,
+    timer: str | None = None, threads: int | None = None,
     workers: int | None = None, scheduler: str | None = None, strategy: str | None = None,
     timeout: Quantity | None = None, max_trials: int | None = None, trial_timeout: Quantity | None = None,
-    seed: int | None = None, out: Where | None = None, keep_frontier: bool | None = None, resume: bool | None = None,
-    overwrite: bool | None = None, set: Mapping[str, Any] | Sequence[str] | None = None,
+    seed: int | None = None, out: Where | None = None, keep_frontier: bool | None = None,
+    keep_routes: bool | None = None, resume: bool | None = None, overwrite: bool | None = None,
+    set: Mapping[str, Any] | Sequence[str] | None = None,
     sites: Sequence[Override | Mapping[str, Any]] | None = None, **flags: Any,
 ) -> Result:  # fmt: skip
     """Search any installed space for the best model that is measured to be within the allowed loss.

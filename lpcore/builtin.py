@@ -83,15 +83,23 @@ def lpcore_converters() -> Descriptor:
 def lpcore_timers() -> list[TimerDescriptor]:
     served = "Each model is served by a process of its own, under load."
     return [
-        TimerDescriptor("in-process", "Models take turns in one process.", "lpcore.timing.turns:InProcess"),
-        TimerDescriptor("served", served, "lpcore.serving.timer:Served", joins_requests=True),
+        TimerDescriptor(
+            "in-process", "Models take turns in one process.", "lpcore.timing.turns:InProcess", crosses=True
+        ),
+        TimerDescriptor("served", served, "lpcore.serving.timer:Served", joins_requests=True, crosses=True),
     ]
 
 
 @hookimpl
-def lpcore_checks() -> Descriptor:
+def lpcore_checks() -> list[Descriptor]:
+    elsewhere = (
+        "Scores a model again as other CPUs would compute it, where its runtime decides that by the CPU."
+    )
     summary = "Holds a model to the original on thin data, in mixed batches, at other sizes and on zeros."
-    return Descriptor("shipping", summary, "lpcore.checks.shipping:Shipping")
+    return [
+        Descriptor("shipping", summary, "lpcore.checks.shipping:Shipping"),
+        Descriptor("other-cpus", elsewhere, "lpcore.checks.other_cpus:OtherCpus"),
+    ]
 
 
 @hookimpl
@@ -116,7 +124,13 @@ def lpcore_reports() -> Descriptor:
 @hookimpl
 def lpcore_commands() -> list[CommandDescriptor]:
     reading = ("data", "batch_size", "reader", "backend", "threads", "seed")
-    of_search = attrs.fields_dict(Settings).keys() - {"strategy", "max_trials", "quantize", "keep_frontier"}
+    of_search = attrs.fields_dict(Settings).keys() - {
+        "strategy",
+        "max_trials",
+        "quantize",
+        "keep_frontier",
+        "keep_routes",
+    }
     summaries = {
         "apply": "Build a model from a recipe, and check the goal again. Flags override the recipe's settings.",
         "convert": "Convert a model, and check the result against it at several input sizes.",

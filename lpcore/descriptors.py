@@ -84,6 +84,10 @@ class AdaptorDescriptor(SourceDescriptor):
     """The suffixes, without their dot, of other backends' files that its models can be written as."""
     native: bool = False
     """It is the format's own runtime, and so the default where several backends take a model."""
+    snippet: Callable[[str], str] | None = None
+    """Given the name of a saved model, the lines of Python that load it without lpcore."""
+    excels_with: tuple[str, ...] = ()
+    """CPU flags, as Linux names them, with any of which it is often much faster than a format's own backend."""
 
 
 @frozen(kw_only=True)
@@ -129,6 +133,8 @@ class TimerDescriptor(Descriptor):
     """The targets that it can time, beside those that this machine is."""
     joins_requests: bool = False
     """It makes batches of single requests itself, so the data is not read in large batches for throughput."""
+    crosses: bool = False
+    """It can time `Hosted` models beside others, as comparing backends takes."""
 
 
 @frozen(kw_only=True)

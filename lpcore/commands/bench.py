@@ -61,7 +61,7 @@ def _job(path: Path, settings: Settings, work: Path, registry: Registry, host: L
 def _as_file(originals: Originals, folder: Path, runtime: Runtime) -> Model:
     """A model as its backend saves it, since one that is code has no size."""
     if not originals.interface().needs_export:
-        return originals.original
+        return originals.as_run
     return originals.load(originals.export(originals.source, folder / "model").path, runtime)
 
 

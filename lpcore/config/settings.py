@@ -13,6 +13,7 @@ from lpcore.contracts import Amount, Override
 from lpcore.errors import InputError
 
 DEFAULT_MAX_LOSS = 0.01
+AUTO = "auto"
 ALTERNATIVES = (
     ("max_loss", "max_loss_abs"),
     ("resume", "overwrite"),
@@ -23,7 +24,7 @@ ALTERNATIVES = (
 """A flag for one of a pair overrides a file's word on the other."""
 EXCLUSIVE = (*ALTERNATIVES, ("eval_fn", "holdout"), ("eval_fn", "postprocess"))
 BUDGETS = ("timeout", "max_trials", "trial_timeout", "workers", "scheduler")
-MAY_CHANGE = (*BUDGETS, "out", "keep_frontier", "resume", "overwrite")
+MAY_CHANGE = (*BUDGETS, "out", "keep_frontier", "keep_routes", "resume", "overwrite")
 """The settings that a resumed run may have otherwise than before."""
 FUNCTIONS = ("metric", "eval_fn", "postprocess", "train_fn")
 OVERRIDE_KEYS = ("name", "pattern", "op_type", "options", "knobs")
@@ -53,6 +54,17 @@ def _overrides(entries: Any, where: str) -> tuple[Override, ...]:
 
 def _name(value: Any, where: str) -> str:
     return str(typed(value, str, where)).lower()
+
+
+def _names(value: Any, where: str) -> str:
+    """Names with commas between them, from such a text or from a list."""
+    listed = typed(value.split(",") if isinstance(value, str) else value, tuple[str, ...], where)
+    names = dict.fromkeys(filter(None, map(str.strip, listed)))
+    if not names or (AUTO in names and len(names) > 1):
+        raise InputError(
+            f"{where} must be {AUTO} alone, or names with commas between them, not {value!r:.80}."
+        )
+    return ",".join(names)
 
 
 def _at_least(least: int) -> Callable[[Any, str], int]:
@@ -111,8 +123,9 @@ class Settings:
         "auto (default), static, dynamic, weight-only, qat, or a backend's own.", parse=_name)
     train_fn: Any = _setting(None, "Search", "FILE.py:FUNCTION",
         "Trains the model that it is given: between a search's steps, or else for --approach qat.", path=True)
-    backend: str | None = _setting(None, "Search", "NAME",
-        "Which backend runs the model, where several can. Default: the format's own.")
+    backend: str | None = _setting(None, "Search", "auto|NAME",
+        "Which backend runs the model: a name, several with commas between, or auto to try all and keep the best. "
+        "Default: the format's own.", parse=_names)
     via: str | None = _setting(None, "Search", "onnx", "Convert the model first, and tune the result.")
     target: str = _setting("portable", "Search", "NAME", "The CPU that will run the model: portable (default), "
         "host, arm64, integer-only, or a backend's own.", parse=_name)
@@ -132,6 +145,8 @@ class Settings:
     out: str | None = _setting(None, "Output", "DIR", "The output folder. Default: lpcore-out.", path=True)
     keep_frontier: bool = _setting(False, "Output", "",
         "Also save each model that no other beats on both loss and gain.")
+    keep_routes: bool = _setting(False, "Output", "",
+        "With several backends, search them all to the end, and save the best model of each.")
     resume: bool = _setting(False, "Output", "", "Go on with the run in --out.")
     overwrite: bool = _setting(False, "Output", "", "Replace the run in --out, once this one is complete.")
     # fmt: on

@@ -36,7 +36,8 @@ class Finding:
     objection: Objection | None = None
     closeness_checked: bool = False
     batch_dependence: float | None = None
-    """This and `closeness_checked` go into the result."""
+    unchecked: tuple[str, ...] = ()
+    """Where the model could not be tried, as in "on Arm CPUs". This and the two before go into the result."""
 
 
 @frozen(kw_only=True)

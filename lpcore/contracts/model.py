@@ -91,6 +91,24 @@ class Deployed(Protocol):
     def deployment(self) -> Deployment: ...
 
 
+@runtime_checkable
+class Varies(Protocol):
+    """A model whose runtime picks its arithmetic by the CPU, so that one file gives other outputs elsewhere."""
+
+    def exact(self) -> Model:
+        """The same in the types that the file states. An original is scored so."""
+
+    def variants(self) -> Mapping[str, Model | None]:
+        """The model as the target's other CPUs would run it, each under words such as "on CPUs with bfloat16".
+
+        None stands for one that this machine cannot run.
+        """
+
+
+def exact(model: Model) -> Model:
+    return model.exact() if isinstance(model, Varies) else model
+
+
 Load: TypeAlias = Callable[[Path, Runtime], Model]
 """Loads a saved model with the run's backend and options. It can be pickled, for another process."""
 Outputs: TypeAlias = Generator[tuple[Batch, Arrays], None, None]

@@ -95,6 +95,23 @@ class FrontierModel:
 
 
 @frozen(kw_only=True)
+class RouteOutcome:
+    """What one backend came to, in a run that tried several."""
+
+    backend: str
+    via: str | None
+    status: Literal["chosen", "beaten", "missed", "dropped", "skipped"]
+    """A route is `dropped` for the speed of a sketch of its models, and `skipped` when it cannot be run."""
+    reason: str | None = None
+    trials: int = 0
+    gain: Estimate | None = None
+    speedup: Estimate | None = None
+    size_bytes: int | None = None
+    loss: float | None = None
+    model: str | None = None
+
+
+@frozen(kw_only=True)
 class Searched:
     """What any search came to."""
 
@@ -104,6 +121,7 @@ class Searched:
     best: Best | None
     description: Mapping[str, Any] | None = None
     """What the space says of the winner. Its key in the file is the space's name."""
+    routes: tuple[RouteOutcome, ...] = ()
 
 
 @frozen(kw_only=True)
@@ -123,6 +141,12 @@ class Outcome(Searched):
     stopped_because: str = Factory(lambda outcome: STOP_WORDS[outcome.stop], takes_self=True)
     seconds: float
     backend: str
+    baseline_backend: str | None = None
+    """The one that ran the original, where the run had `routes`."""
+    loading: str | None = None
+    """Code that loads the model without lpcore, where `--backend` was given."""
+    faster_backend: str | None = None
+    """One that was not tried, and that is likely to be much faster on this CPU."""
     timer: str | None = None
     converts_to: tuple[str, ...]
     threads: int
@@ -140,6 +164,7 @@ class Outcome(Searched):
     objection: str | None = None
     objection_kind: str | None = None
     closeness_checked: bool = False
+    unchecked: tuple[str, ...] = ()
     holdout: Holdout | None
     coverage: Coverage | None
     batch_dependence: float | None

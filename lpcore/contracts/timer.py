@@ -56,6 +56,18 @@ class Timer(Protocol):
 
 
 @runtime_checkable
+class Hosted(Protocol):
+    """A model of another backend, which runs in a process of its own. Only a timer that `crosses` gets one."""
+
+    @property
+    def load(self) -> Load:
+        """What loads its file, in place of the request's."""
+
+    def seconds(self, batches: Sequence[Batch]) -> float:
+        """The time that it takes for all the batches, without their way to its process."""
+
+
+@runtime_checkable
 class MeasuresMemory(Protocol):
     """A timer that measures memory where it times. For any other, the timer `in-process` does."""
 

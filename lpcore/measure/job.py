@@ -14,11 +14,11 @@ from lpcore.process import machine
 
 @frozen
 class ModelReference:
-    """A search's saved model, with the stages of the recipe that makes it."""
+    """A saved model, with the stages of the recipe that makes it."""
 
     backend: str
     path: Path
-    stages: Sequence[Mapping[str, Any]]
+    stages: Sequence[Mapping[str, Any]] = ()
 
 
 @frozen
@@ -39,12 +39,25 @@ class Job:
     """The model is trained before the search."""
     start: ModelReference | None = None
     """The model of the search before, which this one changes in place of the original."""
+    baseline: ModelReference | None = None
+    """The original under another backend, which is then the model to beat."""
+    shared: Path | None = None
+    """For one of several routes: the run's own `work`, from which it has the data and perhaps the export."""
     in_memory: Any = None
     """In place of `model`: one that is code, which no file can stand for."""
 
     @property
     def runtime(self) -> Runtime:
         return Runtime(self.settings.threads or machine.cpu_limit(), self.settings.target)
+
+    @property
+    def alters(self) -> bool:
+        """Whether even the mildest recipe gives another model than the one to beat."""
+        return bool(self.start or self.baseline)
+
+    @property
+    def exported(self) -> Path:
+        return self.work / "exported"
 
     def spool(self, role: str) -> Path:
         return self.work / f"{role}.npz"

@@ -30,10 +30,11 @@ from lpcore.measure import scoring
 from lpcore.measure.candidates import Candidates
 from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Mean, Score
 from lpcore.measure.goal import Aim
+from lpcore.measure.hosted import HostedModel
 from lpcore.measure.inputs import Inputs
-from lpcore.measure.job import Job
+from lpcore.measure.job import Job, ModelReference
 from lpcore.measure.observing import Observer, Prober, postprocessing
-from lpcore.measure.originals import Originals
+from lpcore.measure.originals import Originals, loader
 from lpcore.registry import Registry
 
 
@@ -54,6 +55,16 @@ class Lab:
     @property
     def original(self) -> Model:
         return self.originals.original
+
+    @cached_property
+    def baseline(self) -> Model:
+        """The model to beat: the original, as the user runs it."""
+        return self.hosted(self.job.baseline) if self.job.baseline else self.originals.as_run
+
+    def hosted(self, model: ModelReference) -> HostedModel:
+        """A model in a process of its own, until it or the lab is closed."""
+        load = loader(model.backend, self.registry, self.settings.set)
+        return self._opened.enter_context(closing(HostedModel(load, model.path, self.job.runtime)))
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -167,7 +178,10 @@ class Lab:
         return self._opened.enter_context(closing(part)) if hasattr(part, "close") else part
 
     def _runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
-        is_saved = model.files and (model is self.original or model is not self.originals.source)
+        own = self.originals  # a worker loads a file under its runtime's defaults
+        is_saved = model.files and (
+            model is own.as_run or (model is not own.source and model is not own.original)
+        )
         if is_saved or not isinstance(self.pool, Remote):
             return self.pool.outputs(model, data, order)
         return ((batch, forward(model, batch)) for batch in map(data.__getitem__, order))

@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from lpcore import files, usercode
 from lpcore.config import options
 from lpcore.contracts.data import Batch, TensorSpec
-from lpcore.contracts.model import Load, Model, Runtime
+from lpcore.contracts.model import Load, Model, Runtime, exact
 from lpcore.contracts.space import Progress, SpaceRequest
 from lpcore.contracts.stages import Bindable, Conversion, Converter, Exports, Trainable
 from lpcore.data.binding import bind, pieces
@@ -43,6 +43,8 @@ class Interface:
     size_bytes: int = 0
     needs_export: bool = False
     """Its digest and size are known only once it is exported."""
+    file: Path | None = None
+    """What its backend loads: the first of `files`, or the export."""
 
 
 def _shapes(batch: Batch) -> dict[str, tuple[int, ...]]:
@@ -72,7 +74,8 @@ class Originals:
 
     def export_original(self) -> Interface:
         """Exports the model, and fits the data, which was read before the inputs were known, to the export."""
-        self._keep(self.source, self._job.work / "exported")
+        if not (self._job.shared and (self._job.exported / NOTE).exists()):
+            self._keep(self.source, self._job.exported)
         inputs = tuple(self.original.inputs)
         if [(s.name, s.dtype) for s in inputs] != [(s.name, s.dtype) for s in self._loaded.inputs]:
             for role in (role for role in ROLES if self._job.spool(role).exists()):
@@ -82,25 +85,34 @@ class Originals:
     @cached_property
     def source(self) -> Model:
         """The user's model, run by its own framework."""
-        return self._loaded.bound(self._examples) if isinstance(self._loaded, Bindable) else self._loaded
+        return self._loaded.bound(self._examples) if isinstance(self._loaded, Bindable) else self._exact
+
+    @cached_property
+    def as_run(self) -> Model:
+        """The same as a file of the backend that searches, under that runtime's defaults. It is the one to time."""
+        return self._kept(self._job.exported) if self._needs_export else self._loaded
 
     @cached_property
     def original(self) -> Model:
-        """The same as a file of the backend that searches."""
-        return self._kept(self._job.work / "exported") if self._needs_export else self._loaded
+        """That file in the types that it states. It is the one to compare answers with."""
+        return exact(self.as_run) if self._needs_export else self._exact
+
+    @cached_property
+    def _exact(self) -> Model:
+        return exact(self._loaded)
 
     @cached_property
     def start(self) -> Model:
         """What the search changes."""
         job = self._job
         if job.start is None:
-            return self._kept(job.trained) if job.trains else self.original
+            return exact(self._kept(job.trained)) if job.trains else self.original
         if job.start.backend == job.backend or job.settings.via is None:
             return self.load(job.start.path, job.runtime)
         if not ((converted := job.work / "converted") / NOTE).exists():
             load = loader(job.start.backend, self._registry, job.settings.set)
             self._keep(load(job.start.path, job.runtime), converted)
-        return self._kept(converted)
+        return exact(self._kept(converted))
 
     def train(self, request: SpaceRequest, open_space: Callable[[Model, SpaceRequest], object]) -> str:
         """The digest of the trained model, which is trained only if the output folder lacks it."""
@@ -118,7 +130,7 @@ class Originals:
 
     def export(self, model: Model, stem: Path) -> Conversion:
         examples = [bind(batch, model.inputs) for batch in self._examples]
-        load = lambda path: self.load(path, self._job.runtime)  # noqa: E731
+        load = lambda path: exact(self.load(path, self._job.runtime))  # noqa: E731
         converter: Converter = self._registry.descriptors("converter")[-1].create()
         return converter.export(model, self._job.settings.via, examples, stem, load, self._progress)
 
@@ -154,7 +166,9 @@ class Originals:
 
     def _measured(self, interface: Interface) -> Interface:
         paths = self.original.files
-        return evolve(interface, digest=files.digest(paths), size_bytes=files.total_size(paths))
+        return evolve(
+            interface, digest=files.digest(paths), size_bytes=files.total_size(paths), file=paths[0]
+        )
 
     def _keep(self, model: Model, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)

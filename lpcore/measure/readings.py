@@ -3,11 +3,11 @@
 import functools
 import math
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from attrs import astuple, frozen
+from attrs import astuple, evolve, frozen
 
 from lpcore import files
 from lpcore.contracts import Costed, Estimate, MeasuresMemory, Model, Recipe, SiteCost, Timing
@@ -54,27 +54,35 @@ class SavedModel:
 
 
 def read(lab: Lab, baseline: Model, recipe: Recipe, *, final: bool, to_beat: float = 0.0) -> Reading:
-    """Times the two only if the objective, a limit or the `final` result needs it."""
-    aim, space = lab.aim, lab.registry.find("space", lab.job.space)
+    space = lab.registry.find("space", lab.job.space)
     # Timed against itself, a model that is run as it was would set its rivals a bar that is only noise.
-    is_other = space.changes_weights or lab.job.start or lab.space.layout.changed(recipe)
+    is_other = space.changes_weights or lab.job.alters or lab.space.layout.changed(recipe)
     # A final reading loads afresh, since a session can be lucky in where its memory lies.
     models = [baseline, *([lab.candidates.model(recipe, reload=final)] if is_other else [])]
-    timings = functools.cache(lambda: lab.timings(models, final=final, to_beat=to_beat))
-    original = SavedModel(lab, baseline, lambda: timings()[0])
-    candidate = SavedModel(lab, models[-1], lambda: timings()[-1])
     removed = 1 - _work_left(lab, recipe) if lab.settings.ratio else None
-    if aim.cost_unit == "macs":
+    if lab.aim.cost_unit == "macs":
         gain = Estimate.exact(1 / _work_left(lab, recipe))
-        return Reading(gain, candidate.size_bytes, None, None, None, removed=removed)
-    before, after = (aim.objective.measure(model) for model in (original, candidate))
-    for estimate in (before, after):
+        return Reading(gain, files.total_size(models[-1].files), None, None, None, removed=removed)
+    return evolve(read_together(lab, models, final=final, to_beat=to_beat)[-1], removed=removed)
+
+
+def read_together(lab: Lab, models: Sequence[Model], *, final: bool, to_beat: float = 0.0) -> list[Reading]:
+    """Each model beside the first. They are timed only if the objective, a limit or the `final` result needs it."""
+    aim = lab.aim
+    timings = functools.cache(lambda: lab.timings(models, final=final, to_beat=to_beat))
+    saved = [
+        SavedModel(lab, model, functools.partial(lambda n: timings()[n], n)) for n, model in enumerate(models)
+    ]
+    values = [aim.objective.measure(model) for model in saved]
+    for estimate in values:
         if not (isinstance(estimate, Estimate) and all(0 <= x < math.inf for x in astuple(estimate))):
             raise LpcoreError(f"The objective gave {estimate!r:.80}, which is no positive Estimate.")
     wants_time = aim.can_time and (final or lab.settings.max_latency is not None)
-    is_timed, gain = wants_time or timings.cache_info().currsize, aim.gain(before, after)
-    base, timed = (timings()[0], timings()[-1]) if is_timed else (None, None)
-    return Reading(gain, candidate.size_bytes, after.value, before.value, timed, base, removed)
+    times = timings() if wants_time or timings.cache_info().currsize else [None] * len(models)
+    return [
+        Reading(aim.gain(values[0], value), model.size_bytes, value.value, values[0].value, timing, times[0])
+        for model, value, timing in zip(saved, values, times, strict=True)
+    ]
 
 
 def site_costs(lab: Lab, recipe: Recipe) -> Mapping[str, SiteCost] | None:

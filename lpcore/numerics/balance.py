@@ -70,6 +70,13 @@ def _floored(peaks: Array) -> Array:
     return np.asarray(np.maximum(relative, np.clip(np.median(relative), *FLOORS)))
 
 
+def levelling_scales(stats: ChannelStats) -> Array | None:
+    """Scales that give each channel the whole grid, for where that costs the weights nothing."""
+    if not (np.isfinite(stats.energies).all() and stats.peaks.any()):
+        return None
+    return np.asarray(np.maximum(stats.peaks / stats.peaks.max(), FLOORS[0]), np.float32)
+
+
 def balancing_scales(
     consumers: Sequence[Consumer], others: Sequence[ChannelStats], levels: float, *, per_channel: bool
 ) -> Array | None:

@@ -14,6 +14,7 @@ from lpcore.output import journal, ledger
 RESULT, RECIPE, TRIALS, JOURNAL = "result.json", "recipe.json", "trials.jsonl", "journal.jsonl"
 REPORT = "report.html"
 WORK, CLOSEST, TRAINED, STAGES, FRONTIER = "work", "closest", "trained", "stages", "frontier"
+ROUTES = "routes"
 LOCK, REPLACEMENT, READY, TRASH = ".lpcore.lock", ".replacement", ".replacement-ready", ".lpcore-trash"
 OLD_REMAINS, WORK_MARK = ".old-remains", ".lpcore"
 RECORDS = (RECIPE, TRIALS, REPORT, JOURNAL, RESULT)

@@ -31,6 +31,13 @@ def description() -> dict[str, str | int]:
     return {"processor": processor, "cpus": cpu_limit(), "system": system, "python": python}
 
 
+def instructions() -> set[str]:
+    """The CPU's flags, as Linux names them. Empty on other systems."""
+    with contextlib.suppress(OSError, IndexError):
+        return set(Path("/proc/cpuinfo").read_text().split("\nflags")[1].split("\n")[0].split()[1:])
+    return set()
+
+
 def runs(target: str) -> bool:
     """Whether this machine's speed says anything about the target's."""
     if target == "arm64":

@@ -6,9 +6,11 @@ from lpcore.quantization.options import QuantizationOptions
 from lpcore.quantization.stopwatch import least_seconds
 
 if TYPE_CHECKING:
+    from lpcore.quantization.equivalence import mismatch
     from lpcore.quantization.shim import (
         NARROWEST_TABLE,
         ChannelGroup,
+        ChecksKernels,
         DumpsTensors,
         Layer,
         LayerPlan,
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "NARROWEST_TABLE",
     "ChannelGroup",
+    "ChecksKernels",
     "DumpsTensors",
     "Layer",
     "LayerPlan",
@@ -32,6 +35,7 @@ __all__ = [
     "QuantizedWeight",
     "Rescalable",
     "least_seconds",
+    "mismatch",
 ]
 
 
@@ -39,6 +43,6 @@ def __getattr__(name: str) -> Any:
     # Lazily, because a backend imports the options merely to announce itself.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from lpcore.quantization import shim, space
+    from lpcore.quantization import equivalence, shim, space
 
-    return getattr(shim if hasattr(shim, name) else space, name)
+    return next(getattr(module, name) for module in (shim, equivalence, space) if hasattr(module, name))

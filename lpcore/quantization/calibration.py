@@ -47,12 +47,15 @@ def _rng(request: SpaceRequest, key: object) -> np.random.Generator:
 
 
 class _HistogramCollector:
-    def __init__(self, key: Activation, scales: Array | None, request: SpaceRequest) -> None:
-        self.key, self._scales, self._rng, self._histogram = key, scales, _rng(request, key), Histogram()
+    def __init__(self, key: Activation, layer: Layer, scales: Array | None, request: SpaceRequest) -> None:
+        self.key, self._rng, self._histogram = key, _rng(request, key), Histogram()
+        self._is_image = layer.window is not None
+        spread = [1] * len(layer.window.kernel) if layer.window else []
+        self._scales = None if scales is None else scales.reshape(-1, *spread)
 
     def add(self, batch: Batch, traced: Arrays) -> None:
         tensor = traced[self.key.tensor]
-        if tensor.ndim == 3:
+        if tensor.ndim == 3 and not self._is_image:
             tensor = batch.unpadded(tensor)
         if tensor.size:
             values = (tensor if self._scales is None else tensor / self._scales).ravel()
@@ -101,14 +104,14 @@ class Calibration:
         self._sources = _sources(backend, offers) if request.calibration and repairs else {}
         static = [layer for layer in backend.layers if "static" in offers[layer.name]]
         scales = {
-            key: smoothing.get(layer.name) if key.smoothed else None
+            key: (layer, smoothing.get(layer.name) if key.smoothed else None)
             for layer in static
             for key in self.activations(layer)
         }
         if "calibrated" not in store:
             collectors: list[_HistogramCollector | _MomentsCollector] = [
                 *(_MomentsCollector(source, request) for source in dict.fromkeys(self._sources.values())),
-                *(_HistogramCollector(key, scales[key], request) for key in scales),
+                *(_HistogramCollector(key, *scales[key], request) for key in scales),
             ]
             tensors = {t for source in self._sources.values() for t, _ in source.places} | {
                 k.tensor for k in scales

@@ -13,7 +13,7 @@ from attrs import frozen
 from lpcore import Array, Layout, Recipe
 from lpcore.numerics import Grid, Histogram, weight_grid
 from lpcore.quantization.calibration import Activation, _histogram
-from lpcore.quantization.rounding import Rounding
+from lpcore.quantization.rounding import Rounding, by_input
 from lpcore.quantization.shim import Quantizable
 from lpcore.quantization.store import Store
 
@@ -85,12 +85,12 @@ def _activation_noise(histogram: Histogram, grid: Grid) -> float:
 
 
 def _weight_noise(weights: Array, rounding: Rounding, input_scales: Array | None) -> float:
+    weights = weights if input_scales is None else weights * by_input(input_scales, weights)
     rows = weights.reshape(1, -1, weights.shape[2])
     chosen = list(range(0, rows.shape[1], max(1, weights.size // SAMPLED_WEIGHTS)))
     # One scale for the whole tensor follows its extremes, so their rows shape the grid.
     extremes = [] if rounding.form.per_channel else [int(rows.argmin()), int(rows.argmax())]
     sample = rows[:, [*chosen, *(place // rows.shape[2] for place in extremes)]]
-    sample = sample if input_scales is None else sample * input_scales
     grid = weight_grid(sample, rounding.form)
     errors, values = (
         array[:, : len(chosen)].astype(np.float64)

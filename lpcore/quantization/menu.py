@@ -20,7 +20,7 @@ KNOBS = (
 )
 # For each preset, the options that a layer takes, in order of preference.
 PRESETS = {
-    "static": ("static", "dynamic", "weight-only"),
+    "static": ("static", "dynamic", "weight-only", "bfloat16"),
     "dynamic": ("dynamic", "static", "weight-only"),
     "bfloat16": ("bfloat16",),
     "weight-only": ("weight-only",),

@@ -57,8 +57,8 @@ class Rounder:
         options, form = self._request.options, rounding.form
         weights, moments = self._backend.weight(rounding.weight), self._calibration.moments(rounding.weight)
         if rounding.smoothed_for:
-            scales = self._smoothing[rounding.smoothed_for]
-            weights, moments = weights * scales, moments and moments.divided(scales[None])
+            scales = by_input(self._smoothing[rounding.smoothed_for], weights)
+            weights, moments = weights * scales, moments and moments.divided(scales[:, 0])
         clips = moments and options.clip_weights and form.block
         grid = weight_grid(weights, form, moments.energies if moments and clips else None)
         if moments and options.compensate:
@@ -77,6 +77,12 @@ class Rounder:
             "zero": grid.zero_point[..., ::step].astype(np.int8),
             "bias": bias,
         }
+
+
+def by_input(scales: Array, weights: Array) -> Array:
+    """A scale for each input channel, as [groups, 1, inputs]. A convolution has several inputs for a channel."""
+    groups, _, inputs = weights.shape
+    return scales.repeat(groups * inputs // len(scales)).reshape(groups, 1, inputs)
 
 
 def fitting_bias(weight: QuantizedWeight, bias: Array, input_scale: float) -> QuantizedWeight:

@@ -51,6 +51,8 @@ class Layer:
     """Its integer kernel takes a zero point for each channel. If not, per-channel weights are symmetric."""
     symmetric_weights: bool = False
     """Its integer kernel takes no zero point for weights at all."""
+    symmetric: tuple[str, ...] = ()
+    """Those of `quantized` for which its integer kernel takes no zero point."""
     rounds_answer: bool = False
     """`static` rounds the model's own output, which makes ties. Presets prefer `dynamic` for it."""
     is_table: bool = False
@@ -149,6 +151,14 @@ class Rescalable(Protocol):
 
     def rescale(self, scales: Mapping[str, Array]) -> None:
         """Divide the channels of each named group by its scales, leaving the model's outputs as they were."""
+
+
+@runtime_checkable
+class ChecksKernels(Protocol):
+    """A backend whose runtime decides for itself which kernel a layer gets."""
+
+    def float_kernels(self, plan: Plan) -> Sequence[str]:
+        """The layers that the plan puts on integers, and that the runtime computes in float all the same."""
 
 
 @runtime_checkable

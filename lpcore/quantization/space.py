@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from lpcore import Arrays, Batch, Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
 from lpcore.numerics import Grid, WeightFormat
 from lpcore.quantization import evidence, menu
@@ -15,6 +17,7 @@ from lpcore.quantization.rounding import Rounder, Rounding, fitting_bias
 from lpcore.quantization.shim import (
     CAST_OPTIONS,
     INTEGER_OPTIONS,
+    ChecksKernels,
     DumpsTensors,
     Layer,
     LayerPlan,
@@ -27,13 +30,23 @@ from lpcore.quantization.survey import survey
 INT4_BLOCK = 32
 BYTES_PER_WEIGHT = {"float": 4, "float16": 2, "bfloat16": 2, "int4": 0.5 + 2 / INT4_BLOCK}
 BYTES_PER_SITE = 150  # about what the operators and names of a quantized site add to a file
+NO_KERNEL = "the runtime found no integer kernel for it"
+
+
+def _hurried(request: SpaceRequest) -> SpaceRequest:
+    """The request for models of the same speed and size, whose accuracy gets no care."""
+    repairs = dict.fromkeys(("compensate", "correct_bias", "clip_weights", "equalize"), False)
+    (work := request.work / "sketch").mkdir(exist_ok=True)
+    return evolve(
+        request, work=work, calibration=request.calibration[:1], options=evolve(request.options, **repairs)
+    )
 
 
 class QuantizationSpace:
     """Opening it surveys and calibrates the model, or finds that done under `request.work`."""
 
     def __init__(self, backend: Quantizable, request: SpaceRequest) -> None:
-        self._backend, self._request = backend, request
+        self._backend, self._request = backend, (request := _hurried(request) if request.sketch else request)
         self._layers = {layer.name: layer for layer in backend.layers}
         self._users = Counter(key for layer in backend.layers for key in layer.weights)
         self._shapes = {key: backend.weight(key).shape for key in self._users}
@@ -104,7 +117,10 @@ class QuantizationSpace:
         return costs
 
     def coverage(self, recipe: Recipe) -> Coverage:
-        converted = self.layout.changed(recipe)
+        refused = {}
+        if isinstance(self._backend, ChecksKernels):
+            refused = dict.fromkeys(self._backend.float_kernels(self._plan(recipe)), NO_KERNEL)
+        converted = [name for name in self.layout.changed(recipe) if name not in refused]
         seconds, total = self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
         counts = {name: self._weight_count(layer) for name, layer in self._layers.items()}
         searched = {name: "the search chose that" for name in recipe.choices if name not in converted}
@@ -112,7 +128,7 @@ class QuantizationSpace:
             weight_share=sum(counts[name] for name in converted)
             / (sum(counts.values()) + self._backend.skipped_weights),
             time_share=sum(seconds.get(name, 0.0) for name in converted) / total if total else None,
-            unconverted=searched | self._left_out,
+            unconverted=searched | refused | self._left_out,
         )
 
     def illustrate(self, recipe: Recipe) -> Mapping[str, Any]:
@@ -187,6 +203,7 @@ class QuantizationSpace:
         for layer in layers:
             for key in self._calibration.activations(layer):
                 knobs.setdefault(key, dict(recipe.knobs)).update(self._overridden(layer))
+                knobs[key] |= {"activation_scheme": "symmetric"} if key.tensor in layer.symmetric else {}
         return {
             key: self._calibration.grid(
                 key, values["calibration"], values["activation_scheme"] == "symmetric"

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from lpcore import Array, Batch, SpaceRequest
-from lpcore.numerics.balance import ChannelStats, Consumer, balancing_scales
+from lpcore.numerics.balance import ChannelStats, Consumer, balancing_scales, levelling_scales
 from lpcore.quantization.options import QuantizationOptions
 from lpcore.quantization.shim import INTEGER_OPTIONS, ChannelGroup, Layer, Quantizable, Rescalable
 from lpcore.quantization.store import Store
@@ -118,6 +118,10 @@ def _measure(backend: Quantizable, offers: Offers, request: SpaceRequest, store:
             Consumer.of(backend.weight(m.weights[0]), s) for m, s in zip(members, stats, strict=True) if s
         ]
         per_channel = request.options.granularity != "per_tensor"
+        # Scales that belong to depthwise convolutions alone go whole into those of their weights.
+        is_free = per_channel and group in smoothed and all(c.peaks.shape[2] == 1 for c in consumers)
+        if is_free and consumers[0].stats.peaks.size > 1:
+            return levelling_scales(consumers[0].stats)
         return balancing_scales(consumers, [s for s in others if s], levels, per_channel=per_channel)
 
     store["equalizing"] = {g.name: found for g in equalized if (found := scales(g)) is not None}

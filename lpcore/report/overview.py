@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from lpcore.contracts import Figures
-from lpcore.report import summary, words
+from lpcore.report import routes, summary, words
 from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag
 from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import UNNAMED_METRIC, StoredRun
@@ -30,6 +30,7 @@ def overview(run: StoredRun, spaces: Spaces) -> Markup:
     rows = {
         "The goal": _goal(run, spaces),
         "What changed": " ".join(changed),
+        "The backend": " ".join(routes.sentences(run.result)) if run.result else None,
         "How sure": " ".join(_certainty(run)),
         "The search": _search(run, spaces),
         "To load it": list(_loading(run, spaces)),
@@ -163,8 +164,8 @@ def _loading(run: StoredRun, spaces: Spaces) -> Iterator[Content]:
         yield tag("p", "The closest candidate is ", code(run.result.closest), ", in the run's folder.")
     if not (run.result and (model := run.result.model)):
         return
-    if snippet := report_of(run.space, spaces).snippet(run.result):
-        yield tag("p", "The model is ", code(model), ", in the run's folder. These settings need no lpcore:")
+    if snippet := report_of(run.space, spaces).snippet(run.result) or run.result.loading:
+        yield tag("p", "The model is ", code(model), ", in the run's folder. These lines need no lpcore:")
         yield tag("pre", snippet.strip())
     else:
         kind = f"{PurePosixPath(model).suffix} file".strip()

@@ -6,7 +6,7 @@ from pathlib import Path
 from lpcore import InputError, Registry, files
 from lpcore.errors import describe
 from lpcore.output import folder
-from lpcore.report import measurements, plots, trials
+from lpcore.report import measurements, plots, routes, trials
 from lpcore.report.comparison import comparison
 from lpcore.report.markup import Content, code, document, folded, note, section, tag
 from lpcore.report.overview import headline, overview, status
@@ -52,7 +52,14 @@ def _page(runs: Sequence[StoredRun], spaces: Spaces) -> str:
         )
         for stage in run.stages
     )
-    parts = overview(run, spaces), _details(run, spaces), earlier, measurements.environment(run), footer
+    parts = (
+        overview(run, spaces),
+        routes.page_section(run.result),
+        _details(run, spaces),
+        earlier,
+        measurements.environment(run),
+        footer,
+    )
     return document(f"lpcore: {run.source or run.name}", parts)
 
 

@@ -40,6 +40,12 @@ class StoredRun:
         details = self._document(folder.RESULT)
         self.result: Outcome | None = to_outcome(details) if details else None
         """None after a kill."""
+        # Where several backends were tried, the trials are those of the winner, or of the latest to be at work.
+        routes = sorted(
+            place.glob(f"{folder.ROUTES}/*/{folder.JOURNAL}"), key=lambda path: path.stat().st_mtime
+        )
+        if own := [path for path in routes if not self.result or path.parent.name == self.result.backend]:
+            self.journal = Answers(own[-1])
         stated = {**self.settings, **self.identity, **{key: value for key, value in details.items() if value}}
         self.space: str = stated.get("space", "")
         self.objective: str = stated.get("objective", "latency")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lpcore import Layout, Outcome, Trial
 from lpcore.contracts import Best
-from lpcore.report import words
+from lpcore.report import routes, words
 from lpcore.report.spaces import Spaces, report_of
 
 HEADLINES = {
@@ -46,7 +46,8 @@ def summary(result: Outcome, folder: Path, spaces: Spaces) -> str:
     if result.best:
         lines += [f"  {label:<10} {text}" for label, text in _figures(result, result.best)]
         lines += [*evidence(result), *certainty(result), *changes(result, spaces)]
-    if result.model and (snippet := report_of(result.space, spaces).snippet(result)):
+    lines += [*routes.baseline(result), *routes.lines(result)]
+    if result.model and (snippet := report_of(result.space, spaces).snippet(result) or result.loading):
         lines.append("\n" + textwrap.indent(snippet, "    "))
     spent = f"{words.count(result.trials, 'trial')} and {result.seconds:.0f} s"
     lines += [f"The search stopped after {spent}: {result.stopped_because}."]
@@ -57,7 +58,7 @@ def summary(result: Outcome, folder: Path, spaces: Spaces) -> str:
         lines.append(f"The closest candidate, whose figures are above, is {folder / result.closest}.")
     if result.frontier:
         lines.append(f"{len(result.frontier)} models with other trades are under {folder / 'frontier'}.")
-    return "\n".join(filter(None, [*lines, advice(result, spaces)]))
+    return "\n".join(filter(None, [*lines, routes.suggestion(result), advice(result, spaces)]))
 
 
 def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
@@ -112,6 +113,8 @@ def evidence(result: Outcome) -> Iterator[str]:
         yield f"Scored on {samples.scored:,} samples."
     if result.closeness_checked:
         yield "The score alone could hide a loss, so the answers were also held to the limit against the original's."
+    if result.unchecked and result.status == "met":
+        yield f"The loss is unchecked {' and '.join(result.unchecked)}, which this machine cannot imitate."
     if result.holdout and not result.holdout.within_limit and result.status == "met":
         yield "On the holdout the loss is over the limit, but within sampling noise of it."
 

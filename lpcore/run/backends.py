@@ -1,14 +1,20 @@
 """Picks the backend that loads a model, and the one that searches it."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from attrs import evolve
+
 from lpcore import usercode
-from lpcore.config.settings import Settings
+from lpcore.config.settings import AUTO, Settings
+from lpcore.contracts import Outcome, RouteOutcome
 from lpcore.descriptors import AdaptorDescriptor, SpaceDescriptor
 from lpcore.errors import InputError
+from lpcore.measure.job import Job
+from lpcore.process import machine
 from lpcore.registry import Registry
 
 Takers = Callable[[Path], tuple[list[str], str]]
@@ -20,6 +26,14 @@ class Backends(NamedTuple):
     searching: AdaptorDescriptor
     via: str | None
     """The suffix of the file that one writes for the other."""
+
+
+class Entry(NamedTuple):
+    """A backend that is to compete: how the model gets to it, or else why it cannot."""
+
+    name: str
+    backends: Backends | None
+    obstacle: str | None = None
 
 
 NONE = AdaptorDescriptor("", "", "", accepts=bool, spaces={})
@@ -35,6 +49,8 @@ def choose(
 ) -> Backends:
     """The backend that is named, or else the format's own. The model is converted if only that gets it to one."""
     loaders, via = _loaders(model, registry, takers), settings.via
+    if _are_several(settings):
+        raise InputError(f"--backend {settings.backend} is for commands that search. Name one backend here.")
     named = registry.find("adaptor", settings.backend) if settings.backend else None
 
     def suitable(adaptors: Sequence[AdaptorDescriptor]) -> list[AdaptorDescriptor]:
@@ -60,6 +76,82 @@ def choose(
         raise InputError(f"The {named.name} backend cannot run this model. These can: {able}.")
     searching = _default(suitable(runners) or runners)
     return Backends(_default(writers) if via else searching, searching, via)
+
+
+def _are_several(settings: Settings) -> bool:
+    return settings.backend == AUTO or "," in (settings.backend or "")
+
+
+def contest(
+    model: Any, space: SpaceDescriptor, settings: Settings, registry: Registry, takers: Takers
+) -> tuple[Backends, list[Entry]] | None:
+    """The backends that run the model as the user does today, and those that `--backend` sets against that.
+
+    None where one backend does it all: if it is the model's own, or if the run cannot be shared between two.
+    """
+    if settings.keep_routes and not _are_several(settings):
+        raise InputError("--keep-routes is for a run with several backends. Add --backend auto.")
+    if settings.backend is None:
+        return None
+    timer, trains = (
+        registry.find("timer", settings.timer or space.timer),
+        space.trains_first and settings.trains,
+    )
+    if _are_several(settings) and (trains or not timer.crosses):
+        cause = (
+            "Training is for one backend's kernels" if trains else f"The timer {timer.name} times one backend"
+        )
+        raise InputError(f"{cause}, so --backend must name just one.")
+    if not _are_several(settings):
+        chosen = choose(model, space, settings, registry, takers)
+        check_supported(chosen, space, settings)
+        # An eval_fn is written for the objects of the named backend, and could not score another's.
+        if trains or not timer.crosses or settings.eval_fn is not None:
+            return None
+        with contextlib.suppress(InputError):  # the format has no backend of its own
+            home = choose(model, None, evolve(settings, backend=None), registry, takers)
+            return None if home == chosen else (home, [Entry(settings.backend, chosen)])
+        return None
+    home = choose(model, None, evolve(settings, backend=None), registry, takers)
+    is_auto, entries = settings.backend == AUTO, []
+    for name in [a.name for a in registry.descriptors("adaptor")] if is_auto else settings.backend.split(","):
+        try:
+            chosen = choose(model, space, evolve(settings, backend=name), registry, takers)
+        except InputError:
+            if is_auto:  # it takes other kinds of model
+                continue
+            raise
+        try:
+            check_supported(chosen, space, settings)
+            entries.append(Entry(name, chosen))
+        except InputError as error:
+            entries.append(Entry(name, None, str(error)))
+    if not any(entry.backends for entry in entries):
+        raise InputError(" ".join(entry.obstacle or "" for entry in entries))
+    return home, sorted(entries, key=lambda entry: not (entry.backends and entry.backends.searching.native))
+
+
+def introduced(
+    outcome: Outcome, routes: tuple[RouteOutcome, ...], home: Job, settings: Settings, registry: Registry
+) -> Outcome:
+    """The outcome with what it has to say of backends: its routes and how to load the model, or a backend to try."""
+    if not outcome.backend:
+        return outcome
+    if settings.backend is None:
+        return evolve(outcome, faster_backend=_likely_faster(outcome, home, registry))
+    snippet = registry.find("adaptor", outcome.backend).snippet
+    loading = snippet(outcome.model) if snippet and outcome.model else None
+    return evolve(outcome, routes=routes, baseline_backend=home.backend if routes else None, loading=loading)
+
+
+def _likely_faster(outcome: Outcome, job: Job, registry: Registry) -> str | None:
+    if not (outcome.speed_measured and outcome.trials and outcome.objective in ("latency", "throughput")):
+        return None
+    suffixes, space = registry.find("adaptor", job.adaptor).exports, registry.find("space", job.space)
+    sources = [job.model, *(Path(f"model.{suffix}") for suffix in suffixes)]
+    able = (a for source in sources for a in registry.accepting("adaptor", source) if space.serves(a))
+    flags = machine.instructions()
+    return next((a.name for a in able if a.name != job.backend and flags.intersection(a.excels_with)), None)
 
 
 def _loaders(model: Any, registry: Registry, takers: Takers) -> list[AdaptorDescriptor]:

@@ -95,6 +95,7 @@ class Facts:
             objection_kind=verdict.objection.kind if verdict.objection else None,
             closeness_checked=bool(trial and trial.accurate) and any(f.closeness_checked for f in findings),
             batch_dependence=max(dependence, default=None),
+            unchecked=tuple(where for each in findings for where in each.unchecked),
             holdout=verdict.holdout,
             coverage=verdict.coverage,
             reasons=study.reasons.get(trial.recipe) if study and trial else None,

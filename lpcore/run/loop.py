@@ -66,7 +66,9 @@ def _search_before(final: Stage, search: Search, start: ModelReference | None) -
         log.info("Then, %s.", final.job.space)
     result = read_result(out, final.order.registry)
     found = result.outcome
-    shown = {key: getattr(found, key) for key in ("space", "status", "trials", "best", "description")}
+    shown = {
+        key: getattr(found, key) for key in ("space", "status", "trials", "best", "description", "routes")
+    }
     final.facts.stages.append(EarlierSearch(**shown, folder=out.relative_to(final.place).as_posix()))
     if result.path:
         return ModelReference(found.backend, result.path.absolute(), read_recipe(out / folder.RECIPE).stages)

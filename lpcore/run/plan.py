@@ -72,7 +72,15 @@ def settings_for(search: Search, order: Order) -> Settings:
     left = [name for name in SPACE_SETTINGS if name not in space.settings] + ["train_fn"] * (not is_first)
     left += ["strategy"] if is_added else ["sites", "approach"]
     if is_first and not is_added:
-        left += ["via", "target", "timer", *(["backend"] if settings.via else [])]
+        is_own = any(
+            a.name == settings.backend and space.serves(a) for a in order.registry.descriptors("adaptor")
+        )
+        left += [
+            "via",
+            "target",
+            "timer",
+            *(["backend", "keep_routes"] if settings.via or not is_own else []),
+        ]
     return evolve(settings, **{name: DEFAULTS[name] for name in left})
 
 

@@ -43,12 +43,12 @@ def save_models(place: Path, job: Job, order: Order, facts: Facts) -> Saved:
     if facts.study is None:
         return Saved(model, names)
     write_trials(place, facts.study.trials.values())
-    _write_recipe(place, job, order, facts)
+    write_recipe(place, job, order, facts)
     trades = _save_frontier(place, job, facts.study) if job.settings.keep_frontier else None
     return Saved(model, names, trades)
 
 
-def _write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
+def write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
     verdict, stages, via = facts.verdict, list(facts.recipe_stages), order.settings.via
     if not (verdict.trial and verdict.built and facts.interface):
         return
@@ -61,7 +61,7 @@ def _write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
     source = locations.stored_path(job.model, place) if job.model.is_absolute() else str(job.model)
     recipe = {
         "format_version": FORMAT_VERSION,
-        "source": None if job.model.is_relative_to(job.work) else source,
+        "source": None if job.model.is_relative_to(job.shared or job.work) else source,
         "source_digest": facts.interface.digest,
         "model_digest": verdict.built.digest,
         "settings": portable_settings(order.settings, place, order.registry),
@@ -96,7 +96,7 @@ def restore_model(place: Path, job: Job, registry: Registry) -> None:
         result = read_result(place, registry).outcome
         target = job.candidate(recipe := read_recipe(place / folder.RECIPE).searches[job.space])
         name = result.model or (result.closest or "").removeprefix(f"{folder.CLOSEST}/")
-        if name and not job.is_built(recipe):
+        if name and result.backend == job.backend and not job.is_built(recipe):
             source = place if result.model else place / folder.CLOSEST
             others = {path.name for path in place.iterdir()} - set(result.files) if result.model else ()
             shutil.rmtree(target, ignore_errors=True)
@@ -127,3 +127,15 @@ def _save_frontier(place: Path, job: Job, study: Study) -> tuple[FrontierModel, 
     if saved:
         ledger.publish(place, staged, folder.FRONTIER)
     return tuple(saved)
+
+
+def save_route(place: Path, job: Job, order: Order, facts: Facts) -> str:
+    """Saves the model and the recipe of a route that did not win. Returns the model's path within the folder."""
+    assert facts.verdict.trial and facts.verdict.built  # noqa: PT018
+    name, staged = f"{folder.ROUTES}/{job.backend}/best", job.work / "best"
+    shutil.rmtree(staged, ignore_errors=True)
+    shutil.copytree(job.candidate(facts.verdict.trial.recipe), staged)
+    ledger.record(place, [place / name / folder.RECIPE])
+    ledger.publish(place, staged, name)
+    write_recipe(place / name, job, order, facts)
+    return f"{name}/{facts.verdict.built.name}"

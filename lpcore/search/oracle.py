@@ -55,7 +55,7 @@ class Clock:
 
 class Oracle:
     def __init__(self, job: Job, runner: Runner, journal: Answers, clock: Clock) -> None:
-        self.job, self._runner, self.journal, self.clock = job, runner, journal, clock
+        self.job, self.runner, self.journal, self.clock = job, runner, journal, clock
         self._silence, self._scoring_seconds = math.inf, 0.0
         self._repeated: list[tuple[str, object]] = []
 
@@ -80,7 +80,7 @@ class Oracle:
         self.clock.check(self._scoring_seconds if is_scoring else 0.0)
         start, value, failure = time.monotonic(), None, None
         try:
-            value = self._runner.answer(self.job, asked, self.clock.patience(self._silence))
+            value = self.runner.answer(self.job, asked, self.clock.patience(self._silence))
         except LpcoreError as error:
             if (failure := getattr(error, "failure", None)) is None:  # it is the caller's, and not the lab's
                 raise
@@ -94,7 +94,11 @@ class Oracle:
             self.journal.add(to_entry(asked, answer := self.ask_uncached(asked)))
         return answer
 
+    def assume(self, asked: Question[T], answer: Answer[T]) -> None:
+        """Records an answer that is known otherwise, unless the question has one."""
+        if self.journal.to(asked) is None:
+            self.journal.add(to_entry(asked, answer))
+
     def forgo(self, asked: Question[Any], cause: Answer[Any]) -> None:
         """Records that a question fails as an earlier one did, without asking it."""
-        if self.journal.to(asked) is None:
-            self.journal.add(to_entry(asked, Answer(None, cause.failure, 0.0)))
+        self.assume(asked, Answer(None, cause.failure, 0.0))

@@ -1,6 +1,7 @@
 """What a study can ask a lab. A question's name, parameters and type of answer are the journal's format."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,13 +16,16 @@ from lpcore.contracts.space import Coverage, Describes, HasCoverage, Illustrates
 from lpcore.data.binding import forward, normalised_mse
 from lpcore.errors import InputError, describe
 from lpcore.measure import readings, scoring
-from lpcore.measure.candidates import Built
+from lpcore.measure.candidates import Built, Candidates
 from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Score
 from lpcore.measure.goal import Limits
+from lpcore.measure.job import ModelReference
 from lpcore.measure.lab import Lab
 from lpcore.measure.originals import Interface
 from lpcore.measure.readings import Reading
 from lpcore.search.asking import question
+
+SKETCHES = 2
 
 
 @frozen
@@ -80,7 +84,7 @@ def layout(lab: Lab) -> Layout:
 
 @question("original_latency")
 def original_latency(lab: Lab) -> float:
-    return lab.timings([lab.original], final=False)[0].latency_ms
+    return lab.timings([lab.baseline], final=False)[0].latency_ms
 
 
 @question("build")
@@ -91,7 +95,7 @@ def build(lab: Lab, recipe: Recipe) -> Built:
 @question("measure")
 def measure(lab: Lab, recipe: Recipe, final: bool, *, to_beat: float = 0.0) -> Reading:
     """The recipe's gain, size and time. A timing may be cut short where the gain is plainly below `to_beat`."""
-    return readings.read(lab, lab.original, recipe, final=final, to_beat=to_beat)
+    return readings.read(lab, lab.baseline, recipe, final=final, to_beat=to_beat)
 
 
 @question("lead")
@@ -99,6 +103,31 @@ def lead(lab: Lab, recipe: Recipe) -> Estimate:
     """The gain over the mildest recipe, in a final timing."""
     mildest = lab.originals.load(lab.candidates.path(lab.space.layout.mildest), lab.job.runtime)
     return readings.read(lab, mildest, recipe, final=True).gain
+
+
+@question("sketch")
+def sketch(lab: Lab) -> Reading | None:
+    """The best that the space's likeliest recipes gain, built in haste. None if none of them gives numbers."""
+    space = lab.open_space(lab.originals.start, evolve(lab.space_request(lab.job.space), sketch=True))
+    layout, drafts = (
+        space.layout,
+        Candidates(evolve(lab.job, work=lab.job.work / "sketches"), space, lab.originals.load),
+    )
+    recipes = list(
+        dict.fromkeys(map(layout.complete, (*(layout.presets or [layout.strongest]), layout.mildest)))
+    )
+    models = []
+    for recipe in recipes[:SKETCHES]:
+        if math.isfinite(lab.prober.divergence(model := drafts.model(recipe), rough=True)):
+            models.append(model)
+    found = readings.read_together(lab, [lab.baseline, *models], final=False)[1:]
+    return max(found, key=lambda reading: reading.gain.value, default=None)
+
+
+@question("meet")
+def meet(lab: Lab, digests: Mapping[str, str], *, models: list[ModelReference]) -> tuple[Reading, ...]:
+    """The finalists of several backends beside the original, each in a process of its own, in one timing."""
+    return tuple(readings.read_together(lab, [lab.baseline, *map(lab.hosted, models)], final=True)[1:])
 
 
 @question("probe")

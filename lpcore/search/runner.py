@@ -51,6 +51,7 @@ class LabHost:
     def close(self) -> None:
         if self._lab:
             self._lab.close()
+            self._lab = None
 
 
 class Runner:

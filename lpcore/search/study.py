@@ -13,9 +13,10 @@ from lpcore.contracts import Estimate, Finding, Layout, Measurement, Objection, 
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.goal import LEAST_GAIN, Aim, Limits
+from lpcore.measure.readings import Reading
 from lpcore.process.failures import OutOfTime, Stopped
 from lpcore.search import questions, ranking
-from lpcore.search.asking import Answer, Question, T
+from lpcore.search.asking import Answer, Question, T, to_entry
 from lpcore.search.oracle import Oracle
 
 RECENT_BUILDS = 3
@@ -42,8 +43,9 @@ class Study:
     ) -> None:
         """With `rivals_start`, a recipe must beat the model of the search before, and not only the original."""
         job = oracle.job
-        presets = tuple(dict.fromkeys(map(layout.complete, layout.presets))) or (layout.strongest,)
-        self.layout = evolve(layout, presets=presets)
+        presets = list(map(layout.complete, layout.presets)) or [layout.strongest]
+        untouched = [layout.mildest] if job.baseline else []  # which another runtime alone may make faster
+        self.layout = evolve(layout, presets=tuple(dict.fromkeys([*presets, *untouched])))
         self.seed, self.allowed_loss = job.settings.seed, limits.allowed_loss
         self.seeks_accuracy, self.cost_unit = aim.seeks_accuracy, aim.cost_unit
         self.keeps_improving = job.settings.timeout is not None or aim.seeks_accuracy
@@ -95,7 +97,7 @@ class Study:
 
     def changes(self, recipe: Recipe) -> bool:
         """Whether the recipe alters the model. One that does not is the original, so its timing is noise."""
-        return bool(self._job.start or self.layout.changed(recipe))
+        return bool(self._job.alters or self.layout.changed(recipe))
 
     def probe(self, recipes: Sequence[Recipe], *, rough: bool = False) -> list[float]:
         return [self._probe(self._complete(recipe), rough) for recipe in recipes]
@@ -112,6 +114,14 @@ class Study:
         """The trial with a fresh measurement, which strategies see from then on."""
         self._remeasured[trial.recipe] = self._measurement(trial.recipe, final=True)
         return self._with_measurement(trial, self._remeasured[trial.recipe])
+
+    def adopt(self, trial: Trial, reading: Reading) -> None:
+        """Takes a reading that was made elsewhere as the trial's final one."""
+        reading = evolve(reading, removed=trial.measurement.removed)
+        self._oracle.journal.add(
+            to_entry(questions.measure(trial.recipe, final=True), Answer(reading, None, 0.0))
+        )
+        self.trials[trial.recipe] = self.remeasure(trial)
 
     @property
     def looks(self) -> int:

@@ -69,13 +69,14 @@ def _check_something_ran(study: Study) -> None:
         raise LpcoreError(f"Every trial failed. The first error was: {errors[0]}")
 
 
-def _leader(study: Study) -> Trial | None:
+def leader(study: Study) -> Trial | None:
+    """The best trial that passes, or else the closest."""
     return next(iter(study.finalists()), None) or study.closest()
 
 
 def so_far(study: Study, oracle: Oracle) -> Verdict:
     """The verdict that needs no more work."""
-    if (trial := _leader(study)) is None:
+    if (trial := leader(study)) is None:
         return Verdict("not_met")
     recipe, recall = trial.recipe, oracle.journal.recall
     reading = recall(questions.measure(recipe, final=True)) or recall(questions.measure(recipe, final=False))
@@ -90,7 +91,7 @@ def so_far(study: Study, oracle: Oracle) -> Verdict:
 def _check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
     """Checks the best trial afresh, and the next while that changes which is best. Says if one that passed fell."""
     has_fallen = False
-    while (trial := _leader(study)) and trial.number not in checked:
+    while (trial := leader(study)) and trial.number not in checked:
         study.trials[trial.recipe] = _checked(trial, study, oracle)
         checked.add(trial.number)
         has_fallen |= trial.passed and not study.trials[trial.recipe].passed

@@ -1,7 +1,20 @@
-"""The space of runtime settings, which backends open, and the timer that serves models under load."""
+"""The space of runtime settings, what backends need to open it, and the timer that serves models under load."""
 
 from lpcore import InputError, Settings, SpaceDescriptor
 from lpcore.process import machine
+from lpcore.serving.carried import COUNT, read_settings, write_settings
+from lpcore.serving.menu import at_most, serving_settings, setting, thread_counts, thread_shares
+
+__all__ = [
+    "COUNT",
+    "at_most",
+    "read_settings",
+    "serving_settings",
+    "setting",
+    "thread_counts",
+    "thread_shares",
+    "write_settings",
+]
 
 
 def _check(settings: Settings) -> None:

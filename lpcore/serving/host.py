@@ -13,8 +13,9 @@ from lpcore import Runtime
 from lpcore.contracts import Load
 from lpcore.data.spool import Spool
 from lpcore.serving.queueing import waiting
+from lpcore.timing.turns import of_each_shape
 
-WARM_UP_RUNS = 2
+WARM_UP_RUNS = 1
 
 
 class Host:
@@ -22,6 +23,8 @@ class Host:
         self._model = load(path, runtime)
         with closing(Spool(spool)) as batches:
             self._requests = [batch.inputs for batch in batches]
+            for batch in of_each_shape(batches):
+                self._model.run(batch.inputs)
         for number in range(WARM_UP_RUNS):
             self._run(number, 1)
 

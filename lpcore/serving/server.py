@@ -4,7 +4,7 @@ import math
 
 from attrs import evolve
 
-from lpcore import Deployed, Deployment, LpcoreError, Model, TimerRequest
+from lpcore import Deployed, Deployment, Hosted, LpcoreError, Model, TimerRequest
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
 from lpcore.serving import queueing
@@ -18,7 +18,8 @@ LOAD_SECONDS, LONGEST_LOAD = 0.5, 10.0
 class Server:
     def __init__(self, request: TimerRequest, model: Model) -> None:
         self.plan = model.deployment if isinstance(model, Deployed) else Deployment()
-        loading = request.load, model.files[0], evolve(request.runtime, alone=True)
+        load = model.load if isinstance(model, Hosted) else request.load
+        loading = load, model.files[0], evolve(request.runtime, alone=True)
         self._child = Child(
             Host, *loading, request.work / SPOOL, environment=self.plan.environment, pausable=True
         )

@@ -27,6 +27,7 @@ from lpcore import (
     SpaceRequest,
     files,
 )
+from lpcore.contracts import exact
 from lpcore.conversion.export import export
 from lpcore.testing.parts import damaged_copy
 
@@ -72,7 +73,7 @@ class AdaptorSuite:
     @pytest.fixture
     def loaded(self, adaptor: Adaptor, source: Any, batches: Sequence[Batch]) -> Model:
         model = adaptor.load(source, RUNTIME)
-        return model.bound(batches) if isinstance(model, Bindable) else model
+        return model.bound(batches) if isinstance(model, Bindable) else exact(model)
 
     @pytest.fixture
     def model(self, adaptor: Adaptor, loaded: Model, batches: Sequence[Batch], tmp_path: Path) -> Model:
@@ -81,7 +82,7 @@ class AdaptorSuite:
         if isinstance(model, Exports) and model.routes(None):
             load, stem = functools.partial(adaptor.load, runtime=RUNTIME), _new_folder(tmp_path) / "model"
             return load(export(model, None, batches, stem, load, _no_progress).path)
-        return model if model.files else adaptor.load(model.save(_new_folder(tmp_path)), RUNTIME)
+        return model if model.files else exact(adaptor.load(model.save(_new_folder(tmp_path)), RUNTIME))
 
     @pytest.fixture
     def kinds(self, descriptor: AdaptorDescriptor) -> Sequence[str]:
@@ -156,7 +157,7 @@ class AdaptorSuite:
         assert again.files
         assert all(path.resolve().is_relative_to(folder.resolve()) for path in again.files)
         assert (list(again.inputs), list(again.outputs)) == (list(model.inputs), list(model.outputs))
-        _assert_close(again.run(batches[0].inputs), model.run(batches[0].inputs))
+        _assert_close(exact(again).run(batches[0].inputs), model.run(batches[0].inputs))
 
     @pytest.mark.parametrize("damage", ["foreign", "truncated"])
     def test_refuses_a_bad_file(self, adaptor: Adaptor, model: Model, tmp_path: Path, damage: str) -> None:

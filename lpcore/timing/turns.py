@@ -4,12 +4,13 @@ import functools
 import math
 import statistics
 import time
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
 from attrs import frozen
 
-from lpcore import Batch, Estimate, Model, Progress, TimerRequest, Timing
+from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing
 from lpcore.timing.memory import peak_memory
 
 
@@ -56,10 +57,17 @@ def sampled_ms(seconds: Sequence[float]) -> tuple[float, ...]:
 
 
 def _block(model: Model, batches: Sequence[Batch]) -> float:
+    if isinstance(model, Hosted):
+        return model.seconds(batches) / len(batches)
     start = time.perf_counter()
     for batch in batches:
         model.run(batch.inputs)
     return (time.perf_counter() - start) / len(batches)
+
+
+def of_each_shape(batches: Sequence[Batch]) -> list[Batch]:
+    """The batches to warm up on. Some runtimes compile kernels for each new shape, which a server soon has done."""
+    return list({tuple(array.shape for array in batch.inputs.values()): batch for batch in batches}.values())
 
 
 def compare(
@@ -88,11 +96,16 @@ class InProcess:
     """The default timer."""
 
     def __init__(self, request: TimerRequest) -> None:
-        self._request = request
+        self._request, self._warm = request, weakref.WeakSet[Model]()
 
     def compare(self, models: Sequence[Model], *, final: bool, to_beat: float) -> list[Timing]:
+        for model in (model for model in models if model not in self._warm):
+            self._request.progress("Warming up", 0, 0)
+            _block(model, of_each_shape(self._request.batches))
+            self._warm.add(model)
         return compare(models, self._request.batches, FINAL if final else SCREENING, self._request.progress)
 
     def peak_memory(self, model: Model) -> Estimate:
         request = self._request
-        return peak_memory(request.load, model.files[0], request.runtime, request.batches, request.work)
+        load = model.load if isinstance(model, Hosted) else request.load
+        return peak_memory(load, model.files[0], request.runtime, request.batches, request.work)

@@ -46,5 +46,6 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             spaces={"quantization": QuantizationOptions, "runtime": RuntimeOptions},
             targets=("portable", "host", "arm64", "integer-only"),
             approaches=("auto", "static", "dynamic", "weight-only"),
+            snippet=lambda name: f"import onnxruntime\n\nsession = onnxruntime.InferenceSession({name!r})\n",
         )
     ]

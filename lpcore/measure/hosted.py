@@ -1,0 +1,56 @@
+"""A model of another backend, in a process of its own, so that two runtimes share no threads and no crash."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Runtime
+from lpcore.errors import LpcoreError
+from lpcore.process.child import Child
+
+
+class ModelHost:
+    """The child's side."""
+
+    def __init__(self, load: Load, path: Path, runtime: Runtime) -> None:
+        self._model = load(path, runtime)
+        self.run = self._model.run
+
+    def facts(self) -> tuple[Any, ...]:
+        model = self._model
+        deployment = model.deployment if isinstance(model, Deployed) else Deployment()
+        return list(model.inputs), list(model.outputs), list(model.files), deployment
+
+    def seconds(self, feeds: Sequence[Arrays]) -> float:
+        start = time.perf_counter()
+        for feed in feeds:
+            self.run(feed)
+        return time.perf_counter() - start
+
+
+class HostedModel:
+    """A `Model` that is `Hosted`. Its process is paused between calls, or spinning threads would slow its rivals."""
+
+    def __init__(self, load: Load, path: Path, runtime: Runtime) -> None:
+        self.load, self._child = load, Child(ModelHost, load, path, runtime, pausable=True)
+        self.close = self._child.close
+        self.inputs, self.outputs, self.files, self.deployment = self._call("facts")
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        answer = self._child.call(method, *arguments)
+        self._child.pause()
+        return answer
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return dict(self._call("run", inputs))
+
+    def seconds(self, batches: Sequence[Batch]) -> float:
+        return float(self._call("seconds", [batch.inputs for batch in batches]))
+
+    @property
+    def native(self) -> Any:
+        raise LpcoreError("The model runs in another process, which has its native object.")
+
+    def save(self, folder: Path) -> Path:
+        raise LpcoreError("The model runs in another process, and is saved already.")
