@@ -11,24 +11,25 @@ import nox
 # Two at a time, since installing leaves a core idle. The short ones come last, so that both end together.
 nox.options.sessions = [
     *("lint", "tests", "pytorch", "mxnet", "tensorflow", "web"),
-    *("openvino", "wheels", "oldest_numpy"),
+    *("providers", "wheels", "oldest_numpy"),
 ]
 nox.options.parallel = 2
 nox.options.allow_parallel = True
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
 # Threads that spin while they wait would take the cores from the tests beside them.
 os.environ.update(OPENBLAS_NUM_THREADS="1", GOMP_SPINCOUNT="0", KMP_BLOCKTIME="0")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes, each of which would compile
 
 ROOT = Path(__file__).parent
 PLUGINS = sorted(path.name.removeprefix("lpcore_") for path in ROOT.glob("plugins/lpcore_*"))
-COMMON = ["ort", "strategies[bayesian,tpe]", "tasks[detection]", "compat"]
+COMMON = ["ort", "openvino", "strategies[bayesian,tpe]", "tasks[detection]", "compat"]
 TEST_TOOLS = ["pytest-xdist", "hypothesis", "seqeval", "hatchling", "pip"]
 MYPY = ["mypy~=2.5.0", "types-PyYAML"]
 LIGHT_TESTS = [
-    f"tests/{name}" for name in ("core", "numerics", "ort", "strategies", "tasks", "compat", "stored")
+    f"tests/{name}"
+    for name in ("core", "numerics", "ort", "openvino", "strategies", "tasks", "compat", "stored")
 ]
 PYTEST = ["pytest", "-q", "-n", "auto", "--dist", "worksteal"]
 
@@ -77,12 +78,14 @@ def web(session: nox.Session) -> None:
 
 
 @nox.session
-def openvino(session: nox.Session) -> None:
-    """That build of ONNX Runtime takes the place of the ordinary one."""
-    install(session, ["ort", "strategies"])
-    session.run("uv", "pip", "uninstall", "onnxruntime", external=True)
-    session.install("--reinstall-package", "onnxruntime-openvino", "onnxruntime-openvino")
-    session.run("pytest", "-q", "tests/openvino", *session.posargs)
+def providers(session: nox.Session) -> None:
+    """OpenVINO's provider for ONNX Runtime: as a plugin, which needs an Intel CPU, and then built in."""
+    session.run("uv", "pip", "uninstall", "onnxruntime", "onnxruntime-openvino", external=True)
+    install(session, ["ort[openvino]", "strategies"], "openvino")
+    session.run("pytest", "-q", "tests/ort_provider", *session.posargs)
+    session.run("uv", "pip", "uninstall", "onnxruntime", "onnxruntime-ep-openvino", "openvino", external=True)
+    session.install("onnxruntime-openvino")
+    session.run("pytest", "-q", "tests/ort_provider", *session.posargs)
 
 
 @nox.session

@@ -31,7 +31,9 @@ def speeds(models: Mapping[str, Callable[[Any], object]], feeds: Sequence[Any]) 
         return latencies
 
     # OpenVINO compiles kernels for each shape that it meets, which a server soon has behind it.
-    for feed in {str([np.shape(a) for a in feed.values()] if isinstance(feed, dict) else ""): feed for feed in feeds}.values():
+    for feed in {
+        str([np.shape(a) for a in feed.values()] if isinstance(feed, dict) else ""): feed for feed in feeds
+    }.values():
         for model in models.values():
             model(feed)
     one_round(2)

@@ -70,7 +70,8 @@ def main() -> None:
         print(f"{MODEL} could not be downloaded ({type(error).__name__}).")
         print("Tuning a small built-in model with random weights instead.")
         arguments = built_in(known.folder)
-    command = ["lpcore", "tune", *map(str, [*arguments, "--out", known.folder / "out", "--overwrite", *more])]
+    arguments += ["--backend", "auto", "--out", known.folder / "out", "--overwrite", *more]
+    command = ["lpcore", "tune", *map(str, arguments)]
     print("$", shlex.join(command), flush=True)
     sys.exit(subprocess.call([sys.executable, "-m", *command]))
 

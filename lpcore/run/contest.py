@@ -58,7 +58,6 @@ class Contest:
 
     def run(self) -> None:
         home, start = self._home, self._home.job.start
-        home.oracle.runner.close()  # its lab would only hold memory
         if start and not home.search.space.changes_weights:  # that model is one backend's already
             self._entries = [entry for entry in self._entries if entry.name == start.backend]
         able = {entry.name: entry.backends for entry in self._entries if entry.backends}
@@ -72,8 +71,8 @@ class Contest:
             if self._bound(name) > self._achieved():
                 with self._skipping(name):
                     self._search(name, 1 if number == len(waiting) else TIME_SHARE)
-            if self._routes[name] is not self.leader():
-                self._routes[name].oracle.runner.close()
+            if self._routes[name] is not self.leader() and self._routes[name].job.baseline:
+                self._routes[name].oracle.runner.close()  # its lab would only hold memory
         if self.leader() is None and all(name in self._obstacles for name in able):
             causes = (f"\n  {name}: {why}" for name, why in self._obstacles.items())
             raise InputError(f"No backend could search this model.{''.join(causes)}")
@@ -94,20 +93,23 @@ class Contest:
 
     def _enter(self, name: str, backends: Backends, *, must_sketch: bool) -> None:
         """Gives a backend a lab of its own, with the data and the original's outputs that the run has already."""
-        home, job = self._home, self._job(name, backends)
-        self._share(job)
+        home = self._home
+        is_home = (name, backends.via) == (home.job.backend, home.job.settings.via)
+        job, runner = (
+            (home.job, home.oracle.runner) if is_home else (self._job(name, backends), self._new_runner())
+        )
         journal = home.place / folder.ROUTES / name / folder.JOURNAL
         ledger.record(home.place, [journal.parent.parent, journal.parent, journal])
         journal.parent.mkdir(parents=True, exist_ok=True)
-        oracle = Oracle(job, self._new_runner(), Answers(journal), home.oracle.clock)
+        oracle = Oracle(job, runner, Answers(journal), home.oracle.clock)
         oracle.journal.identity = home.oracle.journal.identity
         order = evolve(home.order, settings=evolve(home.order.settings, backend=name, via=backends.via))
         facts = evolve(home.facts, recipe_stages=list(home.facts.recipe_stages))
         self._routes[name] = evolve(home, order=order, oracle=oracle, facts=facts)
         record.restore_model(home.place, job, order.registry)
-        if oracle.ask_uncached(questions.interface()).required().needs_export:
+        if not is_home and oracle.ask_uncached(questions.interface()).required().needs_export:
             oracle.ask_uncached(questions.export()).required()
-        if job.settings.eval_fn is not None:  # which may take only another backend's objects
+        if job.settings.eval_fn is not None and not is_home:  # which may take only another backend's objects
             oracle.ask(questions.baseline()).required()
         else:
             oracle.assume(questions.baseline(), home.oracle.ask(questions.baseline()))
@@ -121,16 +123,17 @@ class Contest:
     def _job(self, name: str, backends: Backends) -> Job:
         home, interface = self._home.job, self._home.facts.interface
         assert interface and interface.file  # noqa: PT018
-        is_home = (name, backends.via) == (home.backend, home.settings.via)
-        return evolve(
+        job = evolve(
             home,
             adaptor=backends.loading.name,
             backend=name,
             work=home.work / folder.ROUTES / name,
             shared=home.work,
             settings=evolve(home.settings, backend=name, via=backends.via),
-            baseline=None if is_home else ModelReference(home.backend, interface.file),
+            baseline=ModelReference(home.backend, interface.file),
         )
+        self._share(job)
+        return job
 
     def _share(self, job: Job) -> None:
         job.work.mkdir(parents=True, exist_ok=True)

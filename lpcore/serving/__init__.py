@@ -44,7 +44,7 @@ RUNTIME = SpaceDescriptor(
     timer="served",
     report="lpcore.serving.report:RuntimeReport",
     settings=("percentile", "concurrency", "approach"),
-    featured=("objective", "max_latency", "providers", "threads", "quantize", "timeout"),
+    featured=("objective", "max_latency", "backend", "providers", "threads", "quantize", "timeout"),
     check=_check,
     changes_weights=False,
 )

@@ -182,7 +182,7 @@ class AdaptorSuite:
             for recipe in _recipes(space):
                 built = adaptor.load(space.build(recipe, _new_folder(tmp_path)), RUNTIME)
                 assert (list(built.inputs), list(built.outputs)) == (list(model.inputs), list(model.outputs))
-                outputs = built.run(batches[0].inputs)
+                outputs = exact(built).run(batches[0].inputs)
                 assert [a.shape for a in outputs.values()] == [a.shape for a in expected.values()]
                 if not space.layout.changed(recipe):
                     _assert_close(outputs, expected)

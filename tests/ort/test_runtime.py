@@ -13,9 +13,9 @@ import pytest
 
 import lpcore
 from lpcore.search import oracle
-from lpcore.serving import server
+from lpcore.serving import server, thread_counts
 from lpcore_ort.adaptor import OrtAdaptor
-from lpcore_ort.runtime import menu, openvino
+from lpcore_ort.runtime import openvino
 from lpcore_ort.runtime.settings import Settings
 from lpcore_ort.session import open_session
 from tests.core.support import lines, warned
@@ -164,7 +164,7 @@ def test_openmp_variables_reach_a_fresh_process(net, monkeypatch, caplog):
 
 
 def test_threads_stay_within_the_limit(net):
-    assert [menu.thread_counts(limit) for limit in (1, 2, 6, 16)] == [
+    assert [thread_counts(limit) for limit in (1, 2, 6, 16)] == [
         [1],
         [2, 1],
         [6, 5, 3, 1],

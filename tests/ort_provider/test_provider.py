@@ -1,4 +1,4 @@
-"""A real second provider. These tests need `lpcore-ort[openvino]`, and those that run it need an Intel CPU."""
+"""A real second provider. It comes with `lpcore-ort[openvino]`, or in a build of ONNX Runtime that has it."""
 
 import importlib.util
 import json
@@ -11,6 +11,7 @@ import onnxruntime as ort
 import pytest
 
 import lpcore
+from lpcore.serving import read_settings
 from lpcore_ort.adaptor import OrtAdaptor
 from lpcore_ort.runtime import openvino
 from lpcore_ort.runtime.settings import Settings
@@ -51,9 +52,12 @@ for step in sys.argv[1:]:
     globals()[step]()
 """
 
-pytestmark = pytest.mark.skipif(not openvino.is_installed(), reason="needs onnxruntime-ep-openvino")
-on_intel = pytest.mark.skipif(not IS_INTEL, reason="the provider needs an Intel CPU")
-elsewhere = pytest.mark.skipif(IS_INTEL, reason="needs a CPU that the provider does not take")
+RUNS = openvino.is_built_in() or (IS_INTEL and openvino.is_installed())
+runs = pytest.mark.skipif(not RUNS, reason="needs the plugin on an Intel CPU, or a build with the provider")
+plugin = pytest.mark.skipif(not openvino.is_installed(), reason="needs onnxruntime-ep-openvino")
+elsewhere = pytest.mark.skipif(
+    RUNS or not openvino.is_installed(), reason="needs the plugin on a CPU that it refuses"
+)
 
 
 @pytest.fixture
@@ -83,7 +87,7 @@ def search(tmp_path, monkeypatch):
     return search
 
 
-@on_intel
+@runs
 def test_openvino_is_found_takes_the_graph_and_is_kept(search):
     result = search(convnet())
     described = result.details["runtime"]
@@ -97,7 +101,7 @@ def test_openvino_is_found_takes_the_graph_and_is_kept(search):
     assert error(found, run(convnet(), FEED)[0]) < 1e-4
 
 
-@on_intel
+@runs
 def test_a_provider_that_takes_none_of_the_graph_cannot_win(search):
     text = """<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 1]>
         net (float[N, 8] x) => (float[N, 8] y) { y = ai.onnx.ml.Normalizer<norm = "L2">(x) }"""
@@ -108,7 +112,7 @@ def test_a_provider_that_takes_none_of_the_graph_cannot_win(search):
     assert all("openvino took none of the graph" in failure["message"] for failure in failures)
 
 
-@on_intel
+@runs
 def test_stored_settings_open_the_provider_in_float32(stored):
     loaded = OrtAdaptor(None).load(stored, lpcore.Runtime(1))
     assert loaded.native.get_providers()[0] == OPENVINO
@@ -130,8 +134,9 @@ def test_asking_for_the_provider_on_another_cpu_is_refused(search, stored):
         OrtAdaptor(None).load(stored, lpcore.Runtime(1))
 
 
+@plugin
 def test_the_snippet_needs_no_lpcore_and_never_falls_back_to_the_cpu(stored):
-    snippet = Settings.read(stored.with_suffix(".runtime.json")).snippet(stored.name)
+    snippet = read_settings(Settings, stored.with_suffix(".runtime.json")).snippet(stored.name)
     assert "lpcore" not in snippet
     assert snippet.index("OPENVINO_TELEMETRY_OPTOUT") < snippet.index("import onnxruntime_ep_openvino")
     ran = python(2 * snippet + "print(session.get_providers()[0])", stored.parent)
@@ -139,6 +144,7 @@ def test_the_snippet_needs_no_lpcore_and_never_falls_back_to_the_cpu(stored):
 
 
 @pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("yes", "yes")])
+@plugin
 def test_telemetry_is_off_unless_the_user_has_set_it(stored, given, expected):
     code = BESIDE_OPENVINO + "import os; print(os.environ['OPENVINO_TELEMETRY_OPTOUT'])"
     assert python(code, stored.parent, "plugin", optout=given).stdout.strip() == expected
@@ -156,6 +162,7 @@ def test_openvino_reads_the_options_as_float32_and_a_thread_count(stored, thread
 
 
 @pytest.mark.parametrize("steps", ["package plugin package", "plugin package plugin"])
+@plugin
 def test_the_plugin_and_the_openvino_package_share_a_process(stored, steps):
     if importlib.util.find_spec("openvino") is None:
         pytest.skip("needs the openvino package")

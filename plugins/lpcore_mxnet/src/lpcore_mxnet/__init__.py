@@ -33,6 +33,13 @@ def _accepts(source: object) -> bool:
     return source.suffix.lower() == ".json" and b'"arg_nodes"' in source.read_bytes()
 
 
+def _snippet(name: str) -> str:
+    loading = (
+        f"symbol, weights, statistics = mx.model.load_checkpoint({name.removesuffix('-symbol.json')!r}, 0)"
+    )
+    return f"import numpy\n\nnumpy.bool = bool\nimport mxnet as mx\n\n{loading}\n"
+
+
 @lpcore.hookimpl
 def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
     return [
@@ -47,5 +54,6 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             spaces={"quantization": QuantizationOptions},
             approaches=("auto", "static", "weight-only"),
             exports=("onnx",),
+            snippet=_snippet,
         )
     ]

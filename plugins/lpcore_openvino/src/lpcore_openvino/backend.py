@@ -1,7 +1,6 @@
 """OpenVINO's graphs as lpcore's quantization space sees them."""
 
 import logging
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -37,7 +36,9 @@ class OpenVinoBackend:
         self.layers = [operator.layer for operator in self._operators.values()]
         if any(layer.window for layer in self.layers):
             single = single_positions(self._graph, request.samples[0].inputs)
-            self.layers = [evolve(a, can_smooth=False) if a.window and a.input in single else a for a in self.layers]
+            self.layers = [
+                evolve(a, can_smooth=False) if a.window and a.input in single else a for a in self.layers
+            ]
         unweighted = (*self.skipped, *(layer.name for layer in self.layers if not layer.weights))
         held = (constant(tensor) for name in unweighted for tensor in self._nodes[name].input_values())
         self.skipped_weights = sum(array.size for array in held if array is not None and array.ndim > 1)
@@ -92,12 +93,8 @@ class OpenVinoBackend:
         return storage.write(self._written(plan)[0], folder)
 
     def _compiled(self, plan: Plan, **options: object) -> tuple[Any, Mapping[str, str]]:
-        """As it would be from its file, since only reading one makes the runtime heed the marks on float32 nodes."""
-        graph, found = self._written(plan)
-        shutil.rmtree(folder := self._request.work / "variant", ignore_errors=True)
-        return cpu.compile_model(
-            storage.read(storage.write(graph, folder)), self._request.threads, **options
-        ), found
+        graph, owner = self._written(plan)
+        return cpu.compile_model(graph, self._request.threads, **options), owner
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:
         compiled, owner = self._compiled(plan, PERF_COUNT=True)

@@ -33,10 +33,9 @@ class Kernel:
 def kernels(compiled: Any) -> list[Kernel]:
     found = []
     for node in compiled.get_runtime_model().get_ordered_ops():
-        kind, precision, nodes = (
-            node.get_rt_info()[name].astype(str)
-            for name in ("layerType", "runtimePrecision", "originalLayersNames")
-        )
+        kind, nodes = (node.get_rt_info()[name].astype(str) for name in ("layerType", "originalLayersNames"))
+        # Not its stated precision, which is that of its weights where those are narrower.
+        precision = node.get_input_element_type(0).get_type_name() if node.get_input_size() else ""
         found.append(Kernel(node.friendly_name, kind, precision, (*nodes.split(","), node.friendly_name)))
     return found
 
@@ -55,7 +54,4 @@ def seconds(compiled: Any, inputs: Arrays) -> Mapping[str, float]:
 
     totals = [spent_after(0, 1), *(spent_after(1 + runs, 1) for runs in range(RUNS))]
     # The least, since a busy machine only ever adds time, and the first run prepares weights.
-    return {
-        name: max(0.0, min(b[name] - a[name] for a, b in pairwise(totals)))
-        for name in totals[0]
-    }
+    return {name: max(0.0, min(b[name] - a[name] for a, b in pairwise(totals))) for name in totals[0]}

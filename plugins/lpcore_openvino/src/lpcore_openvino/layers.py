@@ -126,8 +126,27 @@ def _meets_convolution(result: Any) -> bool:
     if (add := only_reader(result)) is None or kind(add) != "Add":
         return False
     others = [tensor.get_node() for tensor in add.input_values() if key(tensor) != key(result)]
-    makers = [*others, *(t.get_node() for node in others if kind(node) == "Add" and bias_input(node) for t in node.input_values())]
+    makers = [
+        *others,
+        *(
+            t.get_node()
+            for node in others
+            if kind(node) == "Add" and bias_input(node)
+            for t in node.input_values()
+        ),
+    ]
     return any(kind(node) in CONVOLUTIONS for node in makers)
+
+
+def _lost_an_axis(tensor: Any) -> bool:
+    """Whether it comes from a reduction that drops an axis, whose kernel then misplaces a scale for each channel."""
+    node = tensor.get_node()
+    while not kind(node).startswith("Reduce"):
+        sources = [source for source in node.input_values() if not stored(source)]
+        if len(sources) != 1 or kind(node) in WEIGHTED:
+            return False
+        node = sources[0].get_node()
+    return not node.get_attributes()["keep_dims"]
 
 
 def _weighted(node: Any, slot: Slot, floats: tuple[str, ...]) -> Operator:
@@ -142,7 +161,9 @@ def _weighted(node: Any, slot: Slot, floats: tuple[str, ...]) -> Operator:
     is_shared = any(kind(port.get_node()) not in CONVOLUTIONS for port in readers(source))
     bias_add = _bias_add(node, slot)
     result = (only_reader(node.output(0)) if bias_add else node).output(0)
-    shortcut = (key(result),) if not is_product and len(readers(source)) > 1 and _meets_convolution(result) else ()
+    shortcut = (
+        (key(result),) if not is_product and len(readers(source)) > 1 and _meets_convolution(result) else ()
+    )
     layer = evolve(
         layer,
         options=(*layer.options, "static", *["int4"] * is_product),
@@ -151,14 +172,16 @@ def _weighted(node: Any, slot: Slot, floats: tuple[str, ...]) -> Operator:
         quantized=(key(source), *shortcut),
         symmetric=shortcut,
         takes_bias=True,
-        can_smooth=is_product or not is_shared,
+        can_smooth=(is_product or not is_shared) and not _lost_an_axis(source),
         symmetric_weights=True,
     )
     return Operator(layer, slot, bias_add)
 
 
 def _is_scores(node: Any) -> bool:
-    """Whether a product of two activations leads, by way of scales and masks, to a softmax."""
+    """Whether it is a product of two activations that leads, by way of scales and masks, to a softmax."""
+    if kind(node) != "MatMul" or any(map(stored, node.input_values())):
+        return False
     for _ in range(5):
         if (node := only_reader(node.output(0))) is None or kind(node) not in (
             "Add",
@@ -172,7 +195,7 @@ def _is_scores(node: Any) -> bool:
 
 def _weightless(node: Any, floats: tuple[str, ...]) -> Operator:
     layer = Layer(name=node.friendly_name, kind=kind(node), options=floats)
-    if kind(node) == ATTENTION or (kind(node) == "MatMul" and _is_scores(node)):
+    if kind(node) == ATTENTION or _is_scores(node):
         operands = tuple(key(node.input_value(index)) for index in (0, 1))
         layer = evolve(layer, options=(*floats, "static"), quantized=operands, symmetric=operands)
     return Operator(layer)
@@ -184,7 +207,7 @@ def _operators(graph: Any, floats: tuple[str, ...]) -> Iterator[Operator]:
             continue
         if slot := _slot(node):
             yield _weighted(node, slot, floats)
-        elif kind(node) in (ATTENTION, *RECURRENT, *BODIES) or (kind(node) == "MatMul" and _is_scores(node)):
+        elif kind(node) in (ATTENTION, *RECURRENT, *BODIES) or _is_scores(node):
             yield _weightless(node, floats)
 
 

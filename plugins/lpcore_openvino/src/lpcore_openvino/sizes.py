@@ -29,8 +29,14 @@ def _smallest(graph: Any, example: Arrays) -> Any:
     shapes = {n: list(example[storage.name_of(port)].shape) for n, port in enumerate(graph.inputs)}
     smallest = _inferred(graph, shapes) or graph
     for axis in range(max(map(len, shapes.values()))):
-        free = [n for n in shapes if axis < len(shapes[n]) and (stated[n].rank.is_dynamic or stated[n][axis].is_dynamic)]
-        for length in (2**power for power in range((min((shapes[n][axis] for n in free), default=1) - 1).bit_length())):
+        free = [
+            n
+            for n in shapes
+            if axis < len(shapes[n]) and (stated[n].rank.is_dynamic or stated[n][axis].is_dynamic)
+        ]
+        for length in (
+            2**power for power in range((min((shapes[n][axis] for n in free), default=1) - 1).bit_length())
+        ):
             tried = shapes | {n: [*shapes[n][:axis], length, *shapes[n][axis + 1 :]] for n in free}
             if found := _inferred(graph, tried):
                 shapes, smallest = tried, found
@@ -40,7 +46,9 @@ def _smallest(graph: Any, example: Arrays) -> Any:
 
 def single_positions(graph: Any, example: Arrays) -> set[str]:
     """The keys of the images that have just one position, or may have, at some size that the graph takes."""
-    shapes = {key(t): t.get_partial_shape() for node in _smallest(graph, example).get_ops() for t in node.outputs()}
+    shapes = {
+        key(t): t.get_partial_shape() for node in _smallest(graph, example).get_ops() for t in node.outputs()
+    }
     return {
         name
         for name, shape in shapes.items()

@@ -36,10 +36,10 @@ def read(source: Any) -> Any:
 
 
 def _named(graph: Any) -> Any:
-    for kind, ports in (("input", graph.inputs), ("output", graph.outputs)):
+    for side, ports in (("input", graph.inputs), ("output", graph.outputs)):
         for number, port in enumerate(ports):
             if not port.get_names():
-                port.get_tensor().set_names({f"{kind}_{number}"})
+                port.get_tensor().set_names({f"{side}_{number}"})
     return graph
 
 

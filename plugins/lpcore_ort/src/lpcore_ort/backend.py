@@ -11,10 +11,9 @@ import onnx_ir as ir
 from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, InputError, Knob, Model, Runtime, SpaceRequest
-from lpcore.quantization import ChannelGroup, Plan
+from lpcore.quantization import ChannelGroup, Plan, mismatch
 from lpcore_ort import Options, equalize, profiling, storage, tracing
 from lpcore_ort.cleanup import clean
-from lpcore_ort.equivalence import mismatch
 from lpcore_ort.fusion import fuse
 from lpcore_ort.graphs import constant, operand, tidy
 from lpcore_ort.integer_only import operators as integer_only

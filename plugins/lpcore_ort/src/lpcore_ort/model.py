@@ -11,6 +11,7 @@ import numpy as np
 from attrs import evolve
 
 from lpcore import Arrays, Deployment, InputError, Runtime, TensorSpec, require_inputs
+from lpcore.serving import read_settings
 from lpcore_ort.runtime.settings import Settings, file_beside
 from lpcore_ort.session import open_session, session_options
 
@@ -35,7 +36,7 @@ class OrtModel:
                 f"The model {source} {'is not a file' if source.exists() else 'does not exist'}."
             )
         carries = isinstance(source, Path) and file_beside(source).is_file()
-        self._settings = settings = Settings.read(file_beside(source)) if carries else None
+        self._settings = settings = read_settings(Settings, file_beside(source)) if carries else None
         self.deployment = (
             Deployment(settings.environment, settings.workers, settings.batch) if settings else Deployment()
         )

@@ -18,7 +18,7 @@ VALUES = (
     *("calib_samples", "batch_size", "label_shift", "max_loss", "max_loss_abs", "min_metric", "max_latency"),
     *("max_size", "confidence", "ratio", "threshold", "sparsity", "percentile", "concurrency", "quantize"),
     *("approach", "via", "target", "threads", "workers", "timeout", "max_trials", "trial_timeout", "seed"),
-    "keep_frontier",
+    *("keep_frontier", "keep_routes"),
 )
 TEXT_OPTIONS = (
     *(
@@ -47,7 +47,7 @@ HELP = {
     "metric": "Default: top1 for a classifier with labels, closeness without labels.",
     "max_loss": "Relative to the original's metric. Default: 1%, unless another limit or an amount is given.",
     "objective": "What to improve.",
-    "backend": "Which backend runs the model. Default: the format's own.",
+    "backend": "Which backend runs the model. auto tries all, and keeps the best. Default: the format's own.",
     "approach": "How to quantize.",
     "target": "The CPU that will run the model.",
     "via": "The kind of file to convert the model to.",
@@ -95,6 +95,7 @@ def _usable(plugins: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
 def _core_fields(plugins: list[dict[str, Any]]) -> Iterator[tuple[str, Field | None]]:
     kinds = {name: "adaptor" if name == "backend" else name for name in PARTS}
     choices = {name: [part["name"] for part in _usable(plugins, kind)] for name, kind in kinds.items()}
+    choices["backend"].insert(0, "auto")
     for name, key in (("via", "exports"), ("target", "targets"), ("approach", "approaches")):
         choices[name] = list(
             dict.fromkeys(value for part in _usable(plugins, "adaptor") for value in part.get(key, ()))

@@ -53,5 +53,8 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             targets=("portable", "host", "arm64", "integer-only"),
             approaches=("auto", "static", "dynamic", "weight-only"),
             exports=("onnx",),
+            snippet=lambda name: (
+                f"from ai_edge_litert.interpreter import Interpreter\n\nmodel = Interpreter({name!r})\n"
+            ),
         )
     ]

@@ -54,5 +54,6 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             spaces={"quantization": QuantizationOptions, "pruning": PruningOptions},
             approaches=("auto", "static", "dynamic", "weight-only", "qat"),
             exports=("onnx",),
+            snippet=lambda name: f"import torch\n\nmodel = torch.jit.load({name!r})\n",
         )
     ]

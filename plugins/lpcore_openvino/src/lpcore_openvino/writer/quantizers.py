@@ -4,7 +4,6 @@ It rounds a layer's output for the next one inside the kernel, after any activat
 their own, and a scale for each channel costs next to nothing.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,7 +38,9 @@ class Quantizer:
         return ops.fake_quantize(source, *ends, *ends, LEVELS)
 
 
-def add_quantizers(nodes: Mapping[str, Any], operators: Mapping[str, Operator], plan: Plan, bits: int) -> None:
+def add_quantizers(
+    nodes: Mapping[str, Any], operators: Mapping[str, Operator], plan: Plan, bits: int
+) -> None:
     """Layers that read a tensor in the same form share its quantizer."""
     inputs: dict[tuple[str, bool, int], tuple[Quantizer, list[Any]]] = {}
     for name, own in ((name, own) for name, own in plan.layers.items() if own.grids):
@@ -50,7 +51,10 @@ def add_quantizers(nodes: Mapping[str, Any], operators: Mapping[str, Operator], 
         if operator.slot is None:  # the second operand stands where weights do, and may take no more bits
             quantizers.append(Quantizer(others[0], slack=2 ** (8 - bits)))
         elif others:  # a shortcut, which the other branch adds as integers
-            insert_after((nodes[name] if own.bias is None else only_reader(nodes[name].output(0))).output(0), Quantizer(others[0]))
+            insert_after(
+                (nodes[name] if own.bias is None else only_reader(nodes[name].output(0))).output(0),
+                Quantizer(others[0]),
+            )
         for index, quantizer in enumerate(quantizers):
             identity = operator.layer.quantized[index], scales is not None, quantizer.slack
             inputs.setdefault(identity, (quantizer, []))[1].append(nodes[name].input(index))
@@ -61,7 +65,10 @@ def add_quantizers(nodes: Mapping[str, Any], operators: Mapping[str, Operator], 
 def _quantize(ports: list[Any], operators: Mapping[str, Operator], quantizer: Quantizer) -> None:
     tensor, served = ports[0].get_source_output(), set(map(place, ports))
     others = [port.get_node() for port in readers(tensor) if place(port) not in served]
-    is_plain, is_convolved = quantizer.scales is None, all(kind(port.get_node()) in CONVOLUTIONS for port in ports)
+    is_plain, is_convolved = (
+        quantizer.scales is None,
+        all(kind(port.get_node()) in CONVOLUTIONS for port in ports),
+    )
     if not others or (is_convolved and is_plain and all(_shares(node, operators) for node in others)):
         insert_after(_origin(tensor, MOVES if is_plain else KEEP_CHANNELS * is_convolved), quantizer)
         return

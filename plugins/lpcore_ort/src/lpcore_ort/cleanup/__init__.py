@@ -15,11 +15,11 @@ import onnxruntime as ort
 from onnx_ir.passes import common as passes
 
 from lpcore import Batch, InputError, LpcoreError, Model, Runtime
+from lpcore.quantization import mismatch
 from lpcore_ort import storage
 from lpcore_ort.cleanup.batch_norm import fold_batch_norms
 from lpcore_ort.cleanup.gemm import simplify_gemms
 from lpcore_ort.cleanup.half import widen_half
-from lpcore_ort.equivalence import mismatch
 from lpcore_ort.graphs import name_nodes, tidy
 from lpcore_ort.model import OrtModel
 from lpcore_ort.session import open_session, session_options

@@ -2,12 +2,13 @@
 
 import logging
 import mmap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnxruntime as ort
 
 from lpcore import InputError, Knob, Model, Site, SpaceRequest
+from lpcore.serving import at_most, serving_settings, setting, thread_counts
 from lpcore_ort.runtime import openvino
 from lpcore_ort.runtime.options import RuntimeOptions
 from lpcore_ort.runtime.settings import LEVELS, PROVIDERS
@@ -15,41 +16,15 @@ from lpcore_ort.runtime.settings import LEVELS, PROVIDERS
 log = logging.getLogger("lpcore")
 
 UNSET = "unset"
-BATCHES = (1, 4, 16)
 AFFINITIES = ("respect,none", "granularity=fine,compact,1,0")
 OPENMP_LIBRARIES = (b"libgomp", b"libiomp", b"libomp", b"VCOMP1")
 
 
-def _site(name: str, values: Iterable[object], wished: Sequence[object] = ()) -> Site:
-    """The first value is the runtime's default, which the user's list may rule out."""
-    default, *others = map(str, values)
-    options = sorted(
-        dict.fromkeys(map(str, wished or [default, *others])), key=lambda value: value != default
-    )
-    return Site(name, "Setting", tuple(options), forced=options[0] != default)
-
-
-def thread_counts(limit: int) -> list[int]:
-    """The limit, three quarters of it, and its halvings."""
-    halves = [limit >> shift for shift in range(limit.bit_length())]
-    return sorted({*halves, -(-limit * 3 // 4)}, reverse=True)
-
-
-def _within(limit: int, name: str, counts: Sequence[int]) -> list[int]:
-    if over := [count for count in counts if count > limit]:
-        log.warning(
-            "runtime.%s: %d is more than the %d threads allowed, which are used instead.",
-            name,
-            over[0],
-            limit,
-        )
-    return [min(count, limit) for count in counts]
-
-
 def _providers(wished: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The providers to try, and why OpenVINO's is not among them if it was expected."""
-    available, hint, skipped = set(ort.get_available_providers()) - {openvino.NAME}, "", {}
-    if "openvino" in wished or (not wished and openvino.is_installed()):
+    available, hint, skipped = set(ort.get_available_providers()), "", {}
+    if not openvino.is_built_in() and ("openvino" in wished or (not wished and openvino.is_installed())):
+        available.discard(openvino.NAME)
         try:
             available.add(openvino.cpu_device().ep_name)
         except InputError as error:
@@ -76,18 +51,10 @@ def uses_openmp() -> bool:
 
 def _variables(options: RuntimeOptions, threads: Sequence[int]) -> Iterator[Site]:
     affinities = [value.strip() for value in (options.kmp_affinity or "").split(";") if value.strip()]
-    yield _site("OMP_WAIT_POLICY", (UNSET, "ACTIVE", "PASSIVE"), options.omp_wait_policy)
-    yield _site("OMP_NUM_THREADS", (UNSET, *threads))
-    yield _site("KMP_AFFINITY", (UNSET, *AFFINITIES), affinities)
-    yield _site("OMP_MAX_ACTIVE_LEVELS", (UNSET, 1), options.omp_max_active_levels)
-
-
-def _serving(model: Model, options: RuntimeOptions, threads: Sequence[int]) -> Iterator[Site]:
-    yield _site("workers", reversed(threads), options.request_workers)
-    if all(not spec.shape or not isinstance(spec.shape[0], int) for spec in model.inputs):
-        yield _site("batch", BATCHES, options.request_batch)
-    elif max(options.request_batch, default=1) > 1:
-        raise InputError("runtime.request_batch needs a model whose batch axis is dynamic.")
+    yield setting("OMP_WAIT_POLICY", (UNSET, "ACTIVE", "PASSIVE"), options.omp_wait_policy)
+    yield setting("OMP_NUM_THREADS", (UNSET, *threads))
+    yield setting("KMP_AFFINITY", (UNSET, *AFFINITIES), affinities)
+    yield setting("OMP_MAX_ACTIVE_LEVELS", (UNSET, 1), options.omp_max_active_levels)
 
 
 def settings(model: Model, request: SpaceRequest) -> tuple[list[Site], list[Knob], dict[str, str]]:
@@ -95,19 +62,20 @@ def settings(model: Model, request: SpaceRequest) -> tuple[list[Site], list[Knob
     options: RuntimeOptions = request.options
     threads = thread_counts(request.threads)
     providers, skipped = _providers(options.providers)
+    serving = serving_settings(model, request.threads, options.request_workers, options.request_batch)
     sites = [
-        _site("provider", PROVIDERS, providers),
-        _site("intra_threads", threads, _within(request.threads, "intra_threads", options.intra_threads)),
-        *(_serving(model, options, threads) if request.objective == "throughput" else ()),
-        _site("optimization", LEVELS, options.optimization),
+        setting("provider", PROVIDERS, providers),
+        setting("intra_threads", threads, at_most(request.threads, "intra_threads", options.intra_threads)),
+        *(serving if request.objective == "throughput" else ()),
+        setting("optimization", LEVELS, options.optimization),
         # With one thread, neither of these has a second value that makes sense.
-        _site("execution", ("sequential", "parallel")[: len(threads)], options.execution),
-        _site("spinning", ("on", "off")[: len(threads)], options.spinning),
+        setting("execution", ("sequential", "parallel")[: len(threads)], options.execution),
+        setting("spinning", ("on", "off")[: len(threads)], options.spinning),
     ]
     if options.openmp == "on" or (options.openmp == "auto" and uses_openmp()):
         sites += _variables(options, threads)
     elif options.openmp == "auto":
         skipped["OpenMP variables"] = "this build of ONNX Runtime does not use OpenMP, so they do nothing"
-    inter = _within(request.threads, "inter_threads", options.inter_threads) or threads[:-1] or threads
+    inter = at_most(request.threads, "inter_threads", options.inter_threads) or threads[:-1] or threads
     knob = Knob("inter_threads", tuple(dict.fromkeys(map(str, inter))), ("parallel",), affects_cost=True)
     return sites, [knob], skipped

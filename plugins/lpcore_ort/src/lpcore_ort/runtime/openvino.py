@@ -21,6 +21,11 @@ def is_installed() -> bool:
     return importlib.util.find_spec(MODULE) is not None
 
 
+def is_built_in() -> bool:
+    """Whether ONNX Runtime was compiled with the provider, which is the only way to it on other makers' CPUs."""
+    return not is_installed() and NAME in ort.get_available_providers()
+
+
 def _devices() -> list[Any]:
     return [device for device in ort.get_ep_devices() if device.ep_name == NAME]
 

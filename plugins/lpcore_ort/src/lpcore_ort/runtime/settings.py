@@ -1,18 +1,15 @@
 """The settings that a saved model carries in a file beside it."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
 import onnxruntime as ort
 from attrs import field, frozen, validators
 
-from lpcore import InputError
+from lpcore.serving import COUNT
 from lpcore_ort.runtime import openvino
 
-FORMAT_VERSION = 1
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
     "openvino": openvino.NAME,
@@ -29,7 +26,6 @@ LEVELS = {
 }
 SPINNING_KEYS = ("session.intra_op.allow_spinning", "session.inter_op.allow_spinning")
 VARIABLES = ("OMP_WAIT_POLICY", "OMP_NUM_THREADS", "KMP_AFFINITY", "OMP_MAX_ACTIVE_LEVELS")
-COUNT = validators.and_(validators.instance_of(int), validators.ge(1))
 
 
 def file_beside(model: Path) -> Path:
@@ -53,26 +49,16 @@ class Settings:
     workers: int = field(validator=COUNT)
     batch: int = field(validator=COUNT)
 
-    @classmethod
-    def read(cls, path: Path) -> "Settings":
-        try:
-            stored = dict(json.loads(path.read_bytes()))
-            if stored.pop("format_version") > FORMAT_VERSION:
-                raise InputError(f"{path} is from a newer lpcore. Upgrade lpcore_ort to open it.")
-            return cls(**stored)
-        except (ValueError, TypeError, KeyError) as error:
-            cause = error.args[0] if error.args else error
-            raise InputError(
-                f"{path} holds no runtime settings ({cause}). Mend it, or move it away."
-            ) from error
-
-    def write(self, path: Path) -> None:
-        path.write_text(json.dumps({"format_version": FORMAT_VERSION} | attrs.asdict(self), indent=2) + "\n")
+    @property
+    def _uses_plugin(self) -> bool:
+        return self.provider == "openvino" and not openvino.is_built_in()
 
     @property
     def providers(self) -> list[Any]:
         """As a session takes them. Each hands what it cannot run to the next."""
-        own = {"trt_fp16_enable": True} if self.provider == "tensorrt-fp16" else {}
+        own: dict[str, Any] = {"trt_fp16_enable": True} if self.provider == "tensorrt-fp16" else {}
+        if self.provider == "openvino":
+            own = {"device_type": "CPU"} | openvino.provider_options(self.intra_threads)
         name = PROVIDERS[self.provider]
         after = [PROVIDERS["cuda"]] * self.provider.startswith("tensorrt") + [PROVIDERS["cpu"]]
         return [(name, own) if own else name, *(other for other in after if other != name)]
@@ -83,14 +69,14 @@ class Settings:
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[self.optimization])
         for key in () if self.spinning else SPINNING_KEYS:
             options.add_session_config_entry(key, "0")
-        if self.provider == "openvino":
+        if self._uses_plugin:
             options.add_provider_for_devices(
                 [openvino.cpu_device()], openvino.provider_options(self.intra_threads)
             )
 
     def snippet(self, model: str) -> str:
         """Code that does what `apply` does, without lpcore."""
-        is_plugin = self.provider == "openvino"
+        is_plugin = self._uses_plugin
         providers = "" if is_plugin else f", providers={self.providers!r}"
         variables = [f"os.environ[{name!r}] = {value!r}" for name, value in self.environment.items()]
         spinning = [f'options.add_session_config_entry("{key}", "0")' for key in SPINNING_KEYS]

@@ -15,6 +15,7 @@ from attrs import evolve
 
 from lpcore import InputError, Layout, LpcoreError, Model, Recipe, Runtime, Site, SpaceRequest
 from lpcore.quantization import Plan, QuantizationOptions, QuantizationSpace
+from lpcore.serving import thread_shares, write_settings
 from lpcore_ort import Options, storage
 from lpcore_ort.backend import OrtBackend
 from lpcore_ort.runtime import menu
@@ -60,11 +61,10 @@ class RuntimeSpace:
     def _presets(self) -> list[Recipe]:
         """The likeliest recipes, and those that changing one setting at a time would miss."""
         options = {site.name: site.options for site in self.layout.sites}
-        shares = [(count, str(self._request.threads // int(count))) for count in options.get("workers", ())]
-        pairs = [{"workers": w, "intra_threads": t} for w, t in shares if t in options["intra_threads"]]
+        pairs = thread_shares(options, self._request.threads)
         rewritten = {site.name: "on" for site in self.layout.sites if site.kind == "Rewrite"}
         presets = [
-            *(rewritten | pair for pair in pairs or [{}]),  # workers pay off only with fewer threads each
+            *(rewritten | pair for pair in pairs or [{}]),
             *pairs,
             *({"provider": name} for name in options["provider"][1:]),  # each does its own fusing
             *({"intra_threads": count} for count in options["intra_threads"][1:2] if not pairs),
@@ -131,7 +131,7 @@ class RuntimeSpace:
             raise LpcoreError(
                 f"The provider {settings.provider} took none of the graph, and left it to the CPU."
             )
-        settings.write(file_beside(path))
+        write_settings(settings, file_beside(path))
         path.with_suffix(".runtime.py").write_text(settings.snippet(path.name))
         return path
 

@@ -69,6 +69,8 @@ def items_of(value: Any) -> list[Any]:
 def _value(field: Field, value: Any, workspace: Workspace) -> Any:
     if field.type == "mapping":
         return value
+    if field.name == "backend":  # several may compete
+        return ",".join(_single(field, item, workspace) for item in items_of(value))
     if not field.many:
         return _single(field, value, workspace)
     items = items_of(value)  # split here, so that lpcore sees the very items that were checked

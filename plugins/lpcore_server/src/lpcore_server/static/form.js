@@ -39,7 +39,7 @@ export async function formPage(view, copiedId) {
     const { uploads, library, results } = files;
     const file = [...uploads.flatMap((each) => each.files), ...(library ?? []), ...results].find((each) => each.reference === value("model"));
     const names = [file?.backend, value("backend")];
-    return file?.backend ? adaptors.filter((adaptor) => names.includes(adaptor.name)) : adaptors;
+    return file?.backend && value("backend") !== "auto" ? adaptors.filter((adaptor) => names.includes(adaptor.name)) : adaptors;
   }
 
   function offerCommands(candidates) {
@@ -60,6 +60,7 @@ export async function formPage(view, copiedId) {
     if (TRAINING.test(field.name)) return false;
     if (!field.owners.length) {
       if (!space) return CONVERTING.includes(field.name);
+      if (field.name === "keep_routes") return value("backend") === "auto";
       if (field.name === "via") return candidates.some((adaptor) => adaptor.exports.length);
       return field.name !== ownSwitch && (!field.space || settings.includes(field.name));
     }

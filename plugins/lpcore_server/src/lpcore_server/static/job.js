@@ -7,6 +7,7 @@ const SHORTFALLS = {
   no_gain: "Whatever stayed within the limits was no better than the original.",
   not_met: "No candidate stayed within the limits.",
 };
+const ROUTES = { chosen: "Chosen", beaten: "Not the best", missed: "Missed the goal", dropped: "Slower in a sketch", skipped: "Skipped" };
 const isActive = (job) => ["queued", "running"].includes(job.state);
 const tile = (label, figure, note) => h("div.card", h("small", label), h("strong", figure), h("small", note));
 
@@ -47,16 +48,29 @@ function figures({ result, figures }) {
     tile(`Loss in ${result.metric}`, percent(figures.relative_loss), change("metric", number) + allowed));
 }
 
+function routes(result) {
+  const tried = [result, ...(result.stages ?? [])].find((search) => search.routes?.length > 1)?.routes;
+  const row = (route) => [
+    route.backend, route.speedup ? times(route.speedup.value) : "–", route.size_bytes ? bytes(route.size_bytes) : "–",
+    route.loss != null && result.baseline.metric ? percent(route.loss / Math.abs(result.baseline.metric)) : "–",
+    [ROUTES[route.status], route.reason && h("small", route.reason)],
+  ];
+  return tried && card(`Backends, against the original on ${result.baseline_backend}`,
+    table(["Backend", "Speed-up", "Size", "Loss", "Outcome"], tried.map(row)));
+}
+
 function outcome(job) {
   const result = job.result ?? {};
   const closest = result.closest ? " The figures are those of the closest candidate, which is among the files." : "";
   const errors = Object.entries(result.errors ?? {}).map(([name, error]) => [name, error.toExponential(1)]);
+  const snippet = result.runtime?.snippet ?? result.loading;
   return [
     job.error && h("p.notice.bad", job.error),
     SHORTFALLS[job.status] && h("p.notice.warn", SHORTFALLS[job.status] + closest),
     job.figures && figures(job),
     result.warnings?.map((warning) => h("p.notice.warn", warning)),
-    job.output && result.runtime && card("How to load it", h("pre", result.runtime.snippet)),
+    routes(result),
+    job.output && snippet && card("How to load it", h("pre", snippet)),
     result.route && card(`Exported by ${result.route}, and checked on ${result.checked.length} inputs`,
       table(["Output", "Worst error, relative to its norm"], errors)),
   ];
