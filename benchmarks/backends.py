@@ -96,7 +96,7 @@ def _closeness(workload: Workload, outputs: metrics.Arrays, reference: metrics.A
 
 
 def compare(case: str, _: Path) -> dict[str, Any]:
-    workload = replace(WORKLOADS[case], cores=2)
+    workload = replace(WORKLOADS[case], cores=1)
     done = _run_tools(workload)
     models = _models(workload, [name for name, run in done.items() if run.outcome == "finished"])
     scored, unseen = samples.load(workload, "eval"), samples.load(workload, "unseen")

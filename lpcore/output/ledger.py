@@ -54,7 +54,7 @@ def publish(place: Path, staged: Path, name: str) -> None:
     target, ours = place / name, recorded(place)
     paths = [target / path.relative_to(staged) for path in tree(staged)]
     if taken := [path for path in paths if path.exists() and path not in ours]:
-        raise _in_the_way(taken[0])
+        raise in_the_way(taken[0])
     record(place, paths)
     if staged.is_dir():
         remove(place, name)
@@ -72,8 +72,8 @@ def merge(source: Path, target: Path) -> None:
             merge(path, target / path.name)
         source.rmdir()
     else:
-        raise _in_the_way(target)
+        raise in_the_way(target)
 
 
-def _in_the_way(path: Path) -> InputError:
+def in_the_way(path: Path) -> InputError:
     return InputError(f"{path} is in the way, and lpcore did not write it. Move it, then add --resume.")

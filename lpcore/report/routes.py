@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from lpcore import Outcome, RouteOutcome
 from lpcore.report import words
-from lpcore.report.markup import Content, note, section, table
+from lpcore.report.markup import Content, section, table
 
-HEAD = ("Backend", ">Speed", ">Size", ">Loss", "Outcome")
+SHOWN_OBJECTIVES = ("latency", "throughput", "size", "accuracy")
 OUTCOMES = {
     "chosen": "chosen",
     "beaten": "within the limits, but not the best",
-    "missed": "no model within the limits was better than the original",
+    "missed": "missed the goal",
     "dropped": "not searched, since a sketch of its best model gained less",
     "skipped": "skipped",
 }
@@ -21,31 +21,38 @@ def _routes(result: Outcome) -> tuple[RouteOutcome, ...]:
     return next((search.routes for search in (result, *result.stages) if len(search.routes) > 1), ())
 
 
-def _cells(route: RouteOutcome, result: Outcome) -> list[str]:
-    about, notes = (
-        "about " * (route.status == "dropped"),
-        [route.reason, route.model and f"kept as {route.model}"],
-    )
-    return [
-        route.backend + (f", via {route.via}" if route.via else ""),
-        f"{about}{route.speedup.value:.2f}×" if route.speedup else "",
-        words.size(route.size_bytes) or "",
-        "" if route.loss is None else words.loss(route.loss, result.baseline.metric),
-        ": ".join(filter(None, [OUTCOMES[route.status], *notes])),
-    ]
+def _table(result: Outcome) -> tuple[list[str], list[list[str]]]:
+    """The headings, of which those of numbers start with `>`, and the rows."""
+    has_own = result.objective not in SHOWN_OBJECTIVES
+
+    def cells(route: RouteOutcome) -> list[str]:
+        speed = route.gain if result.objective == "throughput" else route.speedup
+        ratios, about = [speed, *[route.gain] * has_own], "about " * (route.status == "dropped")
+        notes = [route.reason, route.model and f"kept as {route.model}"]
+        return [
+            route.backend + (f", via {route.via}" if route.via else ""),
+            *(f"{about}{ratio.value:.2f}×" if ratio else "" for ratio in ratios),
+            words.size(route.size_bytes) or "",
+            "" if route.loss is None else words.loss(route.loss, result.baseline.metric),
+            ": ".join(filter(None, [OUTCOMES[route.status], *notes])),
+        ]
+
+    head = ["Backend", ">Speed", *[f">Gain in {result.objective}"] * has_own, ">Size", ">Loss", "Outcome"]
+    return head, list(map(cells, _routes(result)))
 
 
 def baseline(result: Outcome) -> Iterator[str]:
     """Says which backend runs the result, and what its figures are over."""
-    if result.baseline_backend:
+    if result.baseline_backend and result.best:
         yield (
             f"The model runs on {result.backend}. Speed and loss count from the original on {result.baseline_backend}."
         )
 
 
 def lines(result: Outcome) -> Iterator[str]:
-    if rows := [_cells(route, result) for route in _routes(result)]:
-        rows.insert(0, [heading.removeprefix(">") for heading in HEAD])
+    head, rows = _table(result)
+    if rows:
+        rows.insert(0, [heading.removeprefix(">") for heading in head])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         yield from (f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
 
@@ -60,8 +67,4 @@ def sentences(result: Outcome) -> Iterator[str]:
 
 
 def page_section(result: Outcome | None) -> Content:
-    if not (result and (routes := _routes(result))):
-        return None
-    return section(
-        "Backends", note(baseline(result)), table(HEAD, (_cells(route, result) for route in routes))
-    )
+    return section("Backends", table(*_table(result))) if result else None

@@ -40,7 +40,8 @@ def gain(value: float, objective: str) -> str:
 
 def recipe(chosen: Recipe, layout: Layout) -> str:
     parts = [f"{number} {option}" for option, number in Counter(chosen.choices.values()).most_common()]
-    if len({option for site in layout.sites for option in site.options}) > MOST_KINDS:  # settings or widths
+    kinds = {option for site in layout.sites for option in site.options}
+    if len(kinds) > MOST_KINDS or any(map(str.isdigit, kinds)):  # settings or widths
         changed = [f"{name}={chosen.choices[name]}" for name in layout.changed(chosen)]
         parts = (changed or ["as it is"]) if len(changed) <= MOST_NAMED else [f"{len(changed)} sites changed"]
     knobs = [f"{k.name}={chosen.knobs[k.name]}" for k in layout.knobs if chosen.knobs[k.name] != k.values[0]]

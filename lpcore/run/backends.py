@@ -140,7 +140,8 @@ def introduced(
     if settings.backend is None:
         return evolve(outcome, faster_backend=_likely_faster(outcome, home, registry))
     snippet = registry.find("adaptor", outcome.backend).snippet
-    loading = snippet(outcome.model) if snippet and outcome.model else None
+    is_plain = registry.find("space", outcome.space).changes_weights  # or else the space says how to run it
+    loading = snippet(outcome.model) if snippet and outcome.model and is_plain else None
     return evolve(outcome, routes=routes, baseline_backend=home.backend if routes else None, loading=loading)
 
 

@@ -1,266 +1,169 @@
 """Several backends compete for one search.
 
-Each sketches its likeliest models, whose speed bounds what it can gain. They are then searched, the most promising
-first, until no bound is above what has been achieved. Those that pass meet in one timing.
+Each sketches its likeliest models, whose speed says about what it can gain. They are then searched, the most
+promising first, as long as their sketches can match the leader. Those that pass meet in one timing.
 """
 
 import contextlib
 import logging
 import math
-import os
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-
-from attrs import evolve
 
 from lpcore.contracts import Layout, RouteOutcome, Trial
 from lpcore.errors import InputError, LpcoreError
-from lpcore.measure.job import Job, ModelReference
-from lpcore.measure.readings import Reading
-from lpcore.output import folder, ledger
 from lpcore.process.failures import OutOfTime
-from lpcore.run import record
-from lpcore.run.backends import Backends, Entry
+from lpcore.run.backends import Entry
+from lpcore.run.contestant import Contestant
 from lpcore.run.route import CHECKING_SECONDS, Route
-from lpcore.search import questions, ranking, verdict
-from lpcore.search.asking import Answers
-from lpcore.search.oracle import Clock, Oracle
+from lpcore.search import questions, ranking
+from lpcore.search.oracle import Clock
 from lpcore.search.runner import Runner
 
 log = logging.getLogger("lpcore")
 
-HEADROOM = 1.03  # by which a search may better its sketch
-TIME_SHARE = 0.6  # of the budget that is left, for a route that another may follow
-
-
-def _link(source: str | Path, target: str | Path) -> None:
-    """Files under `work` are replaced and never changed, so routes can share them."""
-    Path(target).unlink(missing_ok=True)
-    try:
-        os.link(source, target)
-    except OSError:  # a file system without links
-        shutil.copyfile(source, target)
-
-
-def _best_trial(route: Route) -> Trial | None:
-    return verdict.leader(route.facts.study) if route.facts.study else None
+SETTINGS_HEADROOM = 2  # by which the search of runtime settings may favour one backend more than another
+# Shares of the time that is left: for a sketch, and for a route that another may follow.
+SKETCH_SHARE, SEARCH_SHARE = 0.15, 0.6
 
 
 class Contest:
     def __init__(self, home: Route, entries: Sequence[Entry], new_runner: Callable[[], Runner]) -> None:
         """`home` has the original under its own backend, and is prepared by the time that the contest is run."""
-        self._home, self._entries, self._new_runner = home, entries, new_runner
-        self._routes: dict[str, Route] = {}
-        self._sketches: dict[str, Reading] = {}
-        self._obstacles = {entry.name: entry.obstacle for entry in entries if entry.obstacle}
+        self._home, self._new_runner, self._clock = home, new_runner, home.oracle.clock
+        self._all = [Contestant(*entry) for entry in entries]
 
     def run(self) -> None:
-        home, start = self._home, self._home.job.start
-        if start and not home.search.space.changes_weights:  # that model is one backend's already
-            self._entries = [entry for entry in self._entries if entry.name == start.backend]
-        able = {entry.name: entry.backends for entry in self._entries if entry.backends}
-        for name, backends in able.items():
-            with self._skipping(name):
-                self._enter(name, backends, must_sketch=len(able) > 1)
-        waiting = sorted(
-            self._routes.keys() - self._obstacles.keys(), key=lambda name: (-self._bound(name), name)
-        )
-        for number, name in enumerate(waiting, 1):
-            if self._bound(name) > self._achieved():
-                with self._skipping(name):
-                    self._search(name, 1 if number == len(waiting) else TIME_SHARE)
-            if self._routes[name] is not self.leader() and self._routes[name].job.baseline:
-                self._routes[name].oracle.runner.close()  # its lab would only hold memory
-        if self.leader() is None and all(name in self._obstacles for name in able):
-            causes = (f"\n  {name}: {why}" for name, why in self._obstacles.items())
+        if (start := self._home.job.start) and not self._home.search.space.changes_weights:
+            self._all = [each for each in self._all if each.name == start.backend]  # which made that model
+        self._enter()
+        waiting = sorted(self._able(), key=lambda each: -each.sketch.gain.value if each.sketch else -1)
+        for contestant in waiting:
+            contestant.is_dropped = self._is_hopeless(contestant)
+            if not contestant.is_dropped:
+                self._search(contestant, 1 if contestant is waiting[-1] else SEARCH_SHARE)
+            if contestant is not self._leader() and contestant.route and contestant.route.job.baseline:
+                contestant.route.oracle.runner.close()  # its lab would only hold memory
+        if not self._able():
+            causes = (f"\n  {each.name}: {each.obstacle}" for each in self._all)
             raise InputError(f"No backend could search this model.{''.join(causes)}")
+        if not self._leader():
+            raise OutOfTime
         self._meet()
-        for route in self._routes.values():  # the winner may use all the time that is left
-            route.oracle.clock = home.oracle.clock
+        self._decide()
+
+    def _able(self) -> list[Contestant]:
+        return [each for each in self._all if not each.obstacle]
 
     @contextlib.contextmanager
-    def _skipping(self, name: str) -> Iterator[None]:
+    def _skipping(self, contestant: Contestant) -> Iterator[None]:
         """Notes a route's failure as the reason why it is skipped. That of an only route ends the run."""
         try:
             yield
         except LpcoreError as error:
-            if len(self._entries) == 1:
+            if len(self._all) == 1:
                 raise
-            self._obstacles[name] = str(error)
-            log.info("%s is skipped: %s", name, error)
+            contestant.obstacle = str(error)
+            log.info("%s is skipped: %s", contestant.name, error)
 
-    def _enter(self, name: str, backends: Backends, *, must_sketch: bool) -> None:
-        """Gives a backend a lab of its own, with the data and the original's outputs that the run has already."""
-        home = self._home
-        is_home = (name, backends.via) == (home.job.backend, home.job.settings.via)
-        job, runner = (
-            (home.job, home.oracle.runner) if is_home else (self._job(name, backends), self._new_runner())
+    def _share_of_time(self, share: float) -> Clock:
+        left = self._clock.deadline - time.monotonic()
+        left -= min(CHECKING_SECONDS, left / 6) if self._able()[1:] else 0  # for the meeting
+        return Clock(max(share * left, 0.001) if math.isfinite(left) else None)
+
+    def _enter(self) -> None:
+        for contestant in self._able():
+            with self._skipping(contestant):
+                entered = [each.route.job for each in self._able() if each.route]
+                contestant.enter(self._home, entered, self._new_runner)
+                if self._able()[1:] and self._home.facts.aim.cost_unit != "macs":
+                    contestant.draw_sketch(self._share_of_time(SKETCH_SHARE))
+
+    def _is_hopeless(self, contestant: Contestant) -> bool:
+        """Whether its sketch gains less than both the leader's sketch and the leader's result."""
+        leader, settings = self._leader(), self._home.job.settings
+        are_all_wanted = settings.keep_routes or self._by_loss or contestant.has_begun
+        if are_all_wanted or not (contestant.sketch and leader and (best := leader.best) and best.passed):
+            return False
+        headroom = 1 if self._home.search.space.changes_weights else SETTINGS_HEADROOM
+        bar = min(best.measurement.gain.value, leader.sketch.gain.value if leader.sketch else math.inf)
+        return headroom * contestant.sketch.gain.value <= bar
+
+    def _search(self, contestant: Contestant, share: float) -> None:
+        assert contestant.route
+        if self._able()[1:]:
+            log.info("Searching with %s.", contestant.name)
+        contestant.route.oracle.clock = self._share_of_time(share)
+        with self._skipping(contestant), contextlib.suppress(OutOfTime):
+            contestant.route.explore()
+        contestant.route.oracle.clock = self._clock
+
+    @property
+    def _by_loss(self) -> bool:
+        return self._home.facts.aim.seeks_accuracy or bool(self._home.job.settings.amount)
+
+    def _standings(self) -> list[tuple[Contestant, Trial]]:
+        return [(each, trial) for each in self._all if (trial := each.best)]
+
+    def _leader(self) -> Contestant | None:
+        """The one with the best trial that passes, or else with the closest, or else one that is at work."""
+        standings, limits = self._standings(), self._home.facts.limits
+        if not (standings and limits):
+            return next((each for each in self._able() if each.route and each.route.facts.study), None)
+        trials, studies = (
+            [trial for _, trial in standings],
+            {t.recipe: c.route.facts.study for c, t in standings if c.route},
         )
-        journal = home.place / folder.ROUTES / name / folder.JOURNAL
-        ledger.record(home.place, [journal.parent.parent, journal.parent, journal])
-        journal.parent.mkdir(parents=True, exist_ok=True)
-        oracle = Oracle(job, runner, Answers(journal), home.oracle.clock)
-        oracle.journal.identity = home.oracle.journal.identity
-        order = evolve(home.order, settings=evolve(home.order.settings, backend=name, via=backends.via))
-        facts = evolve(home.facts, recipe_stages=list(home.facts.recipe_stages))
-        self._routes[name] = evolve(home, order=order, oracle=oracle, facts=facts)
-        record.restore_model(home.place, job, order.registry)
-        if not is_home and oracle.ask_uncached(questions.interface()).required().needs_export:
-            oracle.ask_uncached(questions.export()).required()
-        if job.settings.eval_fn is not None and not is_home:  # which may take only another backend's objects
-            oracle.ask(questions.baseline()).required()
-        else:
-            oracle.assume(questions.baseline(), home.oracle.ask(questions.baseline()))
-        if must_sketch and facts.aim.cost_unit != "macs":
-            oracle.expect_trials(oracle.ask(questions.baseline()).seconds)
-            if (sketch := oracle.ask(questions.sketch()).required()) is None:
-                raise LpcoreError("Its models do not answer with numbers.")
-            self._sketches[name] = sketch
-            log.info("A sketch with %s gains %.2f× in %s.", name, sketch.gain.value, facts.aim.gained_in)
-
-    def _job(self, name: str, backends: Backends) -> Job:
-        home, interface = self._home.job, self._home.facts.interface
-        assert interface and interface.file  # noqa: PT018
-        job = evolve(
-            home,
-            adaptor=backends.loading.name,
-            backend=name,
-            work=home.work / folder.ROUTES / name,
-            shared=home.work,
-            settings=evolve(home.settings, backend=name, via=backends.via),
-            baseline=ModelReference(home.backend, interface.file),
+        passed = ranking.finalists(trials, Layout(()), by_loss=self._by_loss)
+        best = (
+            passed[0]
+            if passed
+            else ranking.closest(trials, limits, lambda r: bool((s := studies[r]) and s.changes(r)))
         )
-        self._share(job)
-        return job
-
-    def _share(self, job: Job) -> None:
-        job.work.mkdir(parents=True, exist_ok=True)
-        for path in self._home.job.work.iterdir():
-            is_own = job.settings.eval_fn is not None and path.name.endswith(".rows.npz")
-            if path.suffix in (".npz", ".json") and not is_own:
-                _link(path, job.work / path.name)
-        for other in (
-            route.job
-            for name, route in [("", self._home), *self._routes.items()]
-            if name not in self._obstacles
-        ):
-            if other.settings.via == job.settings.via and other.exported.exists():
-                shutil.copytree(other.exported, job.exported, copy_function=_link, dirs_exist_ok=True)
-
-    def _bound(self, name: str) -> float:
-        """About the most that a route can gain."""
-        return HEADROOM * self._sketches[name].gain.value if name in self._sketches else math.inf
-
-    def _achieved(self) -> float:
-        """The gain that a route must be able to beat. It is 0 where all are wanted, or the gain does not decide."""
-        settings, trial = self._home.job.settings, (leader := self.leader()) and _best_trial(leader)
-        if settings.keep_routes or settings.amount or self._home.facts.aim.seeks_accuracy:
-            return 0.0
-        return trial.measurement.gain.value if trial and trial.passed else 0.0
-
-    def _search(self, name: str, share: float) -> None:
-        route, left = self._routes[name], self._home.oracle.clock.deadline - time.monotonic()
-        if len(self._routes) > 1:
-            log.info("Searching with %s.", name)
-            left -= min(CHECKING_SECONDS, left / 6)  # for the meeting
-        route.oracle.clock = Clock(max(share * left, 0.001) if math.isfinite(left) else None)
-        try:
-            route.explore()
-        except OutOfTime:
-            self._obstacles[name] = "Time ran out before its first trial."
-            if share == 1 and self.leader() is None:
-                raise
-
-    def _searched(self) -> list[tuple[Route, Trial]]:
-        return [(route, trial) for route in self._routes.values() if (trial := _best_trial(route))]
+        return next(contestant for contestant, trial in standings if trial is best)
 
     def leader(self) -> Route | None:
-        """The route with the best trial that passes, or else with the closest."""
-        if not (searched := self._searched()):
-            return next(
-                (
-                    route
-                    for route in self._routes.values()
-                    if route.facts.study and route.job.backend not in self._obstacles
-                ),
-                None,
-            )
-        facts, trials = self._home.facts, [trial for _, trial in searched]
-        assert facts.limits
-        by_loss = facts.aim.seeks_accuracy or bool(self._home.job.settings.amount)
-        passed = ranking.finalists(trials, Layout(()), by_loss=by_loss)
-        changing = {
-            trial.recipe
-            for route, trial in searched
-            if route.facts.study and route.facts.study.changes(trial.recipe)
-        }
-        best = passed[0] if passed else ranking.closest(trials, facts.limits, changing.__contains__)
-        return next(route for route, trial in searched if trial is best)
+        """The route whose result is the run's, as things stand."""
+        return leader.route if (leader := self._leader()) else None
 
     def _meet(self) -> None:
         """Times the routes that passed together, and makes that the final timing of each."""
-        finalists = [(route, trial) for route, trial in self._searched() if trial.passed]
-        if len(finalists) < 2 or self._home.facts.aim.cost_unit == "macs":
+        passed = [(contestant, trial) for contestant, trial in self._standings() if trial.passed]
+        if len(passed) < 2 or self._home.facts.aim.cost_unit == "macs":
             return
-        built = {
-            route: verdict.so_far(route.facts.study, route.oracle).built
-            for route, _ in finalists
-            if route.facts.study
-        }
-        digests = {route.job.backend: each.digest for route, each in built.items() if each}
-        models = [
-            ModelReference(route.job.backend, route.job.candidate(trial.recipe) / each.name)
-            for route, trial in finalists
-            if (each := built[route])
-        ]
+        models, digests = zip(*(contestant.finalist() for contestant, _ in passed), strict=True)
+        asked = questions.meet(
+            dict(zip((model.backend for model in models), digests, strict=True)), models=models
+        )
         try:
-            readings = self._home.oracle.insist(questions.meet(digests, models=models)).required()
+            readings = self._home.oracle.insist(asked).required()
         except (OutOfTime, LpcoreError) as error:
             log.warning(
-                "The backends' best models were timed apart, and not together: %s",
-                str(error) or "time ran out.",
+                "The best models were timed apart, and not together: %s", str(error) or "time ran out."
             )
             return
-        for (route, trial), reading in zip(finalists, readings, strict=True):
-            assert route.facts.study
-            route.facts.study.adopt(trial, reading)
+        for (contestant, trial), reading in zip(passed, readings, strict=True):
+            assert contestant.route and contestant.route.facts.study  # noqa: PT018
+            contestant.route.facts.study.adopt(trial, reading)
+
+    def _decide(self) -> None:
+        """Gives the leader its verdict, and the next if the holdout refuses that one. So too any that is kept."""
+
+        def decide(contestant: Contestant) -> None:
+            assert contestant.route
+            contestant.route.decide()
+            contestant.is_decided = True
+
+        while (leader := self._leader()) and not leader.is_decided:
+            decide(leader)
+        for contestant, trial in self._standings() if self._home.job.settings.keep_routes else ():
+            if trial.passed and not contestant.is_decided:
+                decide(contestant)
 
     def outcomes(self, *, saves: bool) -> tuple[RouteOutcome, ...]:
         """A row for each backend, the best first. If it `saves`, the models that `--keep-routes` asks for are kept."""
-        rows = [self._outcome(entry, saves) for entry in self._entries]
+        saves &= self._home.job.settings.keep_routes
+        rows = [each.outcome(leads=each is self._leader(), saves=saves) for each in self._all]
         return tuple(
             sorted(rows, key=lambda row: (row.status != "chosen", -row.gain.value if row.gain else 0))
         )
-
-    def _outcome(self, entry: Entry, saves: bool) -> RouteOutcome:
-        name, route = entry.name, self._routes.get(entry.name)
-        row = RouteOutcome(backend=name, via=entry.backends.via if entry.backends else None, status="skipped")
-        if route and (trial := _best_trial(route)):
-            found, is_leader = trial.measurement, route is self.leader()
-            is_met = route.facts.verdict.status == "met" if is_leader else trial.passed
-            is_kept = saves and is_met and not is_leader and route.job.settings.keep_routes
-            return evolve(
-                row,
-                status="missed" if not is_met else "chosen" if is_leader else "beaten",
-                reason=trial.objection or self._obstacles.get(name),
-                trials=route.facts.trials,
-                gain=found.gain,
-                speedup=found.speedup,
-                size_bytes=found.size_bytes,
-                loss=trial.loss,
-                model=self._keep(route) if is_kept else None,
-            )
-        if name in self._sketches and name not in self._obstacles and self._bound(name) <= self._achieved():
-            sketch = self._sketches[name]
-            speedup = sketch.timing.speedup if sketch.timing else None
-            return evolve(
-                row, status="dropped", gain=sketch.gain, speedup=speedup, size_bytes=sketch.size_bytes
-            )
-        return evolve(row, reason=self._obstacles.get(name, "The run ended before its first trial."))
-
-    def _keep(self, route: Route) -> str:
-        assert route.facts.study
-        route.facts.verdict = verdict.so_far(route.facts.study, route.oracle)
-        return record.save_route(route.place, route.job, route.order, route.facts)

@@ -49,7 +49,7 @@ def save_models(place: Path, job: Job, order: Order, facts: Facts) -> Saved:
 
 
 def write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
-    verdict, stages, via = facts.verdict, list(facts.recipe_stages), order.settings.via
+    verdict, stages, via = facts.verdict, list(facts.recipe_stages), order.settings.via or job.settings.via
     if not (verdict.trial and verdict.built and facts.interface):
         return
     found = verdict.trial.recipe
@@ -129,9 +129,10 @@ def _save_frontier(place: Path, job: Job, study: Study) -> tuple[FrontierModel, 
     return tuple(saved)
 
 
-def save_route(place: Path, job: Job, order: Order, facts: Facts) -> str:
+def save_route(place: Path, job: Job, order: Order, facts: Facts) -> str | None:
     """Saves the model and the recipe of a route that did not win. Returns the model's path within the folder."""
-    assert facts.verdict.trial and facts.verdict.built  # noqa: PT018
+    if not (facts.verdict.trial and facts.verdict.built and job.is_built(facts.verdict.trial.recipe)):
+        return None
     name, staged = f"{folder.ROUTES}/{job.backend}/best", job.work / "best"
     shutil.rmtree(staged, ignore_errors=True)
     shutil.copytree(job.candidate(facts.verdict.trial.recipe), staged)

@@ -177,8 +177,7 @@ class Stage:
             self._contest.run()
         else:
             self._home.explore()
-        if self._leader.facts.study:
-            self._leader.decide()
+            self._home.decide()
 
     def save(self) -> Result:
         """Saves the model, the recipe, the result and the report, unless a finished run's are better left."""

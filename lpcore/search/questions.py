@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
@@ -125,7 +125,7 @@ def sketch(lab: Lab) -> Reading | None:
 
 
 @question("meet")
-def meet(lab: Lab, digests: Mapping[str, str], *, models: list[ModelReference]) -> tuple[Reading, ...]:
+def meet(lab: Lab, digests: Mapping[str, str], *, models: Sequence[ModelReference]) -> tuple[Reading, ...]:
     """The finalists of several backends beside the original, each in a process of its own, in one timing."""
     return tuple(readings.read_together(lab, [lab.baseline, *map(lab.hosted, models)], final=True)[1:])
 

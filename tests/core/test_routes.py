@@ -3,6 +3,7 @@
 import json
 
 import attrs
+import numpy as np
 import pytest
 
 import lpcore
@@ -202,3 +203,28 @@ def test_a_model_is_held_to_the_limit_as_other_cpus_compute_it(tune):
     choices = json.loads((result.folder / "recipe.json").read_text())["stages"][0]["choices"]
     assert (result.status, choices["site1"], result.outcome.unchecked) == ("met", "float", ("on odd CPUs",))
     assert "on old CPUs its loss is" in lines(result.folder / "trials.jsonl")[0]["objection"]
+
+
+def test_a_winner_that_fails_on_the_holdout_gives_way_and_is_not_kept(tune):
+    class Brittle(ToyModel):
+        def run(self, inputs):
+            is_lost = (np.abs(inputs["x"]) > 10).any() and self.recipe.choices
+            return {"scores": super().run(inputs)["scores"] * (0 if is_lost else 1)}
+
+    class Adaptor(Variant):
+        def load(self, source, runtime):
+            model = super().load(source, runtime)
+            return Brittle(model.toy, model.recipe, model.files[0])
+
+    brittle = backend("brittle", lambda: Adaptor(costs=(0.2,) * TOY.sites))
+    result = tune(brittle, keep_routes=True, holdout={"x": 100 * TOY.data(seed=1)["x"]})
+    chosen, refused = result.outcome.routes
+    assert (result.status, chosen.backend, refused.status, refused.model) == ("met", "own", "missed", None)
+    assert "--holdout" in refused.reason
+
+
+def test_a_file_of_the_users_is_never_taken_for_a_routes_journal(tune, tmp_path):
+    (theirs := tmp_path / "out/routes/small/journal.jsonl").parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    result = tune(sized("small", 0.2))
+    assert (theirs.read_text(), statuses(result)["small"]) == ("mine", "skipped")

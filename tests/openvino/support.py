@@ -22,8 +22,6 @@ from tests.ort.support import error, run
 
 RUNTIME = lpcore.Runtime(threads=1)
 HAS_BFLOAT16 = cpu.default_precision() == "bf16"
-# The runtime's generated attention kernels ignore the cap on instructions, and then crash on any model.
-ON_AVX2 = {cpu.PRECISION: "f32", "SNIPPETS_MODE": "DISABLE"}
 PLAIN = """
 import json, sys, numpy as np, openvino
 assert not [name for name in sys.modules if name.startswith("lpcore")]
@@ -49,7 +47,7 @@ def infer(path, feed, **options):
 
 def infer_apart(path, feed, *, on_avx2=False):
     """The same in a fresh process without lpcore, whose kernels may be held to those of a CPU with only AVX2."""
-    options, variables = (ON_AVX2, {"ONEDNN_MAX_CPU_ISA": "AVX2"}) if on_avx2 else ({}, {})
+    options, variables = ({cpu.PRECISION: "f32"}, {"ONEDNN_MAX_CPU_ISA": "AVX2"}) if on_avx2 else ({}, {})
     np.savez(given := path.with_name("feed.npz"), **feed)
     command = [sys.executable, "-c", PLAIN, path, given, found := path.with_name("found.npy")]
     subprocess.run([*command, json.dumps(options)], env=os.environ | variables, check=True)

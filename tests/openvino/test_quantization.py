@@ -30,6 +30,22 @@ def separable(size="8, 8", spread=100.0):
     )
 
 
+def attention():
+    return model(
+        """(float[N, T, 64] x) => (float[N, T, 64] y) {
+            q = MatMul(x, a)  k = MatMul(x, b)  v = MatMul(x, c)
+            q4 = Reshape(q, split)  k4 = Reshape(k, split)  v4 = Reshape(v, split)
+            qh = Transpose<perm = [0, 2, 1, 3]>(q4)  kh = Transpose<perm = [0, 2, 3, 1]>(k4)
+            vh = Transpose<perm = [0, 2, 1, 3]>(v4)
+            s = MatMul(qh, kh)  p = Softmax(s)  m = MatMul(p, vh)
+            t = Transpose<perm = [0, 2, 1, 3]>(m)  y = Reshape(t, join)
+        }""",
+        **{name: normal(64, 64, seed=seed, scale=0.08) for seed, name in enumerate("abc")},
+        split=np.array([0, 0, 2, 32]),
+        join=np.array([0, 0, 64]),
+    )
+
+
 def test_every_layer_runs_on_an_integer_kernel(opened):
     space = opened(convnet(), IMAGES)
     path = space.build()
@@ -177,7 +193,7 @@ def test_site_costs_follow_the_work(opened):
 
 @on_x86
 @pytest.mark.parametrize(
-    ("net", "data"), [(convnet(), IMAGES), (transformers.encoder(), TEXTS)], ids=["convnet", "encoder"]
+    ("net", "data"), [(convnet(), IMAGES), (attention(), feeds(2, 12, 64))], ids=["convnet", "attention"]
 )
 def test_a_portable_model_is_as_accurate_on_avx2(opened, net, data):
     space = opened(net, data)

@@ -184,3 +184,33 @@ def test_runtime_settings_follow_the_backend_that_won_the_quantization(tune):
     assert len(result.outcome.stages[0].routes) == 2
     assert "onnxruntime  " in str(result)
     assert products(result.path) == {"int8": 2}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_runtime_that_crashes_is_skipped(tmp_path):
+    """In a real run, whose labs are processes. The one that has imported OpenVINO dies as it scores."""
+    (tmp_path / "crash.py").write_text(
+        "import os, signal, sys\n"
+        "def crash(outputs):\n"
+        "    if 'openvino' in sys.modules:\n"
+        "        os.kill(os.getpid(), signal.SIGSEGV)\n"
+        "    return outputs\n"
+    )
+    np.savez(tmp_path / "data.npz", **DATA)
+    given = {
+        "data": tmp_path / "data.npz",
+        "postprocess": f"{tmp_path / 'crash.py'}:crash",
+        "metric": "fidelity",
+    }
+    result = lpcore.tune(
+        saved(tmp_path, NET),
+        backend="auto",
+        objective="size",
+        keep_routes=True,
+        threads=1,
+        out=tmp_path / "out",
+        **given,
+    )
+    assert (result.status, result.outcome.backend) == ("met", "onnxruntime")
+    assert "SIGSEGV" in result.outcome.routes[1].reason

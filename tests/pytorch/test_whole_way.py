@@ -30,3 +30,24 @@ def test_a_module_is_converted_quantized_and_given_settings(tmp_path, monkeypatc
 
     again = lpcore.apply(result.folder, module, data=x, out=tmp_path / "again", plugins=[stated])
     assert (again.path.read_bytes(), facts(again.path)) == (result.path.read_bytes(), facts(result.path))
+
+
+@pytest.mark.slow
+def test_a_pruned_module_is_quantized_by_every_backend_against_one_original(tmp_path, monkeypatch):
+    hurry(monkeypatch)
+    module, x = mlp().eval(), normal(64, 64)
+    goal = {"data": x, "metric": "fidelity", "objective": "size", "max_loss": 0.5, "threads": 1}
+    result = lpcore.prune(
+        module, quantize=True, backend="auto", keep_routes=True, max_trials=2, out=tmp_path / "out", **goal
+    )
+    routes = {route.backend: route for route in result.outcome.routes}
+    assert {name: route.via for name, route in routes.items()} == {
+        "torch": None,
+        "onnxruntime": "onnx",
+        "openvino": "onnx",
+    }
+    assert (result.status, result.outcome.baseline_backend) == ("met", "torch")
+
+    model = result.folder / (routes["openvino"].model or result.outcome.model)
+    again = lpcore.apply(model.parent, module, data=x, out=tmp_path / "again")
+    assert (again.outcome.baseline_backend, again.path.read_bytes()) == ("torch", model.read_bytes())

@@ -117,3 +117,17 @@ def test_trials_appear_while_a_job_runs_and_it_can_be_cancelled_and_copied(page,
         assert server.job(id)["state"] == "cancelled"
     finally:
         server.http.post(f"/api/jobs/{id}/cancel")
+
+
+def test_backends_compete_from_the_form(page, server, model, data):
+    page.get_by_role("navigation").get_by_text("New job").click()
+    page.get_by_label("Model", exact=True).select_option(model)
+    page.locator("#field-data").select_option(data["data"])
+    page.get_by_role("textbox", name="Allowed loss").fill("5%")
+    page.get_by_label("Objective").select_option("size")
+    page.get_by_label("Backend", exact=True).select_option("auto")
+    page.get_by_role("button", name="Start").click()
+
+    expect(page.get_by_role("heading", name="Backends, against the original on onnxruntime")).to_be_visible()
+    expect(page.get_by_role("row", name="openvino")).to_be_visible()
+    expect(page.get_by_role("heading", name="How to load it")).to_be_visible()

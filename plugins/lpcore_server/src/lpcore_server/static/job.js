@@ -51,12 +51,12 @@ function figures({ result, figures }) {
 function routes(result) {
   const tried = [result, ...(result.stages ?? [])].find((search) => search.routes?.length > 1)?.routes;
   const row = (route) => [
-    route.backend, route.speedup ? times(route.speedup.value) : "–", route.size_bytes ? bytes(route.size_bytes) : "–",
+    route.backend, route.gain ? times(route.gain.value) : "–", route.size_bytes ? bytes(route.size_bytes) : "–",
     route.loss != null && result.baseline.metric ? percent(route.loss / Math.abs(result.baseline.metric)) : "–",
     [ROUTES[route.status], route.reason && h("small", route.reason)],
   ];
   return tried && card(`Backends, against the original on ${result.baseline_backend}`,
-    table(["Backend", "Speed-up", "Size", "Loss", "Outcome"], tried.map(row)));
+    table(["Backend", `Gain in ${result.objective}`, "Size", "Loss", "Outcome"], tried.map(row)));
 }
 
 function outcome(job) {
