@@ -11,6 +11,7 @@ import numpy as np
 from openvino import _offline_transformations as offline
 from openvino import opset13 as ops
 
+from lpcore_openvino.attention import is_attention, keep_keys_in_rows
 from lpcore_openvino.graphs import is_float32, kind, name_nodes, stored
 from lpcore_openvino.layers import WEIGHTED
 
@@ -53,6 +54,8 @@ def cleaned(original: Any, *, folds: bool) -> Any:
     if folds:
         offline.apply_moc_transformations(graph, False)
         offline.apply_fused_names_cleanup(graph)
+    for node in filter(is_attention, graph.get_ordered_ops()):
+        keep_keys_in_rows(node)
     _untranspose_inputs(graph)
     _share_equal_weights(graph)
     layers: dict[str, Any] = {}

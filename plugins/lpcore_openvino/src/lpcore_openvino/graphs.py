@@ -64,6 +64,13 @@ def insert_after(tensor: Any, make: Callable[[Any], Any]) -> None:
         port.replace_source_output(made)
 
 
+def substitute(node: Any, new: Any) -> None:
+    """`new` takes the node's name, and the readers of its first output."""
+    for port in node.output(0).get_target_inputs():
+        port.replace_source_output(new.output(0))
+    new.friendly_name = node.friendly_name
+
+
 def is_unnamed(node: Any) -> bool:
     """Whether it has only the name that OpenVINO makes from a counter of the whole process."""
     return bool(node.friendly_name == node.name)

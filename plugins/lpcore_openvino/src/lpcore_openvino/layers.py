@@ -10,13 +10,13 @@ from attrs import evolve, frozen
 from lpcore import Array
 from lpcore.numerics import Window
 from lpcore.quantization import NARROWEST_TABLE, Layer
+from lpcore_openvino.attention import is_attention
 from lpcore_openvino.graphs import constant, is_float32, key, kind, only_reader, readers, stored
 
 CONVOLUTIONS = ("Convolution", "GroupConvolution")
 TRANSPOSED = ("ConvolutionBackpropData", "GroupConvolutionBackpropData")
 RECURRENT = ("LSTMSequence", "GRUSequence", "RNNSequence", "LSTMCell", "GRUCell", "RNNCell")
 BODIES = ("If", "Loop", "TensorIterator")
-ATTENTION = "ScaledDotProductAttention"
 WEIGHTED = (*CONVOLUTIONS, *TRANSPOSED, "MatMul", "Gather")
 STORED = ("float16", "weight-only")
 # The runtime does these inside the layer before them, or they take no time.
@@ -178,24 +178,9 @@ def _weighted(node: Any, slot: Slot, floats: tuple[str, ...]) -> Operator:
     return Operator(layer, slot, bias_add)
 
 
-def _is_scores(node: Any) -> bool:
-    """Whether it is a product of two activations that leads, by way of scales and masks, to a softmax."""
-    if kind(node) != "MatMul" or any(map(stored, node.input_values())):
-        return False
-    for _ in range(5):
-        if (node := only_reader(node.output(0))) is None or kind(node) not in (
-            "Add",
-            "Multiply",
-            "Divide",
-            "Select",
-        ):
-            break
-    return node is not None and kind(node) == "Softmax"
-
-
 def _weightless(node: Any, floats: tuple[str, ...]) -> Operator:
     layer = Layer(name=node.friendly_name, kind=kind(node), options=floats)
-    if kind(node) == ATTENTION or _is_scores(node):
+    if is_attention(node):
         operands = tuple(key(node.input_value(index)) for index in (0, 1))
         layer = evolve(layer, options=(*floats, "static"), quantized=operands, symmetric=operands)
     return Operator(layer)
@@ -207,7 +192,7 @@ def _operators(graph: Any, floats: tuple[str, ...]) -> Iterator[Operator]:
             continue
         if slot := _slot(node):
             yield _weighted(node, slot, floats)
-        elif kind(node) in (ATTENTION, *RECURRENT, *BODIES) or _is_scores(node):
+        elif kind(node) in (*RECURRENT, *BODIES) or is_attention(node):
             yield _weightless(node, floats)
 
 

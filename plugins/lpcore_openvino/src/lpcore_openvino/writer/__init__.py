@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lpcore.quantization import Plan
-from lpcore_openvino.graphs import name_nodes
+from lpcore_openvino.attention import ATTENTION, spell_out
+from lpcore_openvino.graphs import kind, name_nodes
 from lpcore_openvino.layers import Operator, owners
 from lpcore_openvino.writer.pinning import pin
 from lpcore_openvino.writer.quantizers import add_quantizers
@@ -23,6 +24,8 @@ def write_plan(
     for name, layer_plan in plan.layers.items():
         weights.write(operators[name], layer_plan)
     add_quantizers(nodes, operators, plan, bits)
+    for name in (name for name in plan.layers if kind(nodes[name]) == ATTENTION):
+        spell_out(nodes[name])
     name_nodes(graph, nodes, "plan")
     owner = owners(graph, operators)
     narrow = {"bfloat16", *["static"] * (plan.knobs.get(BESIDE_INT8) == "bfloat16")}

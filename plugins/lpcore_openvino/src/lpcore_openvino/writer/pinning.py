@@ -4,7 +4,7 @@ A node is marked as precise. The mark is lost where the runtime makes a new node
 that it would replace are written in a form that it leaves alone.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ from openvino import opset1
 from openvino import opset13 as ops
 
 from lpcore_openvino import cpu
-from lpcore_openvino.graphs import constant, insert_after, is_float32, kind, readers, stored
-from lpcore_openvino.layers import ATTENTION
+from lpcore_openvino.attention import ATTENTION, spell_out
+from lpcore_openvino.graphs import constant, insert_after, is_float32, kind, readers, stored, substitute
 
 # Python cannot make the mark, so it is taken from a graph that has it.
 MARKED = b"""<net version="11"><layers>
@@ -49,24 +49,6 @@ def _product(node: Any) -> None:
         node.input(0).replace_source_output(_apart(node.input_value(0)).output(0))
 
 
-def _substitute(node: Any, new: Any) -> None:
-    for port in node.output(0).get_target_inputs():
-        port.replace_source_output(new.output(0))
-    new.friendly_name = node.friendly_name
-
-
-def _attention(node: Any) -> None:
-    query, key, value, *more = node.input_values()
-    width = query.get_partial_shape()[-1] if query.get_partial_shape().rank.is_static else None
-    is_plain = not node.get_attributes()["causal"] and len(more) <= 2 and all(map(is_float32, more))
-    if not (is_plain and width is not None and width.is_static):
-        return
-    scale = more[1] if more[1:] else np.float32(width.get_length() ** -0.5)
-    scores = ops.multiply(_apart(ops.matmul(query, key, False, True)), scale)
-    weights = ops.softmax(ops.add(scores, more[0]) if more else scores, -1)
-    _substitute(node, ops.matmul(weights, value, False, False))
-
-
 def _max_pool(node: Any) -> None:
     """As the first version of the operator, to which the runtime would convert it."""
     stated = node.get_attributes()
@@ -76,7 +58,7 @@ def _max_pool(node: Any) -> None:
             stated[name]
             for name in ("strides", "pads_begin", "pads_end", "kernel", "rounding_type", "auto_pad")
         ]
-        _substitute(node, opset1.max_pool(node.input_value(0), *window))
+        substitute(node, opset1.max_pool(node.input_value(0), *window))
 
 
 def _spread_scalar(node: Any) -> None:
@@ -98,5 +80,9 @@ def _spread_scalar(node: Any) -> None:
             port.replace_source_output(ops.constant(spread).output(0))
 
 
-REWRITES = {"MatMul": _product, ATTENTION: _attention, "MaxPool": _max_pool}
+REWRITES: dict[str, Callable[[Any], None]] = {
+    "MatMul": _product,
+    ATTENTION: lambda node: spell_out(node, _apart),
+    "MaxPool": _max_pool,
+}
 REWRITES |= dict.fromkeys(("Add", "Subtract", "Multiply"), _spread_scalar)
