@@ -103,6 +103,11 @@ def test_external_data_counts_among_the_files(tmp_path):
     assert [path.name for path in load(tmp_path / "net.onnx").files] == ["net.onnx", "weights.data"]
 
 
+def test_another_xml_file_is_no_model(tmp_path):
+    (path := tmp_path / "boxes.xml").write_text("<annotation><object/></annotation>")
+    assert not DESCRIPTOR.accepts(path)
+
+
 def test_a_missing_bin_file_is_named(tmp_path):
     (path := as_ir(tmp_path, mlp())).with_suffix(".bin").unlink()
     with pytest.raises(lpcore.InputError, match=r"The \.bin file"):

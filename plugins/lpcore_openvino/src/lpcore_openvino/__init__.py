@@ -21,9 +21,17 @@ class Options:
     )
 
 
+def _may_be_ir(path: Path) -> bool:
+    """Whether it is no other XML file, such as a picture's annotations."""
+    if not path.is_file():
+        return True
+    with path.open("rb") as file:
+        return b"<net" in file.read(4096)
+
+
 def _accepts(source: object) -> bool:
     if isinstance(source, Path):
-        return source.suffix.lower() in (".xml", ".onnx")
+        return source.suffix.lower() == ".onnx" or (source.suffix.lower() == ".xml" and _may_be_ir(source))
     return type(source).__name__ == "ModelProto" or (
         type(source).__name__ == "Model" and type(source).__module__.startswith("openvino")
     )
