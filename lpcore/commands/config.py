@@ -10,7 +10,7 @@ import yaml
 from lpcore import Registry
 from lpcore.cli.flags import JSON, given_flags
 from lpcore.config.resolve import settings_from
-from lpcore.config.settings import Settings
+from lpcore.config.settings import AUTO, Settings
 from lpcore.config.values import plain
 from lpcore.usercode import split_reference
 
@@ -24,7 +24,9 @@ def command(registry: Registry) -> Callable[..., None]:
         chosen, defaults = plain(settings_from(registry, file.absolute(), {})), plain(Settings())
         stated = {name: value for name, value in chosen.items() if value != defaults[name]}
         for name in (name for name in PARTS if name in stated and not split_reference(stated[name])):
-            registry.find(PARTS[name], stated[name])
+            for part in stated[name].split(",") if name == "backend" else [stated[name]]:
+                if (name, part) != ("backend", AUTO):
+                    registry.find(PARTS[name], part)
         if "sites" in stated:
             stated["sites"] = [given_flags(override) for override in stated["sites"]]
         text = (

@@ -160,3 +160,9 @@ def test_the_memory_objective_counts_native_allocations(shell):
     Toy(sites=2).save(shell.folder)
     result = shell.json(f"{TUNE} --objective memory")
     assert result["baseline"]["objective"] - result["best"]["objective"] == pytest.approx(40e6, rel=0.1)
+
+
+@pytest.mark.parametrize(("stated", "read"), [("auto", "auto"), ("[toy, onnxruntime]", "toy,onnxruntime")])
+def test_a_config_file_may_name_several_backends(shell, tmp_path, stated, read):
+    (tmp_path / "c.yaml").write_text(f"backend: {stated}")
+    assert shell.json(f"config {tmp_path / 'c.yaml'}") == {"backend": read}
