@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from types import MappingProxyType
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from lpcore.errors import unknown
 
@@ -76,6 +76,8 @@ class Layout:
     knobs: tuple[Knob, ...] = ()
     presets: tuple[Recipe, ...] = ()
     """Whole-model recipes to start from, likeliest first. A study supplies one when a space has none."""
+    rewrites: bool = False
+    """Even the mildest recipe gives another model than the original, with the same outputs."""
 
     @property
     def mildest(self) -> Recipe:
@@ -108,7 +110,7 @@ class Layout:
             return option if option in sites[name].options else sites[name].options[-1]
 
         presets = (p.with_choices({n: allowed(n, o) for n, o in p.choices.items()}) for p in self.presets)
-        return Layout(tuple(sites.values()), self.knobs, tuple(presets)) if overrides else self
+        return evolve(self, sites=tuple(sites.values()), presets=tuple(presets)) if overrides else self
 
     def changed(self, recipe: Recipe) -> list[str]:
         """The sites that a complete recipe does not leave as they are."""

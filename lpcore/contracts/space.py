@@ -113,6 +113,8 @@ class Coverage:
     """The reason, for each operator that was left as it is."""
     integer_operators: int | None = None
     """lpcore counts them in the saved model, where its backend can."""
+    rewritten: bool = False
+    """lpcore copies it from `Layout.rewrites`."""
 
 
 @runtime_checkable

@@ -56,7 +56,8 @@ class SavedModel:
 def read(lab: Lab, baseline: Model, recipe: Recipe, *, final: bool, to_beat: float = 0.0) -> Reading:
     space = lab.registry.find("space", lab.job.space)
     # Timed against itself, a model that is run as it was would set its rivals a bar that is only noise.
-    is_other = space.changes_weights or lab.job.alters or lab.space.layout.changed(recipe)
+    layout = lab.space.layout
+    is_other = space.changes_weights or lab.job.alters or layout.rewrites or layout.changed(recipe)
     # A final reading loads afresh, since a session can be lucky in where its memory lies.
     models = [baseline, *([lab.candidates.model(recipe, reload=final)] if is_other else [])]
     removed = 1 - _work_left(lab, recipe) if lab.settings.ratio else None

@@ -44,7 +44,11 @@ class QuantizationReport(SpaceReport):
         counted = (
             "" if count is None else f" The saved model has {count:,} integer operator{'s' * (count != 1)}."
         )
-        yield f"Quantized {coverage.weight_share:.0%} of the weights{time}.{counted}"
+        if coverage.rewritten and not (coverage.weight_share or coverage.time_share or count):
+            yield "The float model was rewritten into a form with the same outputs. Nothing was quantized."
+        else:
+            first = "Rewrote the float model exactly, then quantized" if coverage.rewritten else "Quantized"
+            yield f"{first} {coverage.weight_share:.0%} of the weights{time}.{counted}"
         for why, number in Counter(coverage.unconverted.values()).most_common(3):
             subject = (
                 "1 operator stays in float" if number == 1 else f"{number:,} operators stay in float, each"

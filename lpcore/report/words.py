@@ -44,6 +44,8 @@ def recipe(chosen: Recipe, layout: Layout) -> str:
     if len(kinds) > MOST_KINDS or any(map(str.isdigit, kinds)):  # settings or widths
         changed = [f"{name}={chosen.choices[name]}" for name in layout.changed(chosen)]
         parts = (changed or ["as it is"]) if len(changed) <= MOST_NAMED else [f"{len(changed)} sites changed"]
+    if layout.rewrites and not layout.changed(chosen):
+        parts.append("rewritten")
     knobs = [f"{k.name}={chosen.knobs[k.name]}" for k in layout.knobs if chosen.knobs[k.name] != k.values[0]]
     return ", ".join([*parts, *knobs])
 

@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from lpcore.contracts import Layout, RouteOutcome, Trial
+from lpcore.contracts import RouteOutcome, Trial
 from lpcore.errors import InputError, LpcoreError
 from lpcore.process.failures import OutOfTime
 from lpcore.run.backends import Entry
@@ -110,16 +110,15 @@ class Contest:
         standings, limits = self._standings(), self._home.facts.limits
         if not (standings and limits):
             return next((each for each in self._able() if each.route and each.route.facts.study), None)
-        trials, studies = (
-            [trial for _, trial in standings],
-            {t.recipe: c.route.facts.study for c, t in standings if c.route},
+        trials = [trial for _, trial in standings]
+        studies = {t.recipe: c.route.facts.study for c, t in standings if c.route and c.route.facts.study}
+        passed = ranking.finalists(
+            trials,
+            lambda recipe: studies[recipe].layout.changed(recipe),
+            by_loss=self._by_loss,
+            prefers_changed=any(study.prefers_changed for study in studies.values()),
         )
-        passed = ranking.finalists(trials, Layout(()), by_loss=self._by_loss)
-        best = (
-            passed[0]
-            if passed
-            else ranking.closest(trials, limits, lambda r: bool((s := studies[r]) and s.changes(r)))
-        )
+        best = passed[0] if passed else ranking.closest(trials, limits, lambda r: studies[r].changes(r))
         return next(contestant for contestant, trial in standings if trial is best)
 
     def leader(self) -> Route | None:

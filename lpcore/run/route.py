@@ -122,8 +122,10 @@ class Route:
             study.evaluate(study.layout.presets)
 
     def _fall_back(self, study: Study) -> None:
-        """Tries the model as it is if nothing has passed, since an earlier search or this runtime may gain alone."""
-        if self.search.strategy is None and self.job.alters and not study.finalists():
+        """Tries the mildest recipe, since an earlier search, this runtime or a rewriting may gain alone."""
+        if self.search.strategy is not None:
+            return
+        if (self.job.alters and not study.finalists()) or study.rewriting_may_win():
             study.evaluate([study.layout.mildest])
 
     def ask_reports(self, ask: Callable[[Report], str | None]) -> list[str]:

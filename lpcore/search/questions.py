@@ -216,7 +216,7 @@ def coverage(lab: Lab, recipe: Recipe) -> Coverage | None:
         return None
     model = lab.candidates.model(recipe)
     count = model.integer_operators() if isinstance(model, CountsIntegerOperators) else None
-    return evolve(lab.space.coverage(recipe), integer_operators=count)
+    return evolve(lab.space.coverage(recipe), integer_operators=count, rewritten=lab.space.layout.rewrites)
 
 
 @question("describe")

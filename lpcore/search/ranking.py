@@ -1,28 +1,57 @@
 """Ranks trials: the best that pass, the closest miss, and the trades between loss and gain."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from lpcore.contracts import Layout, Recipe, Trial
+from lpcore.contracts import Estimate, Recipe, Trial
 from lpcore.measure.goal import Limits
 
 FINALISTS = 3
 SAME_GAIN = 0.03  # gains further apart than this differ, however wide their intervals are
+MUCH_LARGER = 1.25
 
 
-def finalists(trials: Iterable[Trial], layout: Layout, *, by_loss: bool) -> list[Trial]:
-    """The best passing trials. Of those whose gains are equal within noise, the closest to the original leads."""
+def outruns(one: Estimate, other: Estimate) -> bool:
+    """Whether one gain is higher than another by more than noise."""
+    return one.value > other.value * (1 + SAME_GAIN) and one.low > other.value
+
+
+def finalists(
+    trials: Iterable[Trial],
+    changed: Callable[[Recipe], Sequence[str]],
+    *,
+    by_loss: bool,
+    prefers_changed: bool,
+) -> list[Trial]:
+    """The best passing trials, given the sites that a recipe changes.
+
+    One that changes none goes last with `prefers_changed`, or if a much smaller one gains as much.
+    """
     passed = [trial for trial in trials if trial.passed]
+    others = [trial.measurement for trial in passed if changed(trial.recipe)]
+
+    def gives_way(trial: Trial) -> bool:
+        own = trial.measurement
+        smaller = (each for each in others if MUCH_LARGER * (each.size_bytes or 0) < (own.size_bytes or 0))
+        is_matched = not by_loss and any(not outruns(own.gain, each.gain) for each in smaller)
+        return not changed(trial.recipe) and (prefers_changed or is_matched)
+
+    last = list(filter(gives_way, passed))
+    first = [trial for trial in passed if trial not in last]
+    return [*_ranked(first, changed, by_loss), *_ranked(last, changed, by_loss)][:FINALISTS]
+
+
+def _ranked(passed: list[Trial], changed: Callable[[Recipe], Sequence[str]], by_loss: bool) -> list[Trial]:
+    """The best first. Of those whose gains are equal within noise, the closest to the original leads."""
     if by_loss or not passed:
-        return sorted(passed, key=lambda trial: (trial.loss, trial.divergence))[:FINALISTS]
+        return sorted(passed, key=lambda trial: (trial.loss, trial.divergence))
     best = max((trial.measurement.gain for trial in passed), key=lambda gain: gain.value)
 
     def rank(trial: Trial) -> tuple[float, ...]:
         gain = trial.measurement.gain
         tied = gain.high >= best.low and gain.value >= best.value * (1 - SAME_GAIN)
-        changed = len(layout.changed(trial.recipe))
-        return (0, trial.divergence, trial.loss, changed) if tied else (1, -gain.value)
+        return (0, trial.divergence, trial.loss, len(changed(trial.recipe))) if tied else (1, -gain.value)
 
-    return sorted(passed, key=rank)[:FINALISTS]
+    return sorted(passed, key=rank)
 
 
 def closest(trials: Iterable[Trial], limits: Limits, changes: Callable[[Recipe], bool]) -> Trial | None:

@@ -44,7 +44,10 @@ class Study:
         """With `rivals_start`, a recipe must beat the model of the search before, and not only the original."""
         job = oracle.job
         presets = list(map(layout.complete, layout.presets)) or [layout.strongest]
-        untouched = [layout.mildest] if job.baseline else []  # which another runtime alone may make faster
+        self.prefers_changed = layout.rewrites and job.settings.approach != "auto"
+        # Another runtime or an exact rewriting alone may make the model faster.
+        is_rival = (job.baseline or layout.rewrites) and not self.prefers_changed
+        untouched = [layout.mildest] if is_rival else []
         self.layout = evolve(layout, presets=tuple(dict.fromkeys([*presets, *untouched])))
         self.seed, self.allowed_loss = job.settings.seed, limits.allowed_loss
         self.seeks_accuracy, self.cost_unit = aim.seeks_accuracy, aim.cost_unit
@@ -97,7 +100,7 @@ class Study:
 
     def changes(self, recipe: Recipe) -> bool:
         """Whether the recipe alters the model. One that does not is the original, so its timing is noise."""
-        return bool(self._job.alters or self.layout.changed(recipe))
+        return bool(self._job.alters or self.layout.rewrites or self.layout.changed(recipe))
 
     def probe(self, recipes: Sequence[Recipe], *, rough: bool = False) -> list[float]:
         return [self._probe(self._complete(recipe), rough) for recipe in recipes]
@@ -197,14 +200,29 @@ class Study:
             if self._repeats > MOST_REPEATS:
                 raise Stopped("stuck")
             return self.trials[recipe]
-        # The last trial is kept for the model of the search before, while nothing else has passed.
-        is_kept = bool(self._job.start) and self.layout.mildest not in (recipe, *self.trials)
-        if len(self.trials) + (is_kept and not self.finalists()) >= self._job.settings.max_trials:
+        if len(self.trials) + self._keeps_last_trial(recipe) >= self._job.settings.max_trials:
             raise Stopped("max_trials")
         self._repeats = 0
         trial = self._run_trial(recipe, abandon)
         self._on_trial(trial)
         return trial
+
+    def _keeps_last_trial(self, recipe: Recipe) -> bool:
+        """Whether the last trial is kept for the mildest recipe, which may gain alone, as nothing has passed."""
+        if self.layout.mildest in (recipe, *self.trials) or self.finalists():
+            return False
+        is_last = 0 < len(self.trials) == self._job.settings.max_trials - 1
+        return bool(self._job.start) or (is_last and self.rewriting_may_win())
+
+    def rewriting_may_win(self) -> bool:
+        """Whether the model was rewritten, and measurement says that this alone beats what has passed."""
+        best = next(iter(self.finalists()), None)
+        if not self.layout.rewrites or (best and (self.prefers_changed or self.seeks_accuracy)):
+            return False
+        own = self._measurement(self.layout.mildest, final=False)
+        if best:
+            return own.fits and ranking.outruns(own.gain, best.measurement.gain)
+        return own.fits and (own.gain.value >= LEAST_GAIN or not self.original_fits)
 
     def _run_trial(self, recipe: Recipe, abandon: bool) -> Trial:
         """Measures, probes and scores a recipe. It ends with a `score` in the journal, for a resume to find."""
@@ -272,7 +290,9 @@ class Study:
 
     def finalists(self) -> list[Trial]:
         by_loss = self.seeks_accuracy or bool(self.amount)
-        return ranking.finalists(self.trials.values(), self.layout, by_loss=by_loss)
+        return ranking.finalists(
+            self.trials.values(), self.layout.changed, by_loss=by_loss, prefers_changed=self.prefers_changed
+        )
 
     def closest(self) -> Trial | None:
         return ranking.closest(self.trials.values(), self.limits, self.changes)

@@ -19,6 +19,7 @@ from lpcore import (
     Arrays,
     Batch,
     Candidate,
+    Coverage,
     Estimate,
     InputError,
     Knob,
@@ -79,6 +80,8 @@ class Toy:
     """Sites whose strongest option fails to build."""
     handover: float = 0.0
     """Milliseconds added between neighbours whose options differ."""
+    rewritten: float | None = None
+    """With this, the space rewrites the model exactly, and a site's mildest option takes this share of its time."""
     fixed_batch: int | None = None
     seed: int = 0
 
@@ -145,6 +148,8 @@ class ToyModel:
         for n, (name, option) in enumerate(self.chosen.items()):
             _, time, size = toy.options[option]
             ms = toy.costs[n] * (toy.slowdown if n in toy.slower and option == strongest else time)
+            if self.recipe.choices and option == next(iter(toy.options)):
+                ms *= toy.rewritten or 1
             handover = {names[n - 1]: toy.handover / 1000} if n and toy.handover else {}
             costs[name] = SiteCost(BYTES_PER_COST * toy.costs[n] * size, 1e6 * ms, ms / 1000, handover)
         return costs
@@ -176,7 +181,8 @@ class BareSpace:
             options = tuple(option for option in toy.options if option in allowed)
             sites.append(Site(name, "Toy", options, forced=next(iter(toy.options)) not in options))
         knob = Knob("calibration", tuple(CALIBRATIONS), applies_to=tuple(toy.options)[1:])
-        self.layout = Layout(tuple(sites), (knob,) if toy.kind == "quantization" else ())
+        knobs = (knob,) if toy.kind == "quantization" else ()
+        self.layout = Layout(tuple(sites), knobs, rewrites=toy.rewritten is not None)
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
         for number in self.toy.broken:
@@ -188,6 +194,13 @@ class BareSpace:
 class ToySpace(BareSpace):
     def costs(self, recipe: Recipe, *, timed: bool) -> Mapping[str, SiteCost]:
         return ToyModel(self.toy, recipe).costs()
+
+    def coverage(self, recipe: Recipe) -> Coverage:
+        costs, changed = dict(zip(recipe.choices, self.toy.costs, strict=True)), self.layout.changed(recipe)
+        share = sum(costs[name] for name in changed) / sum(costs.values())
+        return Coverage(
+            share, share, {name: "the search chose that" for name in costs if name not in changed}
+        )
 
     def tensors(self, recipe: Recipe, batch: Batch) -> Arrays:
         parts = ToyModel(self.toy, recipe).parts
@@ -238,6 +251,7 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             accepts=lambda source: isinstance(source, Toy) or getattr(source, "suffix", "") == ".toy",
             spaces=dict.fromkeys(OPTIONS),
             targets=("portable", "host", "integer-only"),
+            approaches=("auto", "static"),
         )
     ]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lpcore import Knob, Recipe, Study
 from lpcore_strategies.guided.costs import CostModel
-from lpcore_strategies.trials import beats
+from lpcore_strategies.trials import beats, noise
 
 CLOSER = 0.95  # a probe must fall to this share of another before it counts as better
 LEAST_LOSS = 0.005  # the share of all cost that a site must add, to count as one that slows the model down
@@ -23,10 +23,18 @@ def ladder(study: Study, starts: Sequence[Recipe]) -> list[Recipe]:
     rungs: list[Recipe] = []
     for recipe in sorted(candidates, key=lambda recipe: facts[recipe][0]):
         cost = facts[recipe][1]
-        if not rungs or beats(study, cost, facts[rungs[0]][1]):
+        if not rungs or beats(study, cost, facts[rungs[0]][1]) or _shrinks(study, recipe, rungs[0]):
             rungs.insert(0, recipe)
     gaining = [recipe for recipe in rungs if facts[recipe][1].improves]
     return gaining or rungs[:1] or [study.layout.presets[0]]
+
+
+def _shrinks(study: Study, recipe: Recipe, other: Recipe) -> bool:
+    """Whether the other changes no site, and the recipe gains as much and is much smaller."""
+    own, others = study.measure([recipe, other])
+    is_smaller = MUCH_LARGER * (own.size_bytes or 0) < (others.size_bytes or 0)
+    is_slower = beats(study, others, own) and others.gain.value > own.gain.value * (1 + noise(study))
+    return is_smaller and not study.layout.changed(other) and not is_slower
 
 
 def tuned(study: Study, recipe: Recipe) -> Recipe:
