@@ -145,6 +145,8 @@ CONSTANTS = {
     "one": np.array([1]),
     "rest": np.array([-1]),
     "zero": np.array([0]),
+    "edges": np.array([0, 0, 1, 2, 0, 0, 2, 0]),
+    "far": np.float32(9),
 }
 
 
@@ -163,6 +165,12 @@ CONSTANTS = {
             "b = Transpose<perm = [0, 1, 3, 2]>(a)  d = MatMul(a, b)  e = Mul(d, high)  y = Concat<axis = 1>(d, e)",
         ),
         (13, "b = Sigmoid(a)  y = Softmax(b)"),
+        (19, "y = AveragePool<kernel_shape = [2, 3], dilations = [2, 2]>(a)"),
+        (19, "y = AveragePool<kernel_shape = [3, 3], dilations = [2, 1], pads = [2, 1, 1, 1]>(a)"),
+        (13, "b = Pad(a, edges)  y = Tanh(b)"),
+        (13, "b = Tanh(a)  y = Pad(b, edges, far)"),
+        (13, 'b = Pad<mode = "reflect">(a, edges)  d = Pad<mode = "edge">(x, edges)  y = Add(b, d)'),
+        (18, "n = Concat<axis = 0>(one, zero, one, one)  b = Pad(a, n, , axes)  y = Tanh(b)"),
         (
             17,
             "s = Shape(a)  n = Slice(s, zero, one)  t = Concat<axis = 0>(n, one, one, rest)  y = Reshape(a, t)",
@@ -185,6 +193,18 @@ def test_an_operator_without_an_integer_form_is_named(tmp_path):
     text = "(float[N, 8] x) => (float[N, 8] y) { a = MatMul(x, w)  [norm] y = LayerNormalization(a, g) }"
     with pytest.raises(lpcore.InputError, match=r"LayerNormalization \(norm\)"):
         Opened(tmp_path, model(text, w=normal(8, 8), g=normal(8)), feeds(2, 8), **TARGET)
+
+
+@pytest.mark.parametrize(
+    ("window", "words"),
+    [("ceil_mode = 1", "ceil_mode"), ('dilations = [2, 2], auto_pad = "SAME_UPPER"', "auto_pad")],
+)
+def test_a_pool_is_refused_for_what_its_window_has(tmp_path, window, words):
+    text = f"""(float[N, 4, 7, 7] x) => (float[N, 4, ?, ?] y) {{
+        a = Conv(x, w)  [pool] y = AveragePool<kernel_shape = [2, 2], {window}>(a)
+    }}"""
+    with pytest.raises(lpcore.InputError, match=rf"AveragePool \(pool\): .*{words}"):
+        Opened(tmp_path, model(text, 19, w=normal(4, 4, 1, 1)), feeds(2, 4, 7, 7), **TARGET)
 
 
 def test_a_run_counts_cost_and_its_recipe_keeps_the_rounding(tmp_path):

@@ -18,9 +18,12 @@ from lpcore_ort.session import open_session, session_options
 log = logging.getLogger("lpcore")
 
 DTYPES = {"float": "float32", "double": "float64", "string": "str"}
+MAPS = "seq(map("  # a ZipMap's probabilities, which are measured as [samples, classes], in the keys' order
 
 
 def _spec(argument: Any) -> TensorSpec:
+    if argument.type.startswith(MAPS):
+        return TensorSpec(argument.name, "float32", (None, None))
     element = argument.type.removeprefix("tensor(").removesuffix(")")
     return TensorSpec(argument.name, DTYPES.get(element, element), tuple(argument.shape))
 
@@ -45,7 +48,11 @@ class OrtModel:
         except MemoryError:
             raise
         except Exception as error:
-            raise InputError(f"{self._name} cannot be loaded: {_cause(str(error))}") from error
+            from lpcore_ort.causes import why_unloadable
+
+            raise InputError(
+                f"{self._name} cannot be loaded: {why_unloadable(source, str(error))}"
+            ) from error
         if odd := [
             argument for argument in self.native.get_inputs() if not argument.type.startswith("tensor(")
         ]:
@@ -53,11 +60,13 @@ class OrtModel:
                 f"{self._name} takes {odd[0].name} as a {odd[0].type}, and only tensors can be fed."
             )
         self.outputs = [
-            _spec(output) for output in self.native.get_outputs() if output.type.startswith("tensor(")
+            _spec(output) for output in self.native.get_outputs() if output.type.startswith(("tensor(", MAPS))
         ]
         self._output_names = [spec.name for spec in self.outputs]
         if not self.outputs:
-            raise InputError(f"{self._name} has no output that is a tensor.")
+            raise InputError(
+                f"{self._name} has no output that can be measured: a tensor, or the maps of a ZipMap."
+            )
 
     def _open(self, runtime: Runtime) -> Any:
         source, options = self._source, session_options(runtime)
@@ -123,15 +132,9 @@ class OrtModel:
 
 
 def _plain(output: Any) -> Any:
+    if isinstance(output, list):  # of maps, whose keys are the same in each
+        keys = sorted(output[0]) if output else []
+        return np.array([[row[key] for key in keys] for row in output], np.float32).reshape(
+            len(output), len(keys)
+        )
     return output.astype(np.str_) if output.dtype.hasobject else output
-
-
-def _cause(message: str) -> str:
-    detail = message.split(" : ", 3)[-1].strip()
-    if any(sign in message for sign in ("INVALID_PROTOBUF", "does not have a graph", "No graph was found")):
-        return "it is cut short, or is not an ONNX file. Export or download it again."
-    if "opset" in message.lower() or "IR version" in message:
-        return f"it is too new for the installed ONNX Runtime. Export it for an older opset, or upgrade. ({detail})"
-    if "external" in message.lower() or "file_size" in message:
-        return f"its external data must lie whole beside it, as real files and not links. ({detail})"
-    return detail

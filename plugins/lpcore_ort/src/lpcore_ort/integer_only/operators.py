@@ -7,7 +7,7 @@ import onnx_ir as ir
 from attrs import evolve, frozen
 
 from lpcore.quantization import Layer
-from lpcore_ort.graphs import attribute, constant, only_consumer, op
+from lpcore_ort.graphs import attribute, constant, only_consumer, op, operand
 from lpcore_ort.operators import WEIGHTED, Operator, clamp_after, moves_values, weighted, why_skipped
 from lpcore_ort.weights import slots
 
@@ -30,7 +30,17 @@ class Tensor:
 
 
 def moves(node: ir.Node) -> bool:
-    return (moves_values(node) or op(node) in MORE_MOVES) and constant(node.inputs[0]) is None
+    """Whether it runs on integers as they are."""
+    is_move = pad_fill(node) == 0 if op(node) == "Pad" else moves_values(node) or op(node) in MORE_MOVES
+    source = node.inputs[0] if is_move else None
+    return source is not None and (constant(source) is None or source.is_graph_input())
+
+
+def pad_fill(node: ir.Node) -> float | None:
+    """The number that a Pad fills with: 0 if it repeats values, and None if it is computed."""
+    if operand(node, 2) is None or attribute(node, "mode", "constant") != "constant":
+        return 0
+    return None if (given := constant(node.inputs[2])) is None else float(given.item())
 
 
 def activations(node: ir.Node) -> list[ir.Value]:
@@ -45,6 +55,15 @@ def last_node(node: ir.Node, tail: ir.Node | None) -> ir.Node:
     return clamp_after(end) or end
 
 
+def _unfit_window(pool: ir.Node) -> str | None:
+    """Why ConvInteger cannot sum the pool's windows."""
+    if attribute(pool, "ceil_mode", 0):
+        return "it has ceil_mode, which ConvInteger lacks"
+    if attribute(pool, "auto_pad", "").startswith("SAME") and max(attribute(pool, "dilations", [1])) > 1:
+        return "it has dilations with auto_pad, and ConvInteger takes them only with explicit pads"
+    return None
+
+
 def _has_integer_form(node: ir.Node) -> bool:
     variable = [value for value in node.inputs if value is not None and constant(value) is None]
     finite = all(np.isfinite(c).all() for value in node.inputs if (c := constant(value)) is not None)
@@ -55,7 +74,9 @@ def _has_integer_form(node: ir.Node) -> bool:
             return len(variable) == len(node.inputs)
         case "Div":
             return variable == [node.inputs[0]] and finite and bool(np.all(constant(node.inputs[1])))
-        case "AveragePool" if attribute(node, "ceil_mode", 0):
+        case "Pad":  # whose fill may lie outside its input's grid
+            return node.inputs[0] in variable and pad_fill(node) is not None
+        case "AveragePool" if _unfit_window(node):
             return False
         case "AveragePool" | "GlobalAveragePool" | "ReduceMean" | "Softmax" | "BatchNormalization":
             return variable == [node.inputs[0]] and len(node.outputs) == 1
@@ -101,7 +122,8 @@ def find_operators(
     for node in model.graph:
         if node in members or op(node) in READERS or not any(map(is_float, (*node.inputs, *node.outputs))):
             continue
-        if moves(node):
+        # A Pad of the model's input is a layer, so that the input is quantized before it.
+        if moves(node) and (op(node) != "Pad" or node.inputs[0] in made):
             made |= dict.fromkeys(node.outputs, made[node.inputs[0]]) if node.inputs[0] in made else {}
         elif operator := _operator(node):
             tail, sources = by_name.get(operator.tail) if operator.tail else None, activations(node)
@@ -122,5 +144,15 @@ def find_operators(
             )
         elif not (node.inputs and _is_interface(node)):
             unfit = why_skipped(node) if op(node) in WEIGHTED and not slots(node) else None
-            obstacles[str(node.name)] = node.op_type, unfit or "it has no form in standard integer operators"
+            obstacles[str(node.name)] = node.op_type, unfit or _obstacle(node)
     return operators, obstacles
+
+
+def _obstacle(node: ir.Node) -> str:
+    if op(node) == "AveragePool" and (reason := _unfit_window(node)):
+        return reason
+    if op(node) == "Pad":
+        return "what it fills with is not a constant"
+    if op(node) in ("Conv", "Gemm") and slots(node):
+        return "its bias is not a constant"
+    return "lpcore has no form of it in standard integer operators"

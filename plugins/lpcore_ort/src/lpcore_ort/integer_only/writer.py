@@ -8,10 +8,10 @@ from attrs import frozen
 
 from lpcore import Array, Runtime
 from lpcore.numerics import Grid
-from lpcore_ort.graphs import constant, op
+from lpcore_ort.graphs import constant, op, operand
 from lpcore_ort.integer_only import sums
 from lpcore_ort.integer_only.arithmetic import Arithmetic
-from lpcore_ort.integer_only.operators import READERS, TABLES, Tensor, activations, last_node, moves
+from lpcore_ort.integer_only.operators import READERS, TABLES, Tensor, activations, last_node, moves, pad_fill
 from lpcore_ort.integer_only.sums import Operand, Sums
 from lpcore_ort.session import session_options
 from lpcore_ort.storage import open_in_memory
@@ -41,6 +41,10 @@ class IntegerWriter:
             return
         if op(node) == "Concat":
             result = emit("Concat", *(_regridded(emit, x, grid) for x in operands), **dict(node.attributes))
+        elif op(node) == "Pad":
+            fill = grid.quantize(np.array([pad_fill(node)], np.float32)).astype(np.uint8).reshape(())
+            context.set_input(node, 2, context.shared(fill, "fill"))
+            result = context.copy(node, [_regridded(emit, operands[0], grid), *node.inputs[1:]])
         elif op(node) in TABLES:
             places = emit("Cast", operands[0].values, to=ir.DataType.INT32)
             result = emit("Gather", _table(context.model, node, operands[0].grid, grid), places)
@@ -50,9 +54,12 @@ class IntegerWriter:
         context.publish(node, output, context.on_grid(result, grid))
 
     def other(self, context: Context, node: ir.Node) -> None:
-        if moves(node):
+        held = context.integer_form.get(operand(node, 0))
+        if held and moves(node):
+            if op(node) == "Pad":
+                context.set_input(node, 2, held.zero_point)
             move_integers(context, node)
-        elif op(node) in READERS and (held := context.integer_form.get(node.inputs[0])):
+        elif held and op(node) in READERS:
             context.set_input(node, 0, held.values)
 
 

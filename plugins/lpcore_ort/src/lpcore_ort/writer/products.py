@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore import Array, Knob
+from lpcore_ort.graphs import op
 from lpcore_ort.writer.context import CONTRIB, Context, Site
 from lpcore_ort.writer.stored import TO_FLOAT
 
@@ -28,13 +29,20 @@ def _weight_operands(context: Context, site: Site) -> tuple[ir.Value, ir.Value, 
     def per_output(values: Array) -> Array:
         return slot.per_output(values) if slot.leading or values.size == 1 else values.ravel()
 
-    integers = slot.from_matrix(weight.integers) if slot.leading else weight.integers[0].T
     zero_point = context.own(per_output(weight.zero_point), "zero") if weight.zero_point.any() else None
-    return (
-        context.shared(integers, "matrix", weight.key),
-        context.shared(per_output(weight.scale), "scale"),
-        zero_point,
-    )
+    if slot.output_axis == 0 and _is_looked_up(site.node.inputs[slot.index]):
+        # Stored as the table stores it. The runtime transposes it on load.
+        matrix = context.add(
+            site.node, "Transpose", [context.shared(weight.integers[0], "weight", weight.key)]
+        )
+    else:
+        integers = slot.from_matrix(weight.integers) if slot.leading else weight.integers[0].T
+        matrix = context.shared(integers, "matrix", weight.key)
+    return matrix, context.shared(per_output(weight.scale), "scale"), zero_point
+
+
+def _is_looked_up(weight: ir.Value | None) -> bool:
+    return weight is not None and any(op(node) == "Gather" for node in weight.consumers())
 
 
 def _static(context: Context, site: Site, source: ir.Value | None, bias: ir.Value | None) -> ir.Value:

@@ -4,7 +4,7 @@ A fold changes no result beyond float rounding. It is made only where nothing el
 rescales, so a layer norm that also feeds a residual sum is left alone. What remains costs a Mul.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -51,12 +51,11 @@ class _Folder:
         keep: Collection[str],
     ) -> None:
         self._context, self._keep, self.layers = context, keep, dict(layers)
-        users = Counter(key for operator in operators.values() for key in operator.layer.weights)
         # By their last node. A shared weight is left out, since its scaled form would be stored as well.
         self._products = {
             context.nodes[operator.tail or name]: operator
             for name, operator in operators.items()
-            if operator.layer.can_smooth and users[operator.layer.weights[0]] == 1
+            if operator.layer.can_smooth and _is_only_reader(context.nodes[name], operator.slots[0].index)
         }
         self._in_layers = {*operators, *(operator.tail for operator in operators.values())}
 
@@ -130,6 +129,10 @@ class _Folder:
             self._divide_constant(*place, scales)
         self._divide_constant(node, slot.index, slot.per_output(scales))
         return True
+
+
+def _is_only_reader(node: ir.Node, index: int) -> bool:
+    return (weight := node.inputs[index]) is not None and len(weight.uses()) == 1
 
 
 def _is_vector(value: ir.Value | None, scales: Array) -> bool:

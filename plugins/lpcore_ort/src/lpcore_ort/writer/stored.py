@@ -4,15 +4,20 @@ They are decoded by Cast and Mul, which the runtime folds on load, and not by De
 for every inference. A table is decoded after the look-up, so it stays small in memory too.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import onnx_ir as ir
+from attrs import evolve
 
 from lpcore import Array
+from lpcore.quantization import LayerPlan
 from lpcore_ort.graphs import constant
-from lpcore_ort.operators import bias_operand
+from lpcore_ort.operators import Operator, bias_operand
 from lpcore_ort.writer.context import Context, Site
 
 TO_FLOAT = {"to": ir.DataType.FLOAT}
+ON_INTEGERS = ("dynamic", "static")
 
 
 def write_stored(context: Context, site: Site) -> None:
@@ -20,12 +25,34 @@ def write_stored(context: Context, site: Site) -> None:
     if site.operator.layer.is_table:
         context.replace(site.output, _decoded(context, site, 0, node.inputs[1]))
         return
-    for position, slot in enumerate(site.operator.slots):
-        key = site.plan.weights[position].key if site.plan.weights else site.operator.layer.weights[position]
-        decoded = context.once((id(node.graph), key), lambda at=position: _decoded(context, site, at))  # type: ignore[misc]
-        context.set_input(node, slot.index, decoded)
-    if site.plan.bias is not None and (place := bias_operand(node, site.tail)):
+    is_own = [_set_weight(context, site, position) for position in range(len(site.operator.slots))]
+    # The plan's bias makes up for the plan's own rounding.
+    if all(is_own) and site.plan.bias is not None and (place := bias_operand(node, site.tail)):
         context.set_input(*place, context.shared(site.plan.bias, "bias"))
+
+
+def _set_weight(context: Context, site: Site, position: int) -> bool:
+    """Returns False if the layer gets another's rounding, of a weight that the two read along different axes."""
+    node, index = site.node, site.operator.slots[position].index
+    weight = site.plan.weights[position] if site.plan.weights else None
+    identity, key = (id(node.graph), node.inputs[index], weight and weight.form), weight and weight.key
+    first, decoded = context.once(identity, lambda: (key, _decoded(context, site, position)))
+    context.set_input(node, index, decoded)
+    return bool(first == key)
+
+
+def share_with_tables(
+    operators: Mapping[str, Operator], layers: Mapping[str, LayerPlan]
+) -> dict[str, LayerPlan]:
+    """Returns the plans, in which an 8-bit table takes the integers of the head that is tied to it."""
+    heads = {
+        operators[name].layer.weights: plan.weights
+        for name, plan in layers.items()
+        if plan.option in ON_INTEGERS
+    }
+    tables = (n for n, plan in layers.items() if plan.option == "weight-only" and operators[n].layer.is_table)
+    tied = {name: heads.get(operators[name].layer.weights) for name in tables}
+    return {**layers, **{name: evolve(layers[name], weights=own) for name, own in tied.items() if own}}
 
 
 def _decoded(context: Context, site: Site, position: int, rows: ir.Value | None = None) -> ir.Value:
@@ -38,9 +65,9 @@ def _decoded(context: Context, site: Site, position: int, rows: ir.Value | None 
         return value if array.dtype == np.float32 else context.add(node, "Cast", [value], TO_FLOAT)
 
     if not site.plan.weights:
-        limit = np.finfo(np.float16).max
-        half = np.clip(np.asarray(constant(node.inputs[slot.index])), -limit, limit).astype(np.float16)
-        return stored(half, "weight", site.operator.layer.weights[position])
+        source, limit = node.inputs[slot.index], np.finfo(np.float16).max
+        half = np.clip(np.asarray(constant(source)), -limit, limit).astype(np.float16)
+        return stored(half, "weight", str(source and source.name))
     weight = site.plan.weights[position]
     values = stored(slot.from_matrix(weight.integers), "weight", weight.key)
     if weight.zero_point.any():

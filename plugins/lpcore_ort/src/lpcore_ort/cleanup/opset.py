@@ -1,0 +1,36 @@
+"""Raises a model's opset to the least that the backend writes."""
+
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from lpcore import InputError
+from lpcore_ort.cleanup.transformer import NORM_OPSET, NORMS
+
+LEAST_OPSET = 13  # for scales by axis
+HIDDEN = "lpcore.hidden"
+
+
+def raise_opset(model: ir.Model, path: Path) -> None:
+    """Rewrites `path`, which holds the model."""
+    has_norms = any(node.op_type in NORMS for node in model.graph.all_nodes())
+    least = NORM_OPSET if has_norms else LEAST_OPSET
+    if (opset := model.opset_imports.get("", least)) >= least:
+        return
+    proto = onnx.load(path, load_external_data=False)
+    # ONNX Runtime saves some operators of its own in the standard domain, where the converter would refuse them.
+    for node in proto.graph.node:
+        if not node.domain and not onnx.defs.has(node.op_type, opset, ""):
+            node.domain = HIDDEN
+    proto.opset_import.add(domain=HIDDEN, version=1)
+    try:
+        proto = onnx.version_converter.convert_version(proto, least)
+    except Exception as error:
+        raise InputError(
+            f"The model's opset cannot be raised from {opset} to {least}: {error}. Export it for a newer opset."
+        ) from error
+    for node in (node for node in proto.graph.node if node.domain == HIDDEN):
+        node.domain = ""
+    proto.opset_import.remove(next(entry for entry in proto.opset_import if entry.domain == HIDDEN))
+    path.write_bytes(proto.SerializeToString())
