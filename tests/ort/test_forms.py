@@ -169,6 +169,7 @@ def with_defaults(*listed):
 )
 def test_cleaning_keeps_optional_inputs_and_freezes_listed_weights(tmp_path, listed, kept):
     onnx.save(net := with_defaults(*listed), tmp_path / "net.onnx")
+    assert OrtModel(net, RUNTIME).optional_inputs == kept
     (feed,) = feeds(4, 64, count=1)
     clean(
         OrtModel(tmp_path / "net.onnx", RUNTIME),

@@ -56,8 +56,16 @@ def cause(error: Exception) -> str:
         return f"it lacks the operators {missing[1]}."
     if re.search(r"[Ee]mpty weights|Incorrect weights|[Ww]eights file", message):
         return "its weights are missing or cut short. The .bin file of the same name must lie beside it."
-    if re.search("Unable to read the model|can't be parsed|Error during import", message):
-        return "it is cut short, or is neither an ONNX nor an IR file. Export or download it again."
+    if other := re.search(r"Unsupported value_info type: (.+)", message):
+        return f"its {other[1]} is not a tensor, and OpenVINO takes and gives only tensors."
+    if linked := re.search(r"Path '(.+)' resolves to '(.+)' which is outside", message):
+        return f"its external data {linked[1]} leads out of its folder, to {linked[2]}. Copy it beside the model."
+    if unread := re.search(r"externally stored data in file \((.+?), offset", message):
+        return f"its external data {unread[1]} is missing or cut short."
+    if re.search("Unable to read the model|can't be parsed", message):
+        return (
+            "it is cut short or malformed, or is neither an ONNX nor an IR file. Export or download it again."
+        )
     lines = (line.strip() for line in message.splitlines())
     return " ".join(line for line in lines if line and not line.startswith(("Exception from", "Check '")))[
         :600

@@ -102,6 +102,17 @@ class OrtModel:
         return specs
 
     @cached_property
+    def optional_inputs(self) -> Sequence[str]:
+        """Those that have a default, apart from the weights that old exporters list among them."""
+        if not self.native.get_overridable_initializers():
+            return []
+        from lpcore_ort import storage
+        from lpcore_ort.cleanup.defaults import freeze_weights
+
+        freeze_weights(model := storage.read(self._source))
+        return [str(value.name) for value in model.graph.inputs if value.is_initializer()]
+
+    @cached_property
     def files(self) -> Sequence[Path]:
         from lpcore_ort import storage
 

@@ -110,8 +110,6 @@ class _Cleaner:
     def _clean(self, model: ir.Model) -> ir.Model:
         passes.InlinePass()(model)
         name_nodes(model)
-        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-        model.graph.sort()
         freeze_weights(model)
         interface = {v.name: (v.type, v.shape) for v in (*model.graph.inputs, *model.graph.outputs)}
         model.ir_version = max(model.ir_version, LEAST_IR_VERSION)

@@ -1,6 +1,7 @@
 """Tells optional inputs from weights. Both are initializers that the graph lists among its inputs."""
 
 import onnx_ir as ir
+from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from lpcore_ort.graphs import Editor, made_by, op, operand
 
@@ -35,9 +36,10 @@ WITH_PARAMETERS = (
 def freeze_weights(model: ir.Model) -> None:
     """Takes the layers' parameters off the inputs, if an exporter listed most weights there.
 
-    Any other input with a default stays one.
+    Any other input with a default stays one. Constant nodes become initializers, since they hold weights too.
     """
-    graph = model.graph
+    LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    (graph := model.graph).sort()
     listed = [value for value in graph.inputs if value.is_initializer()]
     if listed and model.ir_version >= OVERRIDABLE:
         fixed = _fixed(graph)
