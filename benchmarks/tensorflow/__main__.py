@@ -1,4 +1,6 @@
 from benchmarks.suite import serve
-from benchmarks.tensorflow import resnet50, tiny
+from benchmarks.tensorflow import resnet50, selfie, tiny
 
-serve(lambda case, scratch: (tiny if case in tiny.CASES else resnet50).run(case, scratch))
+MODULES = {"selfie": selfie} | dict.fromkeys(tiny.CASES, tiny)
+
+serve(lambda case, scratch: MODULES.get(case, resnet50).run(case, scratch))

@@ -13,7 +13,7 @@ RESNET50 = {
     "resnet50-weight-only": "`--approach weight-only --objective size`",
     "resnet50-onnx": "`--via onnx`",
 }
-CASES = dict.fromkeys(("resnet8", "keywords", "frozen")) | dict.fromkeys(RESNET50, "resnet50")
+CASES = dict.fromkeys(("resnet8", "keywords", "frozen", "selfie")) | dict.fromkeys(RESNET50, "resnet50")
 SUITE = Suite("tensorflow", CASES, "tensorflow")
 FILES = {
     "float": "Float",
@@ -52,9 +52,14 @@ def _resnet50_row(title: str, case: dict[str, Any]) -> list[str]:
     ]
 
 
+def _selfie_row(case: dict[str, Any]) -> list[str]:
+    sizes = (f"{case[key] / 1e3:.1f} kB" for key in ("shipped_bytes", "size_bytes"))
+    return [case["status"], f"{case['seconds']:.0f} s", *sizes, f"{case['iou']:.4f} on {case['unseen']}"]
+
+
 def sections() -> dict[str, str]:
     found = SUITE.figures()
-    tiny = [figures for case, figures in found.items() if case not in RESNET50]
+    tiny = [figures for case, figures in found.items() if case not in (*RESNET50, "selfie")]
     return {
         "tensorflow": table(
             ["Model", "File", "Size", "Top-1", "Agrees with float", "Output error"],
@@ -63,6 +68,10 @@ def sections() -> dict[str, str]:
         "tensorflow-resnet50": table(
             ["Flags", "Time to result", "Float", "Speed-up", "Smaller", "Top-1", "Change"],
             (_resnet50_row(title, found[case]) for case, title in RESNET50.items() if case in found),
+        ),
+        "tensorflow-selfie": table(
+            ["Status", "Time to result", "As shipped", "lpcore", "Mask IoU on unseen photographs"],
+            [_selfie_row(found["selfie"])] if "selfie" in found else [],
         ),
         "tensorflow-convert": table(
             ["Model", "Route", "Worst error"], ([c["title"], c["route"], f"{c['error']:.1e}"] for c in tiny)

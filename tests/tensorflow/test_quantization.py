@@ -294,3 +294,18 @@ def test_integer_only_names_what_prevents_it(body, settings, message, tmp_path):
 def test_a_quantized_file_is_refused(quantizer, tmp_path):
     with pytest.raises(InputError, match="quantized already"):
         Quantizer(quantizer.build("static").files[0], quantizer.data, tmp_path)
+
+
+@pytest.mark.parametrize(("is_output", "lowest"), [(False, -3), (True, -15)])
+def test_a_range_ends_where_the_next_activation_stops_seeing(is_output, lowest, tmp_path):
+    def body(x):
+        product = x @ normal(4, 16, scale=5)
+        activated = product * tf.nn.relu6(product + 3) * (1 / 6)
+        return [activated @ normal(16, 4), *[product] * is_output]
+
+    quantizer = Quantizer(function(body, 8, 4), feeds(8, 4), tmp_path)
+    model = quantizer.build("static", calibration="minmax")
+    grid = nodes(model, "HARD_SWISH")[0].inputs[0].quantization
+    low = (-128 - grid.zeroPoint[0]) * grid.scale[0]
+    assert low < lowest if is_output else low == pytest.approx(lowest, abs=float(grid.scale[0]))
+    assert quantizer.error(model) < 0.03

@@ -26,10 +26,17 @@ class Tensor:
     quantization: Any = None
     rest: Any = field(factory=schema.TensorT)
     """The file's own record, for the fields that no rewrite touches."""
+    stored: "Tensor | None" = None
+    """The float16 or sparse constant that this one was unpacked from."""
 
     @classmethod
     def constant(cls, name: str, values: Array, quantization: Any = None) -> "Tensor":
         return cls(name, values.dtype.name, values.shape, np.ravel(values).view(np.uint8), quantization)
+
+    @property
+    def stated_shape(self) -> tuple[int, ...]:
+        """Its shape, with -1 for a dynamic axis."""
+        return self.shape if self.rest.shapeSignature is None else tuple(self.rest.shapeSignature)
 
     @property
     def floats(self) -> Array | None:
@@ -89,6 +96,7 @@ class Program:
     graphs: tuple[Graph, ...]
     signatures: Mapping[str, Signature] = field(factory=dict)
     metadata: Mapping[bytes, Array | None] = field(factory=dict)
+    description: bytes | None = None
 
     def signature(self, key: str | None) -> Signature:
         """Without a key, that of the first graph, by its tensors' names."""
@@ -144,7 +152,7 @@ def read(content: bytes) -> Program:
         for raw in model.signatureDefs or ()
     }
     metadata = {raw.name: data(raw.buffer) for raw in model.metadata or ()}
-    return Program(tuple(map(graph, model.subgraphs)), signatures, metadata)
+    return Program(tuple(map(graph, model.subgraphs)), signatures, metadata, model.description)
 
 
 class _Builder(flatbuffers.Builder):  # type: ignore[misc]
@@ -211,7 +219,7 @@ def _code(kind: str, version: int, custom_code: bytes | None) -> Any:
 
 
 def write(program: Program) -> bytes:
-    packer, model = _Packer(), schema.ModelT(version=3)
+    packer, model = _Packer(), schema.ModelT(version=3, description=program.description)
     model.subgraphs = [packer.graph(graph) for graph in program.graphs]
     model.metadata = [schema.MetadataT(name, packer.buffer(data)) for name, data in program.metadata.items()]
     model.operatorCodes = [_code(*key) for key in packer.codes]

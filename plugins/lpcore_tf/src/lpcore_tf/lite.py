@@ -1,6 +1,9 @@
 """.tflite files as lpcore's models. They run under LiteRT, without TensorFlow."""
 
 import functools
+import importlib.metadata
+import re
+import struct
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -85,7 +88,7 @@ class LiteModel:
         try:
             opened = self._interpreter = interpreter(self.content, runtime.threads)
         except (ValueError, RuntimeError) as error:
-            raise InputError(f"{path} cannot be loaded: {_cause(error)}") from error
+            raise InputError(f"{path} cannot be loaded: {_cause(error, self.content)}") from error
         keys = opened.get_signature_list()
         self.signature = specs.chosen_signature(keys, signature) if keys else None
         inputs, outputs = opened.get_input_details(), opened.get_output_details()
@@ -115,7 +118,9 @@ class LiteModel:
         require_inputs(self, inputs)
         feeds = {name: inputs[name] for name in self._inputs}
         for name, grid in self._input_grids.items():
-            feeds[name] = np.asarray(grid.quantize(feeds[name]), self._inputs[name]["dtype"])
+            feeds[name] = np.asarray(
+                grid.quantize(feeds[name].astype(np.float32, copy=False)), self._inputs[name]["dtype"]
+            )
         if self._runner:
             found = self._runner(**feeds)
         else:
@@ -147,10 +152,31 @@ class LiteModel:
         return sum(is_integer(node) for graph in flatbuffer.read(self.content).graphs for node in graph.nodes)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, content: bytes) -> str:
     message = " ".join(str(error).split())
-    if "custom op" in message or "Select TensorFlow op" in message:
-        return f"it has operators that LiteRT lacks. Give the model that it was made of. ({message})"
-    if isinstance(error, ValueError) and "opcode" not in message:
-        return "it is cut short, or is not a .tflite file. Convert or download it again."
+    if not content:
+        return "it is empty."
+    if content[4:8] != b"TFL3":
+        return (
+            f"it is not a .tflite file, which has TFL3 in its first 8 bytes. It starts with {content[:24]!r}."
+        )
+    if found := re.search(r"unresolved custom op: (\S+?)\.?(?: |$)", message):
+        return f"LiteRT lacks its custom operator {found[1]}."
+    if "Select TensorFlow op" in message:
+        return "it has operators of TensorFlow's, which need the Flex delegate. Give the model that it was made of."
+    if found := re.search(r"builtin opcode '(\w+)' version '(\d+)'", message):
+        version = importlib.metadata.version("ai-edge-litert")
+        return f"LiteRT {version} lacks version {found[2]} of its operator {found[1]}."
+    if _is_cut_short(content):
+        return f"it refers to data beyond its end, at {len(content):,} bytes. Convert or download it again."
     return message
+
+
+def _is_cut_short(content: bytes) -> bool:
+    from lpcore_tf import flatbuffer
+
+    try:
+        flatbuffer.read(content)
+    except Exception as error:  # a damaged file raises every kind
+        return isinstance(error, struct.error) or "buffer is smaller" in str(error)
+    return False

@@ -32,13 +32,13 @@ class TensorFlowModel:
         self.source, self.native, self.files = source, source.native, source.files
         self.keras = source.keras
         """The Keras 3 model, if it is one."""
-        self.inputs = [_spec(*item) for item in source.inputs.items()]
+        self.inputs = [_spec(*item) for item in source.fed.items()]
         self.outputs = [_spec(*item) for item in source.outputs.items()]
 
     def run(self, inputs: Arrays) -> Arrays:
         require_inputs(self, inputs)
         with tf.device("CPU"):  # a GPU's reduced precision would fail the check of an export
-            feeds = [tf.constant(inputs[name], spec.dtype) for name, spec in self.source.inputs.items()]
+            feeds = [tf.constant(inputs[name], spec.dtype) for name, spec in self.source.fed.items()]
             outputs = self.source.function(*feeds)
         return {spec.name: specs.plain(o.numpy()) for spec, o in zip(self.outputs, outputs, strict=True)}
 

@@ -1,5 +1,6 @@
 """ONNX files, by tf2onnx."""
 
+import base64
 import copy
 import math
 import tempfile
@@ -11,9 +12,10 @@ import numpy as np
 from attrs import evolve
 
 from lpcore import Arrays, InputError
-from lpcore_tf import flatbuffer
+from lpcore_tf import flatbuffer, metadata, packing
 from lpcore_tf.export import tflite
 from lpcore_tf.flatbuffer import Graph, Node, Tensor
+from lpcore_tf.mediapipe import with_builtin_operators
 from lpcore_tf.session import quiet, require
 from lpcore_tf.sources.source import Source
 
@@ -70,7 +72,8 @@ def from_tflite(content: bytes, key: str | None, stem: Path) -> Path:
     if signature.graph or len(program.signatures) > 1:
         raise InputError("tf2onnx cannot read a .tflite file with several signatures. Give its SavedModel.")
     inputs, outputs = (sorted(side, key=side.__getitem__) for side in (signature.inputs, signature.outputs))
-    graphs = (_named_apart(_with_flat_products(graph), n) for n, graph in enumerate(program.graphs))
+    plain = (with_builtin_operators(packing.unpacked(graph)) for graph in program.graphs)
+    graphs = (_named_apart(_with_flat_products(graph), n) for n, graph in enumerate(plain))
     program = evolve(program, graphs=tuple(graphs), metadata={})
     main = program.graphs[0]
     with tempfile.TemporaryDirectory() as folder, quiet():
@@ -78,7 +81,17 @@ def from_tflite(content: bytes, key: str | None, stem: Path) -> Path:
         model, _ = _tf2onnx().from_tflite(
             str(path), [t.name for t in main.inputs], [t.name for t in main.outputs], opset=OPSET
         )
+    for entry, data in metadata.zipped_files(content):
+        model.metadata_props.add(key=entry.filename, value=_as_text(data))
     return _save(model, inputs, outputs, stem)
+
+
+def _as_text(data: bytes) -> str:
+    """ONNX's metadata holds only text, so any other file becomes a data URL."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return f"data:application/octet-stream;base64,{base64.b64encode(data).decode()}"
 
 
 def _from_function(source: Source, stem: Path, example: Arrays) -> Path:

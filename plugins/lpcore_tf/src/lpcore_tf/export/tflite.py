@@ -13,7 +13,7 @@ from attrs import evolve
 from lpcore import InputError
 from lpcore_tf import flatbuffer
 from lpcore_tf.session import quiet
-from lpcore_tf.sources import keras_models
+from lpcore_tf.sources import keras_models, precision
 from lpcore_tf.sources.source import Source
 from lpcore_tf.specs import DEFAULT_SIGNATURE
 
@@ -25,6 +25,8 @@ def convert(source: Source, batch_size: int | None = None) -> bytes:
     }
     with quiet():
         function = source.traced(inputs) if batch_size else source.function
+        if precision.computes_in(function, precision.DOUBLES):
+            function = precision.in_float32(source.traced(inputs), precision.DOUBLES)
         try:
             program = _with_tables(function, source.native) if _has_tables(function) else _frozen(function)
         except MemoryError:
@@ -75,9 +77,12 @@ def _cause(message: str) -> str:
 
 def ways(source: Source) -> dict[str, Callable[[], bytes]]:
     """Best first. The converter unrolls a recurrent layer's lists only for a known batch size."""
-    found: dict[str, Callable[[], bytes]] = {"the converter": functools.partial(convert, source)}
+    name = "the converter" + ", from float64 to float32" * precision.computes_in(
+        source.function, precision.DOUBLES
+    )
+    found: dict[str, Callable[[], bytes]] = {name: functools.partial(convert, source)}
     if any(map(_has_batch, source.inputs.values())):
-        found["the converter, for batches of 1"] = functools.partial(convert, source, 1)
+        found[f"{name}, for batches of 1"] = functools.partial(convert, source, 1)
     return found
 
 

@@ -20,13 +20,14 @@ class KerasPrunable:
     def __init__(self, request: SpaceRequest, load: Callable[[Path], Model]) -> None:
         self._model: Any = getattr(request.source, "keras", None)
         if not layouts.graph_of(self._model):
+            problem = "is not a Keras 3 model" if self._model is None else "has no graph of layers"
             raise InputError(
                 "Pruning needs a functional or Sequential Keras 3 model that is built on a keras.Input: in memory, "
-                "or as .keras, .h5 or FILE.py:FUNCTION."
+                f"or as .keras, .h5 or FILE.py:FUNCTION. This one {problem}."
             )
         self._request, self.load = request, load
         self._paths = {id(layer): path for path, layer in layouts.leaves(self._model)}
-        self.tensors = KerasNetwork(self._model).tensors()
+        self.tensors = KerasNetwork(self._model, self._rebuilt).tensors()
         self._flow, copy = Flow(self._model), self.assemble(self.tensors, {})
         self.layers = list(self._layers(copy))
         self.norms = [
@@ -72,15 +73,26 @@ class KerasPrunable:
         return {}  # all that follows is among the tensors
 
     def assemble(self, tensors: Arrays, sizes: Mapping[Hashable, int]) -> KerasNetwork:
+        """In float32 where the model has 16 bits, whose rounding would drown what a probe measures."""
+        policy = keras.config.dtype_policy()
+        try:
+            if policy.name in layouts.HALF_POLICIES:  # which the layers within a custom one would take
+                keras.config.set_dtype_policy("float32")
+            return KerasNetwork(self._rebuilt(tensors, layouts.in_float32), self._rebuilt)
+        finally:
+            keras.config.set_dtype_policy(policy)
+
+    def _rebuilt(self, tensors: Arrays, edit: Callable[[Any], Any] = dict) -> Any:
         def resized(layer: Any) -> Any:
-            return layouts.resized(self._paths.get(id(layer), ""), layer, tensors)
+            config = layouts.resized(self._paths.get(id(layer), ""), layer, tensors)
+            return type(layer).from_config(edit(config))
 
         try:
             model = keras.models.clone_model(self._model, clone_function=resized, recursive=True)
         except (TypeError, NotImplementedError) as error:
             raise InputError(
-                f"Pruning rebuilds each layer from its get_config(), which fails: {error}"
+                f"Pruning rebuilds the model from each layer's get_config(), which fails: {error}"
             ) from error
         for name, variable in layouts.variables(model).items():
             variable.assign(tensors[name])
-        return KerasNetwork(model)
+        return model

@@ -13,6 +13,7 @@ PLAIN = (kinds.Dense, kinds.Conv1D, kinds.Conv2D, kinds.Conv3D)
 TRANSPOSED = (kinds.Conv1DTranspose, kinds.Conv2DTranspose, kinds.Conv3DTranspose)
 DEPTHWISE = (kinds.DepthwiseConv1D, kinds.DepthwiseConv2D)
 SEPARABLE = (kinds.SeparableConv1D, kinds.SeparableConv2D)
+HALF_POLICIES = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
 
 
 def graph_of(layer: Any) -> Any:
@@ -87,8 +88,18 @@ def products(path: str, layer: Any) -> list[Product]:
     return []
 
 
-def resized(path: str, layer: Any, tensors: Arrays) -> Any:
-    """A new layer of the same kind, for tensors that may be smaller."""
+def in_float32(config: Any) -> Any:
+    """A configuration with float32 for each 16-bit dtype policy in it."""
+    if isinstance(config, dict):
+        changed = {key: in_float32(value) for key, value in config.items()}
+        dtype = config.get("dtype")
+        name = dtype.get("config", {}).get("name") if isinstance(dtype, dict) else dtype
+        return changed | {"dtype": "float32"} if name in HALF_POLICIES else changed
+    return [in_float32(item) for item in config] if type(config) is list else config
+
+
+def resized(path: str, layer: Any, tensors: Arrays) -> dict[str, Any]:
+    """The layer's configuration, for tensors that may be smaller."""
     config, found = layer.get_config(), products(path, layer) if isinstance(layer, keras.Layer) else []
     widths = [tensors[product.kernel].shape[product.output_axis] for product in found]
     if len(found) == 4:
@@ -98,4 +109,4 @@ def resized(path: str, layer: Any, tensors: Arrays) -> Any:
         config["units" if isinstance(layer, kinds.Dense) else "filters"] = widths[-1]
     elif states_width(layer):
         config["target_shape"] = (*config["target_shape"][:-1], len(tensors[f"{path}:width"]))
-    return type(layer).from_config(config)
+    return dict(config)

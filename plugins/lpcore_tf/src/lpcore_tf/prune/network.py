@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lpcore import Arrays
+from lpcore import Array, Arrays
 from lpcore_tf.model import TensorFlowModel
 from lpcore_tf.prune.layouts import leaves, states_width, variables
 from lpcore_tf.session import quiet
@@ -44,8 +44,9 @@ class _Mask(keras.constraints.Constraint):  # type: ignore[misc]
 
 
 class KerasNetwork:
-    def __init__(self, model: Any) -> None:
-        self._keras = model
+    def __init__(self, model: Any, as_given: Callable[[Arrays], Any]) -> None:
+        """`as_given` makes the model to save from tensors: one with the user's own dtype policies."""
+        self._keras, self._as_given = model, as_given
         self.layers, self._variables = dict(leaves(model)), variables(model)
         self._masks: dict[str, _Mask] = {}
 
@@ -60,7 +61,7 @@ class KerasNetwork:
         shapes = {path: layer.target_shape for path, layer in self.layers.items() if states_width(layer)}
         # A Reshape's last size stands as a tensor of that length, and so shrinks like any other.
         widths = {f"{path}:width": np.zeros(shape[-1], np.float32) for path, shape in shapes.items()}
-        return {name: np.asarray(variable.numpy()) for name, variable in self._variables.items()} | widths
+        return {name: _array(variable) for name, variable in self._variables.items()} | widths
 
     def run(self, inputs: Arrays) -> Arrays:
         call, specs = keras_models.by_name(self._keras)
@@ -118,8 +119,13 @@ class KerasNetwork:
 
     def save_weights(self, folder: Path) -> None:
         with quiet():
-            self._keras.save(folder / "model.keras")
+            self._as_given(self.tensors()).save(folder / "model.keras")
         _without_the_date(folder / "model.keras")
+
+
+def _array(variable: Any) -> Array:
+    values = np.asarray(variable.numpy())
+    return values.astype(np.float32) if variable.dtype in ("float16", "bfloat16") else values
 
 
 def is_norm(layer: Any) -> bool:

@@ -7,19 +7,16 @@ from pathlib import Path
 import numpy as np
 from attrs import evolve
 
-from lpcore import Array, Arrays, Batch, Knob, SpaceRequest
+from lpcore import Array, Arrays, Batch, InputError, Knob, SpaceRequest
 from lpcore.quantization import ChannelGroup, Plan, least_seconds
-from lpcore_tf import flatbuffer
+from lpcore_tf import flatbuffer, metadata, packing
 from lpcore_tf.flatbuffer import Program
 from lpcore_tf.lite import LiteModel
-from lpcore_tf.quantize import equalize, tracing
-from lpcore_tf.quantize.kernels import PRODUCTS
+from lpcore_tf.quantize import clipping, equalize, tracing
+from lpcore_tf.quantize.kernels import PRODUCTS, has_integer_weights
 from lpcore_tf.quantize.operators import CHANNELS_FIRST, Finder
-from lpcore_tf.quantize.rewrites import rewritten
+from lpcore_tf.quantize.rewrites import rewritten, without_end_casts
 from lpcore_tf.quantize.writer import GraphWriter
-
-# These describe the float file.
-STALE_METADATA = (b"min_runtime_version", b"CONVERSION_METADATA", b"OfflineMemoryAllocation")
 
 
 class LiteBackend:
@@ -28,12 +25,17 @@ class LiteBackend:
 
     def __init__(self, original: LiteModel, request: SpaceRequest) -> None:
         self._request, self._integer_only = request, request.target == "integer-only"
-        program = flatbuffer.read(original.content)
+        program = metadata.without_stale(flatbuffer.read(original.content))
+        self._files = metadata.zipped_files(original.content)
         self._signature = program.signature(original.signature)
         self._main = self._signature.graph
-        metadata = {name: data for name, data in program.metadata.items() if name not in STALE_METADATA}
-        program = evolve(program, metadata=metadata)
-        self._adopt(program.with_graph(self._main, rewritten(program.graphs[self._main])))
+        program = evolve(program, graphs=tuple(map(packing.unpacked, program.graphs)))
+        graph = rewritten(program.graphs[self._main])
+        self._adopt(program.with_graph(self._main, without_end_casts(graph) if self._integer_only else graph))
+        if not self._slots and any(has_integer_weights(n) for graph in program.graphs for n in graph.nodes):
+            raise InputError(
+                "The model's weights are quantized already. Give the float model that it was made of."
+            )
         self.layers = [operator.layer for operator in self._operators.values()]
         self.skipped, self.skipped_weights = self._found.skipped, self._found.skipped_weights
         self._regions = equalize.find_regions(self._program.graphs[self._main], self._found)
@@ -72,8 +74,10 @@ class LiteBackend:
         by_key = {key: tensor for tensor, key in self._found.keys.items()}
         wanted = {name: by_key[name.removesuffix(CHANNELS_FIRST)] for name in tensors}
         tracer = tracing.Tracer(self._program, self._signature, wanted.values(), self._request.threads)
+        visible = clipping.visible_ranges(self._program.graphs[self._main])
         for batch in batches:
             found = tracer(batch.inputs)
+            found |= {t: values.clip(*visible[t]) for t, values in found.items() if t in visible}
             yield (
                 batch,
                 {
@@ -93,7 +97,12 @@ class LiteBackend:
         return evolve(self._program, graphs=tuple(w.finished() for w in writers)), writers[self._main]
 
     def write(self, plan: Plan, folder: Path) -> Path:
-        (path := folder / "model.tflite").write_bytes(flatbuffer.write(self._written(plan)[0]))
+        program = self._written(plan)[0]
+        if self._integer_only:
+            program = metadata.with_integer_bounds(program, self._program)
+        (path := folder / "model.tflite").write_bytes(
+            metadata.with_files(flatbuffer.write(program), self._files)
+        )
         return path
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from lpcore import Array
 from lpcore.quantization import ChannelGroup
+from lpcore_tf import packing
 from lpcore_tf.flatbuffer import Graph, Node, Tensor
 from lpcore_tf.quantize.operators import CHANNELS_FIRST, Finder
 
@@ -52,9 +53,10 @@ class _Walker:
                 self._readers[tensor].append(node)
 
     def _is_layer(self, node: Node) -> bool:
-        """One whose weight is its own, and whose input is traced."""
-        operator = self._found.operators.get(node)
-        return bool(operator and operator.layer.input and len(self._readers[node.inputs[1]]) == 1)
+        """One whose weight is dense and its own, and whose input is traced."""
+        operator, weight = self._found.operators.get(node), node.operand(1)
+        is_free = len(self._readers[weight]) == 1 and not packing.is_sparse(weight)
+        return bool(operator and operator.layer.input and is_free)
 
     def spread(self, start: Tensor) -> list[Tensor]:
         members = [start]
@@ -109,7 +111,7 @@ def rescaled(graph: Graph, found: Finder, scales: Mapping[Region, Array]) -> Gra
         if node in outputs:
             matrix = matrix / outputs[node].reshape(slot.groups, -1, 1)
             if bias:
-                changes[2] = Tensor.constant(bias.name, np.asarray(bias.floats) / outputs[node])
-        return node.with_inputs(changes | {1: Tensor.constant(weight.name, slot.from_matrix(matrix))})
+                changes[2] = packing.replacement(bias, np.asarray(bias.floats) / outputs[node])
+        return node.with_inputs(changes | {1: packing.replacement(weight, slot.from_matrix(matrix))})
 
     return evolve(graph, nodes=tuple(map(changed, graph.nodes)))

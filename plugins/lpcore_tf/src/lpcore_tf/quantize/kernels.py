@@ -62,6 +62,10 @@ def is_integer(node: Node) -> bool:
     )
 
 
+def has_integer_weights(node: Node) -> bool:
+    return any(tensor and tensor.data is not None and tensor.quantization for tensor in node.inputs)
+
+
 def has_computed_divisor(node: Node) -> bool:
     """Whether it is a division whose int8 kernel could raise: silence can round its divisor to zero."""
     return node.kind == "DIV" and (divisor := node.operand(1)) is not None and divisor.data is None

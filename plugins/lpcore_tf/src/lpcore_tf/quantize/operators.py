@@ -8,13 +8,13 @@ from attrs import evolve, frozen
 
 from lpcore.numerics import Window
 from lpcore.quantization import Layer
+from lpcore_tf import packing
 from lpcore_tf.flatbuffer import Graph, Node, Program, Tensor
 from lpcore_tf.quantize import kernels
-from lpcore_tf.quantize.kernels import PRODUCTS, floats, moved
+from lpcore_tf.quantize.kernels import PRODUCTS, floats, has_integer_weights, moved
 from lpcore_tf.quantize.names import site_names
 from lpcore_tf.quantize.weights import Slot, slots
 
-STORED = ("float16", "weight-only")
 CHANNELS_FIRST = " with channels first"  # marks a traced tensor as a convolution's window wants it
 
 
@@ -79,6 +79,8 @@ class Finder:
         self.keys: Mapping[Tensor, str] = {tensor: f"tensor {place}" for place, tensor in enumerate(produced)}
         """A name for each tensor of the main graph that can be traced. The file's own need not be distinct."""
         self._integer_only, self._answers, self._weights = integer_only, _answers(graph), dict[object, str]()
+        nodes = (node for each in program.graphs for node in each.nodes)
+        self._dequantized = {n.outputs[0] for n in nodes if n.kind == "DEQUANTIZE" and has_integer_weights(n)}
         self._needed = _feeding_products(graph)
         self._held = {tensor: Held(None, tensor) for tensor in graph.inputs if integer_only}
         names = site_names(program)
@@ -108,10 +110,12 @@ class Finder:
         places = ((node.inputs[slot.index], slot.order, slot.groups) for slot in found)
         keys = tuple(self._weights.setdefault(place, f"weight {len(self._weights)}") for place in places)
         is_table = node.kind in ("GATHER", "EMBEDDING_LOOKUP")
-        layer = evolve(layer, options=STORED, weights=keys, is_table=is_table, symmetric_weights=True)
+        is_half = all(packing.is_half(node.inputs[slot.index]) for slot in found)
+        stored = ("weight-only",) if is_half else ("float16", "weight-only")
+        layer = evolve(layer, options=stored, weights=keys, is_table=is_table, symmetric_weights=True)
         if node.kind not in kernels.VERSIONS["dynamic"] or not _is_product(node):
             return layer
-        layer = evolve(layer, options=(*STORED, "dynamic"))
+        layer = evolve(layer, options=(*stored, "dynamic"))
         source = node.inputs[0]
         if not is_main or source is None or source not in self.keys:
             return layer
@@ -149,14 +153,35 @@ class Finder:
 
     def _why_skipped(self, node: Node, *, is_main: bool) -> str:
         if node.kind in PRODUCTS:
-            return "its weights are not a finite float32 constant"
+            return self._why_no_product(node)
+        if node.kind == "DEQUANTIZE" and has_integer_weights(node):
+            return "it unpacks weights that are quantized already"
+        if node.kind == "CUSTOM":
+            return "it is a custom operator"
+        if other := {tensor.dtype for tensor in floats((*node.inputs, *node.outputs))} - {"float32"}:
+            return f"it takes or gives {', '.join(sorted(other))}"
         if not _has_integer_kernel(node):
-            return "LiteRT has no int8 kernel for it"
+            return "LiteRT has no int8 kernel for it that lpcore uses"
         if not is_main:
             return "it runs inside a loop or a branch, where no range can be calibrated"
         if kernels.has_computed_divisor(node):
             return "its divisor could round to zero"
         return "it has no weights, and does not lie between integer layers"
+
+    def _why_no_product(self, node: Node) -> str:
+        weight = node.inputs[1]
+        assert weight is not None
+        if weight.quantization or weight in self._dequantized:
+            return "its weights are quantized already"
+        if weight.data is None:
+            return "its weights are computed at run time"
+        if weight.floats is None:
+            return f"its weights are {'sparse' if weight.rest.sparsity else weight.dtype}"
+        if weight.floats.size < 2:
+            return "it has only one weight"
+        if not slots(node):
+            return "it has a weight that is not a number, or is beyond 1e30"
+        return "its input is a constant" if _is_product(node) else "its bias is not a float32 constant"
 
     def _skip(self, node: Node, name: str, reason: str) -> None:
         self.skipped[name] = (node.custom_code.decode() if node.custom_code else node.kind, reason)

@@ -34,8 +34,10 @@ class Tracer:
 
 
 def _fed(array: Array, tensor: Tensor) -> Array:
-    if not tensor.quantization or array.dtype.kind != "f":
+    if array.dtype.kind != "f":
         return array
+    if not tensor.quantization:
+        return array.astype(tensor.dtype, copy=False)
     return np.asarray(tensors.grid_of(tensor.quantization).quantize(array), np.int8)
 
 

@@ -8,12 +8,11 @@ from attrs import evolve
 
 from lpcore import InputError
 from lpcore.quantization import LayerPlan, Plan
+from lpcore_tf import packing
 from lpcore_tf.flatbuffer import Graph, Node, Tensor, renamed
 from lpcore_tf.quantize import kernels, tensors
 from lpcore_tf.quantize.kernels import PRODUCTS, floats, moved
 from lpcore_tf.quantize.operators import Finder, Operator
-
-HALF = np.finfo(np.float16)
 
 
 class GraphWriter:
@@ -49,7 +48,7 @@ class GraphWriter:
         used = {*outputs, *(tensor for node in graph.nodes for tensor in node.inputs)}
         nodes = tuple(node for node in graph.nodes if node.kind != "DEQUANTIZE" or node.outputs[0] in used)
         names = {new: old.name for new, old in zip(outputs, graph.outputs, strict=True)}
-        return renamed(evolve(graph, nodes=nodes, outputs=outputs), names)
+        return packing.packed(renamed(evolve(graph, nodes=nodes, outputs=outputs), names))
 
     def _hold_inputs(self, graph: Graph, found: Finder, plan: Plan) -> None:
         grids = {
@@ -72,6 +71,7 @@ class GraphWriter:
             (self._static_product if node.kind in PRODUCTS else self._static)(operator, plan)
             return
         if plan.bias is not None:
+            # Even where it was float16, since XNNPACK refuses such a bias beside int8 weights.
             bias = Tensor.constant("", plan.bias.astype(np.float32))
             node = node.with_inputs({PRODUCTS[node.kind][1]: bias})
         if plan.option == "dynamic":
@@ -154,7 +154,7 @@ def _converts(node: Node) -> bool:
 
 def _half(tensor: Tensor) -> Tensor:
     assert tensor.floats is not None
-    return Tensor.constant("", tensor.floats.clip(HALF.min, HALF.max).astype(np.float16))
+    return Tensor.constant("", tensor.floats.clip(packing.HALF.min, packing.HALF.max).astype(np.float16))
 
 
 def _dynamic(node: Node, operator: Operator, plan: LayerPlan) -> Node:

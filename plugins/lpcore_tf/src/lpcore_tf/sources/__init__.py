@@ -1,5 +1,6 @@
 """Tells the kinds of source apart."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +17,28 @@ def load(source: Any, options: Options) -> Source | Unbound:
         return _from_object(source, options)
     if not (source.exists() or Path(f"{source}.meta").exists()):
         raise InputError(f"The model {source} does not exist.")
+    if source.is_file() and not source.stat().st_size:
+        raise InputError(f"{source} is empty.")
+    kind, read, path = _reader(source)
     try:
-        return _from_path(source, options)
+        return read(path, options)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # parsers raise every kind
         cause = " ".join(str(error).split())[:400]
-        raise InputError(
-            f"{source} cannot be loaded. If it is cut short, save or download it again. ({cause})"
-        ) from error
+        raise InputError(f"{source} cannot be loaded as {kind}: {cause}") from error
 
 
-def _from_path(path: Path, options: Options) -> Source | Unbound:
+def _reader(path: Path) -> tuple[str, Callable[[Path, Options], Source | Unbound], Path]:
+    """The kind of model that the path names, the function that loads it, and the path to give that."""
     path = path.parent if path.name in functions.SAVED_MODEL_FILES else path
     if any((path / name).is_file() for name in functions.SAVED_MODEL_FILES):
-        return functions.saved_model(path, options)
+        return "a SavedModel", functions.saved_model, path
     if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
-        return keras_models.from_file(path, options)
+        return "a Keras model", keras_models.from_file, path
     if path.suffix.lower() in (".pb", ".pbtxt"):
-        return graphs.frozen(path, options)
-    return graphs.checkpoint(path, options)
+        return "a frozen graph", graphs.frozen, path
+    return "a checkpoint", graphs.checkpoint, path
 
 
 def _from_object(model: Any, options: Options) -> Source | Unbound:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from google.protobuf import text_format  # type: ignore[import-untyped, unused-ignore]
 
 from lpcore import InputError
-from lpcore_tf import Options
+from lpcore_tf import SUFFIXES, Options
 from lpcore_tf.sources import endpoints
 from lpcore_tf.sources.source import Source, Tensors
 
@@ -23,6 +23,8 @@ def frozen(path: Path, options: Options) -> Source:
         text_format.Parse(path.read_text(encoding="utf-8"), definition)
     else:
         definition.ParseFromString(path.read_bytes())
+    if not definition.node:
+        raise InputError(f"{path} holds no TensorFlow graph.")
     return from_definition(definition, options, [path])
 
 
@@ -30,6 +32,8 @@ def _prefix(path: Path) -> str:
     if not path.is_dir():
         return str(path.with_suffix("") if path.suffix in (".meta", ".index") else path)
     found = sorted(str(meta.with_suffix("")) for meta in path.glob("*.meta"))
+    if not found:
+        raise InputError(f"{path} holds neither a saved_model.pb nor a checkpoint's .meta file.")
     # By name, since the folder may have been moved since its `checkpoint` file was written.
     state = tf.train.get_checkpoint_state(str(path))
     latest = state and str(path / Path(state.model_checkpoint_path).name)
@@ -41,6 +45,8 @@ def _prefix(path: Path) -> str:
 def checkpoint(path: Path, options: Options) -> Source:
     prefix = _prefix(path)
     if not (meta := Path(f"{prefix}.meta")).is_file():
+        if not Path(f"{prefix}.index").is_file():
+            raise InputError(f"{path} is not named as a TensorFlow model is: {', '.join(SUFFIXES)}.")
         raise InputError(
             f"{meta} is missing, so the checkpoint has weights but no graph. Give FILE.py:FUNCTION, where the "
             "function builds the model and restores them."

@@ -28,6 +28,12 @@ def _configuration(path: Path) -> str:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return json.dumps(json.loads(archive.read("config.json")))
+    if not h5py.is_hdf5(path):
+        with path.open("rb") as stream:
+            start = stream.read(24)
+        if start.startswith(b"PK"):
+            raise InputError(f"{path} is a zip archive without its end. Save or download it again.")
+        raise InputError(f"{path} is neither a zip archive nor an HDF5 file. It starts with {start!r}.")
     with h5py.File(path) as file:
         if "model_config" not in file.attrs:
             raise InputError(f"{path} holds weights, but no model. {CODE_ADVICE}")
@@ -40,28 +46,39 @@ def from_file(path: Path, options: Options) -> Source | Unbound:
         raise InputError(
             f"{path} has Lambda layers, and loading those can run any code. If you trust it, add --allow-lambda."
         )
-    arguments = {"compile": False, "safe_mode": not options.allow_lambda}
     try:
-        return from_model(keras.saving.load_model(path, **arguments), [path])
-    except Exception as error:  # Keras 3 dropped some of Keras 2's layers and arguments
-        problem = error
-    # Only Keras 3 restricts what an archive may import.
-    if h5py.is_hdf5(path) and importlib.util.find_spec("tf_keras"):
-        import tf_keras
+        return _loaded(keras.saving.load_model, path, options)
+    except InputError as error:  # Keras 3 dropped some of Keras 2's layers and arguments
+        if not _is_of_keras_2(path):
+            raise
+        if importlib.util.find_spec("tf_keras") is None:
+            raise InputError(
+                f"{error} Keras 2 saved this file. Install tf-keras to read it with that."
+            ) from error
+    import tf_keras
 
-        try:
-            return from_model(tf_keras.models.load_model(str(path), **arguments), [path])
-        except Exception:
-            raise _unloadable(path, problem, "") from problem
-    raise _unloadable(
-        path, problem, " If Keras 2 saved it, install tf-keras." * h5py.is_hdf5(path)
-    ) from problem
+    return _loaded(tf_keras.models.load_model, path, options)
 
 
-def _unloadable(path: Path, error: Exception, hint: str) -> InputError:
-    if unknown := re.search(r"(?:Unknown \w+:|Could not locate \w+) '?(\w+)", str(error)):
-        return InputError(f"{path} needs {unknown[1]}, which Keras lacks. {CODE_ADVICE}{hint}")
-    return InputError(f"{path} cannot be loaded: {' '.join(str(error).split())[:400]}{hint}")
+def _is_of_keras_2(path: Path) -> bool:
+    """Whether an .h5 file states no later Keras. An archive never counts: only Keras 3 restricts its imports."""
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as file:
+        version = file.attrs.get("keras_version", "2")
+    return (version.decode() if isinstance(version, bytes) else version).startswith(("1", "2"))
+
+
+def _loaded(load: Callable[..., Any], path: Path, options: Options) -> Source | Unbound:
+    try:
+        model = load(str(path), compile=False, safe_mode=not options.allow_lambda)
+    except MemoryError:
+        raise
+    except Exception as error:  # each layer's own code runs
+        if unknown := re.search(r"(?:Unknown \w+:|Could not locate \w+) '?(\w+)", str(error)):
+            raise InputError(f"{path} needs {unknown[1]}, which Keras lacks. {CODE_ADVICE}") from error
+        raise InputError(f"{path} cannot be loaded: {' '.join(str(error).split())[:400]}") from error
+    return from_model(model, [path])
 
 
 def _input_name(tensor: Any) -> str:

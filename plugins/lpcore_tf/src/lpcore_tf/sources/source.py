@@ -10,6 +10,7 @@ import tensorflow as tf
 from attrs import field, frozen
 
 from lpcore import Array, Arrays, InputError
+from lpcore_tf.sources import precision
 from lpcore_tf.specs import DEFAULT_SIGNATURE
 
 Tensors = dict[str, Any]
@@ -42,7 +43,7 @@ class Source:
     signature: str = DEFAULT_SIGNATURE
     is_graph: bool = False
     """It imports a TensorFlow 1 graph, whose control flow `tf.function` would break."""
-    outputs: Tensors = field(init=False, factory=dict)
+    _output_names: list[str] = field(init=False, factory=list)
     function: Any = field(init=False)
 
     @function.default
@@ -56,21 +57,36 @@ class Source:
             stated = ", ".join(f"{name} {spec.shape}" for name, spec in self.inputs.items())
             raise InputError(f"The model cannot be traced on {stated}: {' '.join(lines)[:600]}") from error
 
+    @property
+    def fed(self) -> Tensors:
+        """The inputs of `function`, by name."""
+        return dict(zip(self.inputs, self.function.inputs, strict=False))
+
+    @property
+    def outputs(self) -> Tensors:
+        return dict(zip(self._output_names, self.function.outputs, strict=True))
+
     def traced(self, inputs: Mapping[str, Any]) -> Any:
-        """A concrete function that takes the inputs by position, and returns a list."""
+        """A concrete function that takes the inputs by position, and returns a list.
+
+        What the model computes in 16 bits, it computes in float32: such rounding is a cost of training fast, and
+        no copy could be checked against it.
+        """
 
         def flat(*tensors: Any) -> list[Any]:
             outputs = named(self.call(dict(zip(inputs, tensors, strict=True))))
             if not outputs:
                 raise InputError("The model has no output that is a tensor.")
-            for name, tensor in outputs.items():
-                self.outputs.setdefault(name, tf.TensorSpec(tensor.shape, tensor.dtype))
+            self._output_names[:] = outputs
             return list(outputs.values())
 
         specs = [tf.TensorSpec(s.shape, s.dtype, f"input_{i}") for i, s in enumerate(inputs.values())]
         if self.is_graph:
-            return tf.compat.v1.wrap_function(flat, specs)
-        return tf.function(flat).get_concrete_function(*specs)
+            function = tf.compat.v1.wrap_function(flat, specs)
+        else:
+            function = tf.function(flat).get_concrete_function(*specs)
+        is_half = precision.computes_in(function, precision.HALVES)
+        return precision.in_float32(function, precision.HALVES) if is_half else function
 
 
 def _shown_by(arrays: Sequence[Array]) -> Any:

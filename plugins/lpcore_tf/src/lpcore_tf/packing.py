@@ -1,0 +1,92 @@
+"""Weights that a float file stores in 16 bits or sparsely, and unpacks when it loads."""
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from attrs import evolve
+
+from lpcore import Array
+from lpcore_tf import flatbuffer
+from lpcore_tf.flatbuffer import Graph, Node, Program, Tensor
+
+HALF = np.finfo(np.float16)
+UNPACKING_BYTES = 80  # about what a DEQUANTIZE and its result add to a file
+
+
+def _unpacking(stored: Tensor) -> list[Node]:
+    """The operators that make dense float32 of a constant, in order."""
+    nodes = []
+    if stored.rest.sparsity:
+        nodes.append(Node("DENSIFY", (stored,), (stored := Tensor("", stored.dtype, stored.shape),)))
+    if stored.dtype == "float16":
+        nodes.append(Node("DEQUANTIZE", (stored,), (Tensor("", "float32", stored.shape),), 3))
+    return nodes
+
+
+def _values(stored: Tensor) -> Array:
+    assert stored.data is not None
+    if not stored.rest.sparsity:
+        return stored.data.view(stored.dtype).reshape(stored.shape).astype(np.float32)
+    nodes = _unpacking(stored)
+    opened = Interpreter(
+        model_content=flatbuffer.write(Program((Graph(tuple(nodes), (), nodes[-1].outputs),))),
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
+    opened.allocate_tensors()
+    opened.invoke()
+    return np.asarray(opened.get_tensor(opened.get_output_details()[0]["index"]))
+
+
+def unpacked(graph: Graph) -> Graph:
+    """The graph with such weights as float32 constants, each of which remembers how it was stored."""
+    origins: dict[Tensor | None, Tensor] = {}
+    constants: dict[Tensor | None, Tensor] = {}
+    for node in graph.nodes:
+        if node.kind not in ("DENSIFY", "DEQUANTIZE") or node.outputs[0] in graph.outputs:
+            continue
+        stored, (result,) = origins.get(node.inputs[0], node.inputs[0]), node.outputs
+        if stored and stored.data is not None and stored.dtype in ("float16", "float32"):
+            origins[result] = stored
+            if result.dtype == "float32":
+                constants[result] = evolve(Tensor.constant(result.name, _values(stored)), stored=stored)
+    nodes = [node for node in graph.nodes if constants.keys().isdisjoint(node.outputs)]
+    read = {tensor for node in nodes for tensor in node.inputs}
+    kept = (n for n in nodes if origins.keys().isdisjoint(n.outputs) or read.intersection(n.outputs))
+    return evolve(
+        graph, nodes=tuple(evolve(n, inputs=tuple(constants.get(t, t) for t in n.inputs)) for n in kept)
+    )
+
+
+def packed(graph: Graph) -> Graph:
+    """The graph with those constants as they were stored, but for vectors that are smaller in float32."""
+    nodes: list[Node] = []
+    results: dict[Tensor | None, Tensor] = {}
+    for node in graph.nodes:
+        for tensor in filter(None, node.inputs):
+            if tensor.stored and tensor not in results and _saving(tensor) > UNPACKING_BYTES:
+                nodes += _unpacking(tensor.stored)
+                results[tensor] = nodes[-1].outputs[0]
+        nodes.append(evolve(node, inputs=tuple(results.get(tensor, tensor) for tensor in node.inputs)))
+    return evolve(graph, nodes=tuple(nodes))
+
+
+def _saving(tensor: Tensor) -> int:
+    assert tensor.data is not None
+    assert tensor.stored is not None
+    assert tensor.stored.data is not None
+    return tensor.data.size - tensor.stored.data.size
+
+
+def is_half(tensor: Tensor | None) -> bool:
+    return bool(tensor and tensor.stored and tensor.stored.dtype == "float16")
+
+
+def is_sparse(tensor: Tensor | None) -> bool:
+    return bool(tensor and tensor.stored and tensor.stored.rest.sparsity)
+
+
+def replacement(old: Tensor, values: Array) -> Tensor:
+    """A float32 constant to take the place of `old`. It is rounded to 16 bits if that one was, and if it fits."""
+    if not is_half(old) or np.abs(values).max() > HALF.max:
+        return Tensor.constant(old.name, values.astype(np.float32))
+    stored = Tensor.constant("", values.astype(np.float16))
+    return evolve(Tensor.constant(old.name, _values(stored)), stored=stored)
