@@ -81,6 +81,10 @@ class Study(Protocol):
         """Whether to go on past a passing trial, since the user set a timeout or seeks accuracy."""
 
     @property
+    def original_fits(self) -> bool:
+        """Whether the original keeps to the limits on latency and size, so that a trial must beat it to pass."""
+
+    @property
     def strained(self) -> bool:
         """Whether probes include the damage that a check has objected to, as in mixed batches."""
 
@@ -102,7 +106,10 @@ class Study(Protocol):
         """The real metric's loss, as a share of the original's metric. It is no trial, and cannot win."""
 
     def explain(self, recipe: Recipe, reasons: Mapping[str, str]) -> None:
-        """Says why each site has its option. The result holds the winner's reasons."""
+        """Says why each site has its option. The result holds the winner's reasons.
+
+        Each is a clause that can follow "because". Reports group those that are alike up to a colon.
+        """
 
     def probe(self, recipes: Sequence[Recipe], *, rough: bool = False) -> list[float]:
         """Divergence from the original's outputs on a few dozen samples; on a third of them if `rough`."""

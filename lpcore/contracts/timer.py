@@ -1,15 +1,29 @@
 """Timers: ways to time models, and to measure their memory."""
 
-from collections.abc import Mapping, Sequence
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from attrs import frozen
 
-from lpcore.contracts.data import Batch
+from lpcore.contracts.data import Arrays, Batch
 from lpcore.contracts.model import Load, Model, Runtime
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.space import Progress
+
+
+def steady_seconds(run: Callable[[Arrays], object], feeds: Sequence[Arrays]) -> float:
+    """The time to run all the feeds, each at the median of its shape, which a busy machine's pauses hardly move."""
+    times = defaultdict(list)
+    for feed in feeds:
+        start = time.perf_counter()
+        run(feed)
+        seconds = time.perf_counter() - start
+        times[tuple(array.shape for array in feed.values())].append(seconds)
+    return sum(len(alike) * statistics.median_low(alike) for alike in times.values())
 
 
 @frozen

@@ -1,11 +1,10 @@
 """A model of another backend, in a process of its own, so that two runtimes share no threads and no crash."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Runtime
+from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Runtime, steady_seconds
 from lpcore.errors import LpcoreError
 from lpcore.process.child import Child
 
@@ -23,10 +22,7 @@ class ModelHost:
         return list(model.inputs), list(model.outputs), list(model.files), deployment
 
     def seconds(self, feeds: Sequence[Arrays]) -> float:
-        start = time.perf_counter()
-        for feed in feeds:
-            self.run(feed)
-        return time.perf_counter() - start
+        return steady_seconds(self.run, feeds)
 
 
 class HostedModel:

@@ -1,6 +1,6 @@
 """Quantization in the summary and the report: each site's damage against its time, and the worst sites' values."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,6 +21,7 @@ from lpcore.report import (
 from lpcore.report.plots import Scale, Series
 
 LABELLED = 6
+COMMONEST_REASONS = 3
 LEAST_DAMAGE = 1e-9  # for a logarithmic scale
 DAMAGE = (
     "Damage is an estimate: the energy of the rounding and clipping errors in a site's weights and activations, as a "
@@ -49,11 +50,7 @@ class QuantizationReport(SpaceReport):
         else:
             first = "Rewrote the float model exactly, then quantized" if coverage.rewritten else "Quantized"
             yield f"{first} {coverage.weight_share:.0%} of the weights{time}.{counted}"
-        for why, number in Counter(coverage.unconverted.values()).most_common(3):
-            subject = (
-                "1 operator stays in float" if number == 1 else f"{number:,} operators stay in float, each"
-            )
-            yield f"{subject} because {why}."
+        yield from _left_in_float(coverage.unconverted, outcome.reasons or {})
 
     def sections(self, run: StoredRun) -> Content:
         return _sites(run), _values(run)
@@ -66,12 +63,30 @@ class QuantizationReport(SpaceReport):
         return step if outcome.status == "no_gain" else None
 
 
+def _left_in_float(unconverted: Mapping[str, str], searched: Mapping[str, str]) -> Iterator[str]:
+    """A line for each kind of reason that the search gave, and for the commonest others."""
+    kinds = defaultdict(list)
+    for name, why in unconverted.items():
+        kinds[why.partition(": ")[0] if name in searched else why].append(name)
+    own = [kind for kind, names in kinds.items() if names[0] in searched]
+    others = sorted((kind for kind in kinds if kind not in own), key=lambda kind: -len(kinds[kind]))
+    for kind in [*own, *others[:COMMONEST_REASONS]]:
+        first, *rest = kinds[kind]
+        if not rest:
+            yield f"1 operator{f', {first},' * (kind in own)} stays in float because {unconverted[first]}."
+        elif all(unconverted[name] == unconverted[first] for name in rest):
+            yield f"{1 + len(rest):,} operators stay in float, each because {unconverted[first]}."
+        else:
+            example = unconverted[first].removeprefix(kind)
+            yield f"{1 + len(rest):,} operators stay in float, each because {kind}. Take {first}{example}."
+
+
 def _sites(run: StoredRun) -> Content:
     if not run.chosen:
         return None
     figures: Figures = run.illustration.get("sites", {})
     choices, kinds = run.chosen.recipe.choices, {site.name: site.kind for site in run.layout.sites}
-    reasons = {**_unconverted(run), **run.reasons}
+    reasons = {**run.reasons, **_unconverted(run)}
     cost, shares = _shares(run, figures)
     ranked = sorted(choices, key=lambda name: -_damage(figures, name))
     largest = max(shares.values(), default=0)

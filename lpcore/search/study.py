@@ -96,7 +96,7 @@ class Study:
         return [math.inf if metric is None else self.limits.loss(metric) / scale for metric in metrics]
 
     def explain(self, recipe: Recipe, reasons: Mapping[str, str]) -> None:
-        self.reasons[self._complete(recipe)] = {str(site): str(why) for site, why in reasons.items()}
+        self.reasons[self.layout.complete(recipe)] = {str(site): str(why) for site, why in reasons.items()}
 
     def changes(self, recipe: Recipe) -> bool:
         """Whether the recipe alters the model. One that does not is the original, so its timing is noise."""

@@ -88,10 +88,19 @@ def so_far(study: Study, oracle: Oracle) -> Verdict:
     return verdict
 
 
+def _contenders(study: Study) -> list[Trial]:
+    """The leader and, while nothing passes, the accurate trials that a timing at a busy moment may have failed."""
+    if not (first := leader(study)) or first.passed:
+        return [first] if first else []
+    accurate = (t for t in study.trials.values() if t.accurate and not t.error and study.changes(t.recipe))
+    timed = [t for t in accurate if t.measurement.speedup and not _is_no_faster(t, study)]
+    return [first, *sorted(timed, key=lambda trial: -trial.measurement.gain.value)[: ranking.FINALISTS]]
+
+
 def _check_best(study: Study, oracle: Oracle, checked: set[int]) -> bool:
     """Checks the best trial afresh, and the next while that changes which is best. Says if one that passed fell."""
     has_fallen = False
-    while (trial := leader(study)) and trial.number not in checked:
+    while trial := next((each for each in _contenders(study) if each.number not in checked), None):
         study.trials[trial.recipe] = _checked(trial, study, oracle)
         checked.add(trial.number)
         has_fallen |= trial.passed and not study.trials[trial.recipe].passed
@@ -110,10 +119,18 @@ def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
             verdict.description = (told := oracle.ask(questions.description(trial.recipe))).value
             if told.failure:
                 log.warning("The space could not describe the model: %s", told.failure.message)
-            verdict.coverage = oracle.ask(questions.coverage(trial.recipe)).value
+            if coverage := oracle.ask(questions.coverage(trial.recipe)).value:
+                verdict.coverage = _with_reasons(coverage, study, trial)
             oracle.ask(questions.illustration(trial.recipe))  # which the report finds in the journal
         _warn_of_noise(trial)
     return verdict
+
+
+def _with_reasons(coverage: Coverage, study: Study, trial: Trial) -> Coverage:
+    """The coverage with the strategy's reasons, first, for the sites that it left as they are."""
+    left = coverage.unconverted.keys() - study.layout.changed(trial.recipe)
+    own = {site: why for site, why in study.reasons.get(trial.recipe, {}).items() if site in left}
+    return evolve(coverage, unconverted={**own, **coverage.unconverted, **own})
 
 
 def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:

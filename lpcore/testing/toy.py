@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 import lpcore
 from lpcore import (
@@ -80,6 +80,16 @@ class Toy:
     """Sites whose strongest option fails to build."""
     handover: float = 0.0
     """Milliseconds added between neighbours whose options differ."""
+    damages: Mapping[str, tuple[float, ...]] = field(factory=dict)
+    """For an option, each site's damage, in place of what the fields above give."""
+    times: Mapping[str, tuple[float, ...]] = field(factory=dict)
+    """For an option, each site's time as a share of its cost, likewise."""
+    lacks: Mapping[str, tuple[int, ...]] = field(factory=dict)
+    """For an option, the sites that are not offered it."""
+    presets: tuple[str, ...] = ()
+    """For each of these options, a preset that takes it wherever it can, and elsewhere the strongest."""
+    noise: float = 0.0
+    """The deviation of the logarithm of each site's time in a profile."""
     rewritten: float | None = None
     """With this, the space rewrites the model exactly, and a site's mildest option takes this share of its time."""
     fixed_batch: int | None = None
@@ -124,7 +134,9 @@ class ToyModel:
         parts = np.random.default_rng(toy.seed).standard_normal((toy.sites + 1, FEATURES, CLASSES))
         full = [toy.fragility if n in toy.fragile else toy.damage / toy.sites for n in range(toy.sites)]
         shares = [toy.options[option][0] for option in self.chosen.values()]
-        damage = np.multiply(full, shares) * CALIBRATIONS[self.recipe.knobs.get("calibration", "minmax")]
+        stated = [toy.damages.get(option) for option in self.chosen.values()]
+        own = [each[n] if each else full[n] * shares[n] for n, each in enumerate(stated)]
+        damage = np.array(own) * CALIBRATIONS[self.recipe.knobs.get("calibration", "minmax")]
         scales = np.sqrt([1, *damage])[:, None, None] / np.linalg.norm(parts, axis=1, keepdims=True)
         return np.asarray(parts * scales, np.float32)
 
@@ -147,6 +159,7 @@ class ToyModel:
         costs = {}
         for n, (name, option) in enumerate(self.chosen.items()):
             _, time, size = toy.options[option]
+            time = toy.times[option][n] if option in toy.times else time
             ms = toy.costs[n] * (toy.slowdown if n in toy.slower and option == strongest else time)
             if self.recipe.choices and option == next(iter(toy.options)):
                 ms *= toy.rewritten or 1
@@ -174,15 +187,18 @@ def _site_names(toy: Toy) -> list[str]:
 class BareSpace:
     def __init__(self, toy: Toy, request: SpaceRequest) -> None:
         self.toy, sites = toy, []
-        for name in _site_names(toy):
-            allowed: Sequence[str] = list(toy.options)
+        for number, name in enumerate(_site_names(toy)):
+            allowed: Sequence[str] = [o for o in toy.options if number not in toy.lacks.get(o, ())]
             for override in request.overrides:
                 allowed = (override.matches(name, "Toy") and override.options) or allowed
             options = tuple(option for option in toy.options if option in allowed)
             sites.append(Site(name, "Toy", options, forced=next(iter(toy.options)) not in options))
         knob = Knob("calibration", tuple(CALIBRATIONS), applies_to=tuple(toy.options)[1:])
         knobs = (knob,) if toy.kind == "quantization" else ()
-        self.layout = Layout(tuple(sites), knobs, rewrites=toy.rewritten is not None)
+        presets = (
+            Recipe({s.name: o if o in s.options else s.options[-1] for s in sites}) for o in toy.presets
+        )
+        self.layout = Layout(tuple(sites), knobs, tuple(presets), rewrites=toy.rewritten is not None)
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
         for number in self.toy.broken:
@@ -193,7 +209,12 @@ class BareSpace:
 
 class ToySpace(BareSpace):
     def costs(self, recipe: Recipe, *, timed: bool) -> Mapping[str, SiteCost]:
-        return ToyModel(self.toy, recipe).costs()
+        costs = ToyModel(self.toy, recipe).costs()
+        errors = np.random.default_rng([self.toy.seed, int(recipe.key, 16)]).normal(
+            0, self.toy.noise, len(costs)
+        )
+        pairs = zip(costs.items(), np.exp(errors).tolist(), strict=True)
+        return {name: evolve(cost, seconds=cost.seconds * error) for (name, cost), error in pairs}
 
     def coverage(self, recipe: Recipe) -> Coverage:
         costs, changed = dict(zip(recipe.choices, self.toy.costs, strict=True)), self.layout.changed(recipe)

@@ -1,16 +1,18 @@
 """A status and its summary say what happened."""
 
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from attrs import evolve
 
-from lpcore import Descriptor, Estimate, InputError
+from lpcore import Descriptor, Estimate, InputError, TimerDescriptor
+from lpcore.contracts import steady_seconds
 from lpcore.measure.evaluation import Mean
 from lpcore.measure.intervals import paired_spread
 from lpcore.testing import Toy
-from lpcore.testing.toy import ToyModel, ToyTime
+from lpcore.testing.toy import ToyModel, ToyTime, ToyTimer
 from tests.core.support import EASY, EXACT, FRAGILE, choices, plugin, scripted
 
 ONE_OPTION = Toy(kind="pruning", sites=1, options={"keep": (0, 1, 1), "half": (1, 0.5, 0.5)})
@@ -73,6 +75,29 @@ def test_a_winner_that_fails_its_fresh_timing_sends_the_search_on(tune):
     result = tune(EASY, **timed_by(Lucky))
     assert result.status == "met"
     assert set(choices(result).values()) != {"int8"}
+
+
+def test_a_trial_over_the_latency_limit_at_a_busy_moment_is_timed_again_though_another_came_closer(tune):
+    class Busy(ToyTimer):
+        def compare(self, models, *, final, to_beat):
+            timings = super().compare(models, final=final, to_beat=to_beat)
+            return [evolve(each, latency_ms=each.latency_ms * (1 if final else 1.2)) for each in timings]
+
+    def search(study):
+        study.evaluate([study.layout.strongest, study.layout.strongest.with_choices({"site1": "float"})])
+
+    settings = scripted(search)
+    settings["plugins"].append(plugin(timers=[TimerDescriptor("busy", "", Busy)]))
+    result = tune(FRAGILE, max_latency=2.3, timer="busy", **settings)
+    assert (result.status, result.outcome.best.trial) == ("met", 2)
+    assert result.outcome.best.latency_ms == pytest.approx(2.2)
+
+
+def test_a_pause_in_one_run_does_not_count_but_a_larger_shape_does(monkeypatch):
+    clock, durations = [0.0], iter([1, 50, 1, 7])
+    monkeypatch.setattr("lpcore.contracts.timer.time", SimpleNamespace(perf_counter=lambda: clock[-1]))
+    feeds = [{"x": np.zeros(size)} for size in (2, 2, 2, 9)]
+    assert steady_seconds(lambda feed: clock.append(clock[-1] + next(durations)), feeds) == 10
 
 
 DIES_ONCE = """

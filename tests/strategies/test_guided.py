@@ -5,7 +5,8 @@ import pytest
 
 from lpcore import Estimate, Layout, Measurement, Site, SiteCost
 from lpcore.testing import Toy
-from lpcore_strategies.guided.starts import tuned
+from lpcore_strategies.guided.record import Record
+from lpcore_strategies.guided.starts import trimmed
 
 
 def tune(toy, folder, **settings):
@@ -105,4 +106,5 @@ def test_a_large_site_stays_in_float_only_for_a_gain_beyond_noise(gain, expected
             figures = ((gain, 300) if r.choices["table"] == "float" else (2.0, 100) for r in recipes)
             return [Measurement(gain=Estimate(g, g - 0.1, g + 0.1), size_bytes=size) for g, size in figures]
 
-    assert tuned(Scripted(), Scripted.layout.strongest).choices == {"table": expected, "product": "int8"}
+    found = trimmed(Record(Scripted()), Scripted.layout.strongest)
+    assert found.choices == {"table": expected, "product": "int8"}

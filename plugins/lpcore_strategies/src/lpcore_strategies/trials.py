@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lpcore import Measurement, Recipe, Study, Trial
 
+MUCH_LARGER = 1.25
+
 
 def attempt(study: Study, recipe: Recipe, *, abandon: bool = False) -> Trial:
     return study.evaluate([recipe], abandon=abandon)[0]

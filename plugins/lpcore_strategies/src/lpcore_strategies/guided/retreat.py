@@ -1,59 +1,46 @@
 """Orders runs of sites by the damage that giving them up removes, for the cost that it adds."""
 
+import bisect
 import math
-
-from attrs import frozen
+from collections.abc import Mapping, Sequence
 
 from lpcore import Recipe, Study
-from lpcore_strategies.guided.costs import CostModel
-from lpcore_strategies.guided.damage import Run, damaging_runs
+from lpcore_strategies.guided.costs import CostModel, Run
 
-# No step is taken to be free: a site that saves no time, such as an embedding, still saves space.
-LEAST_STEP = 0.004
-BOLDEST_SHARE = 0.65  # of a failed trial's damage: a metric is too noisy to show a smaller change
+UNSEEN = 1e-12  # the damage of a run in which probes find none
 
 
-@frozen
-class Point:
-    recipe: Recipe
-    damage: float
-    """That of the sites not yet given up."""
-    cost: float
-    """Predicted, over that of the first point."""
+def retreat(costs: CostModel, runs: Mapping[Run, float]) -> list[Recipe]:
+    """From the strong recipe to the safe one, each with more given up, and the cheapest for the damage that it does.
+
+    Sites that are not worth their conversions once their neighbours have gone go with them.
+    """
+
+    def between(low: frozenset[str], high: frozenset[str]) -> list[frozenset[str]]:
+        left = {
+            run: d + UNSEEN for run, d in runs.items() if high.issuperset(run) and not low.issuperset(run)
+        }
+        if len(left) < 2:
+            return []
+        # At this price for damage the two ends are equally good, so whatever is better lies between them.
+        price = (costs.added(high) - costs.added(low)) / sum(left.values())
+        middle = costs.cheapest(low, high, {run: price * damage for run, damage in left.items()})
+        if middle in (low, high):
+            middle = costs.cheapest(low.union(max(left, key=left.__getitem__)), high)
+        return [] if middle == high else [*between(low, middle), middle, *between(middle, high)]
+
+    first = costs.cheapest(frozenset(site for run in runs if math.isinf(runs[run]) for site in run))
+    last = frozenset(costs.sites)
+    return [
+        costs.recipe(sites) for sites in dict.fromkeys([frozenset[str](), first, *between(first, last), last])
+    ]
 
 
-def retreat(study: Study, strong: Recipe, safe: Recipe) -> list[Point]:
-    """From `strong` to `safe`, each point with one more run given up."""
-    costs = CostModel(study, strong, safe)
-    left = damaging_runs(study, strong, costs.sites) if costs.sites else {}
-    given_up: list[str] = []
-    points = [Point(strong, sum(left.values()), 1.0)]
+def first_within(study: Study, points: Sequence[Recipe], damage: float, low: int = 0, high: int = -1) -> int:
+    """The first point from `low` on whose own probe finds at most this damage, or else `high`."""
 
-    def worth(runs: tuple[Run, ...]) -> float:
-        added = costs.relative([*given_up, *(site for run in runs for site in run)]) - points[-1].cost
-        return sum(left[run] for run in runs) / max(added, LEAST_STEP * len(runs))
+    def is_within(recipe: Recipe) -> bool:
+        (found,) = study.probe([recipe])
+        return found <= damage and math.isfinite(found)
 
-    while left:
-        # Neighbours are weighed together too, since one float island pays for its conversions only once.
-        runs = list(left)
-        best = max(
-            (tuple(runs[start : start + length]) for length in (1, 2, 3) for start in range(len(runs))),
-            key=worth,
-        )
-        for run in sorted(best, key=left.__getitem__, reverse=True):
-            given_up += run
-            del left[run]
-            points.append(Point(costs.recipe(given_up), sum(left.values()), costs.relative(given_up)))
-    return points
-
-
-def predicted_pass(points: list[Point], failed: int, loss: float, allowed: float) -> int:
-    """The first point that should be accurate, given the loss at one that is not."""
-    damage = points[failed].damage
-    if math.isinf(damage):
-        return next(index for index, point in enumerate(points) if point.damage < math.inf)
-    if not 0 < allowed < loss < math.inf:
-        return (failed + len(points)) // 2
-    # Flipped answers grow with the root of the damage, and smooth metrics with the damage itself.
-    target = damage * min((0.9 * allowed / loss) ** 1.6, BOLDEST_SHARE)
-    return next(index for index, point in enumerate(points) if point.damage <= target)
+    return bisect.bisect_left(points, True, low, high % len(points), key=is_within)

@@ -1,16 +1,17 @@
 """Chooses whole-model recipes by probes and measurement alone."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from lpcore import Knob, Recipe, Study
 from lpcore_strategies.guided.costs import CostModel
-from lpcore_strategies.trials import beats, noise
+from lpcore_strategies.guided.record import Record
+from lpcore_strategies.trials import MUCH_LARGER, beats, noise
 
 CLOSER = 0.95  # a probe must fall to this share of another before it counts as better
-LEAST_LOSS = 0.005  # the share of all cost that a site must add, to count as one that slows the model down
+LEAST_LOSS = 0.005  # the share of all cost that a run must add, to count as one that slows the model down
 FEW_SITES = 0.03  # a knob that governs a smaller share of the sites is left for later
-MUCH_LARGER = 1.25
 MOST_MEASURED_SITES = 16
 
 
@@ -23,24 +24,16 @@ def ladder(study: Study, starts: Sequence[Recipe]) -> list[Recipe]:
     rungs: list[Recipe] = []
     for recipe in sorted(candidates, key=lambda recipe: facts[recipe][0]):
         cost = facts[recipe][1]
-        if not rungs or beats(study, cost, facts[rungs[0]][1]) or _shrinks(study, recipe, rungs[0]):
+        if not rungs or beats(study, cost, facts[rungs[0]][1]):
             rungs.insert(0, recipe)
     gaining = [recipe for recipe in rungs if facts[recipe][1].improves]
-    return gaining or rungs[:1] or [study.layout.presets[0]]
-
-
-def _shrinks(study: Study, recipe: Recipe, other: Recipe) -> bool:
-    """Whether the other changes no site, and the recipe gains as much and is much smaller."""
-    own, others = study.measure([recipe, other])
-    is_smaller = MUCH_LARGER * (own.size_bytes or 0) < (others.size_bytes or 0)
-    is_slower = beats(study, others, own) and others.gain.value > own.gain.value * (1 + noise(study))
-    return is_smaller and not study.layout.changed(other) and not is_slower
+    return gaining or rungs[:1] or [starts[0]]
 
 
 def tuned(study: Study, recipe: Recipe) -> Recipe:
+    """With the knobs turned that are quick to try and govern enough sites."""
     if math.isinf(study.probe([recipe])[0]):
         return recipe
-    recipe = _without_losers(study, recipe)
     for knob in study.layout.knobs:
         governed = sum(not knob.applies_to or option in knob.applies_to for option in recipe.choices.values())
         if not knob.last_resort and governed >= FEW_SITES * len(recipe.choices):
@@ -71,23 +64,29 @@ def turned(study: Study, recipe: Recipe, knob: Knob) -> Recipe:
     return recipe
 
 
-def _without_losers(study: Study, recipe: Recipe) -> Recipe:
-    """Leaves alone the sites that cost more when changed."""
-    costs = CostModel(study, recipe, study.layout.mildest.with_knobs(recipe.knobs))
-    if not costs.is_known:
-        return _by_measurement(study, recipe)
-    least = LEAST_LOSS if study.cost_unit == "seconds" else 0
-    losers: list[str] = []
-    for site in costs.sites:
-        if costs.relative([*losers, site]) < costs.relative(losers) - least:
-            losers.append(site)
-    if not losers or len(losers) == len(costs.sites):
+def trimmed(record: Record, recipe: Recipe) -> Recipe:
+    """Without the sites, and the runs of them, that cost more when changed."""
+    study = record.study
+    if math.isinf(study.probe([recipe])[0]):
         return recipe
-    with_them, without = study.measure([recipe, costs.recipe(losers)])
+    costs = CostModel(study, recipe, study.layout.mildest.with_knobs(recipe.knobs))
+    found = _without_losers(study, costs) if costs.is_known else _by_measurement(study, recipe)
+    record.reasons.note_losers(recipe, found)
+    return study.layout.complete(found)
+
+
+def _without_losers(study: Study, costs: CostModel) -> Recipe:
+    losers: Collection[str] = costs.cheapest()
+    if study.cost_unit == "seconds" and costs.added(losers) > -noise(study):  # then much of it is noise
+        runs = [list(run) for is_in, run in itertools.groupby(costs.sites, losers.__contains__) if is_in]
+        losers = [site for run in runs if costs.added(run) < -LEAST_LOSS for site in run]
+    if not losers or len(losers) == len(costs.sites):
+        return costs.strong
+    with_them, without = study.measure([costs.strong, costs.recipe(losers)])
     is_better = (without.fits, without.gain.value) >= (with_them.fits, with_them.gain.value)
     if (without.size_bytes or 0) > MUCH_LARGER * (with_them.size_bytes or 0):
         is_better = beats(study, without, with_them)  # noise must not leave an embedding table in float
-    return costs.recipe(losers) if is_better else recipe
+    return costs.recipe(losers) if is_better else costs.strong
 
 
 def _by_measurement(study: Study, recipe: Recipe) -> Recipe:

@@ -1,61 +1,119 @@
-"""Bisects along the retreat from a strong recipe to a safe one."""
+"""Walks the retreat from a strong recipe to a safe one, with trials only where they can pass and win."""
 
-from lpcore import Recipe, Study, Trial
-from lpcore_strategies.guided.retreat import predicted_pass, retreat
-from lpcore_strategies.guided.starts import tuned
+import bisect
+import math
+
+from lpcore import Recipe, Trial
+from lpcore_strategies.guided.costs import CostModel
+from lpcore_strategies.guided.damage import damaging_runs
+from lpcore_strategies.guided.formats import cushion
+from lpcore_strategies.guided.record import Record
+from lpcore_strategies.guided.retreat import first_within, retreat
+from lpcore_strategies.guided.starts import trimmed, tuned
 from lpcore_strategies.trials import noise
+
+BOLDEST_SHARE = 0.7  # of a failed trial's damage, until one passes: a metric is too noisy for a smaller step
+# A step is looked into if its safe end leaves room for so many times its damage: before a trial passes, and after.
+FIRST_ROOM, LATER_ROOM = 2, 1.15
+
+
+def trade(record: Record, failed: Trial, safe: Recipe) -> None:
+    """Looks for the strongest accurate recipe between a failure and one that is safe."""
+    study = record.study
+    points = _best_retreat(
+        record, failed.recipe, safe.with_knobs(failed.recipe.knobs), record.tolerated(failed)
+    )
+    low, high, misses, has_passed = 0, len(points) - 1, 0, False
+    opened = {(points[0], points[-1])}
+    while low < high:
+        (damage,), target = study.probe([failed.recipe]), record.tolerated(failed)
+        record.reasons.tolerated = target
+        if not (has_passed or record.best):  # each miss makes the next step longer
+            target = min(target, damage * BOLDEST_SHARE ** (misses + 1))
+        # Where probes see nothing, only halving is left.
+        index = first_within(study, points, target, low + 1, high) if damage else (low + high + 1) // 2
+        step = points[index - 1], points[index]
+        if step not in opened and _is_coarse(
+            record, *step, target / (LATER_ROOM if has_passed else FIRST_ROOM)
+        ):
+            opened.add(step)
+            inner = [point for point in _best_retreat(record, *step, target) if point not in points]
+            points[index:index], high = inner, high + len(inner)
+            continue
+        if index == high or not record.clears(points[index]):
+            if has_passed:
+                return
+            # The mildest point that still gains is the last chance, and none beyond it is worth a trial.
+            high = bisect.bisect_left(
+                points, True, low + 1, index, key=lambda point: not record.clears(point)
+            )
+            if (index := high - 1) == low:
+                return
+        if (trial := record.evaluate(points[index])).accurate:
+            high, has_passed = index, True
+        else:
+            failed, low, misses = trial, index, misses + 1
+
+
+def _is_coarse(record: Record, strong: Recipe, safe: Recipe, damage: float) -> bool:
+    """Whether a step gives up several sites and real gain, and ends with no more than this damage."""
+    study = record.study
+    if _differing(strong, safe) < 2 or study.probe([safe])[0] > damage:
+        return False
+    before, after = study.measure([strong, safe])
+    return bool(before.error) or (
+        record.clears(strong) and before.gain.value > after.gain.value * (1 + noise(study))
+    )
+
+
+def _best_retreat(record: Record, strong: Recipe, safe: Recipe, tolerated: float) -> list[Recipe]:
+    """Of the ways to retreat, the one that is measured to gain most at the tolerated damage.
+
+    They go by the profile, which can be noisy, or by counted work, and to milder options or straight to `safe`.
+    """
+    study = record.study
+    ends = dict.fromkeys([cushion(study, strong, safe, tolerated), safe])
+    models = [CostModel(study, strong, end) for end in ends]
+    if study.cost_unit == "seconds":
+        models.append(CostModel(study, strong, models[0].safe, counted=True))
+    savings = {site: max(costs.savings[site] for costs in models) for site in models[0].sites}
+    if not savings:
+        return [strong]
+    runs = damaging_runs(study, strong, savings, tolerated)
+    record.reasons.note_damage(strong, runs)
+
+    def promise(points: tuple[Recipe, ...]) -> tuple[float, int]:
+        index = first_within(study, points, tolerated, 1)
+        gain = study.measure([points[index]])[0].gain.value if index < len(points) - 1 else -math.inf
+        return gain, len(points)
+
+    ways = list(dict.fromkeys(tuple(dict.fromkeys([*retreat(costs, runs), safe])) for costs in models))
+    return list(max(ways, key=promise) if len(ways) > 1 else ways[0])
 
 
 def _differing(one: Recipe, other: Recipe) -> int:
     return sum(option != other.choices[site] for site, option in one.choices.items())
 
 
-def trade(study: Study, failed: Trial, accurate: Trial | None) -> Trial | None:
-    """The strongest accurate trial between the two. Without `accurate`, that end is the untouched model."""
-    safe = accurate.recipe if accurate else study.layout.mildest
-    points = retreat(study, failed.recipe, safe)
-    low, high = 0, len(points) - 1
-
-    def settled(best_case: int) -> bool:
-        """Whether the accurate end is as good as that point would be."""
-        within_noise = points[high].cost <= min(p.cost for p in points[best_case : high + 1]) * (
-            1 + noise(study)
-        )
-        return within_noise and accurate is not None and accurate.passed
-
-    while high - low > 1 and not settled(low + 1):
-        if high == len(points) - 1:  # until one passes, predict, in steps that grow
-            index = max(predicted_pass(points, low, failed.loss, study.allowed_loss), low + low // 2)
-        else:  # Then halve the difference in cost, but narrow the range by a share however the costs lie.
-            middle, quarter = (points[low].cost + points[high].cost) / 2, (high - low) // 4
-            index = min(range(low + quarter, high - quarter + 1), key=lambda i: abs(points[i].cost - middle))
-        index = min(max(index, low + 1), high - 1)
-        (trial,) = study.evaluate([points[index].recipe], abandon=True)
-        if trial.accurate:
-            accurate, high = trial, index
-        else:
-            failed, low = trial, index
-
-    safe = accurate.recipe if accurate else study.layout.mildest
-    if high - low == 1 and len(points) > 2 and not settled(low) and _differing(failed.recipe, safe) > 1:
-        return trade(study, failed, accurate)  # the step between them is a whole run, so look inside it
-    return accurate
-
-
-def mildest_that_fits(study: Study, rungs: list[Recipe]) -> None:
+def mildest_that_fits(record: Record, rungs: list[Recipe]) -> None:
     """For the most accurate model within limits on cost, which measurement alone can check."""
+    study = record.study
     fitting = [rung for rung in rungs if study.measure([rung])[0].fits]
-    strong = tuned(study, fitting[-1] if fitting else rungs[0])
-    if not study.evaluate([strong])[0].measurement.fits:
+    strong = tuned(study, trimmed(record, fitting[-1] if fitting else rungs[0]))
+    if not record.evaluate(strong).measurement.fits:
         return
     milder = rungs[rungs.index(fitting[-1]) + 1 :] if fitting else []
     safe = milder[0] if milder else study.layout.mildest
     while _differing(strong, safe) > 1:
-        points = retreat(study, strong, safe)
-        low, high = 0, len(points) - 1
-        while high - low > 1:
-            index = (low + high) // 2
-            low, high = (index, high) if study.measure([points[index].recipe])[0].fits else (low, index)
+        costs = CostModel(study, strong, safe)
+        runs = damaging_runs(study, strong, costs.savings)
+        record.reasons.note_damage(strong, runs)
+        if len(points := retreat(costs, runs)) == 2:
+            return
+        high = bisect.bisect_left(
+            points, True, 1, len(points) - 1, key=lambda p: not study.measure([p])[0].fits
+        )
         # The one before too, which stands by in case a fresh timing puts the last over the limit.
-        study.evaluate([point.recipe for point in points[max(low - 1, 0) : low + 1]])
-        strong, safe = points[low].recipe, points[high].recipe
+        for point in points[max(high - 2, 0) : high]:
+            record.evaluate(point)
+        strong, safe = points[high - 1], points[high]
