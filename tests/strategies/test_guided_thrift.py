@@ -149,6 +149,17 @@ def test_harmless_sites_that_a_profile_values_at_nothing_are_kept(tmp_path, monk
     assert (result.status, places(options, "float")) == ("met", {0, 7})
 
 
+def test_the_complement_is_tried_when_probes_blame_the_wrong_site(tmp_path):
+    def eval_fn(model):
+        model(toy.data()["x"])
+        chosen = model.__self__.chosen
+        return 1 - 0.05 * (chosen["site3"] == "int8") - 0.001 * (chosen["site0"] == "int8")
+
+    toy = Toy(sites=4, damages={"int8": (0.004, 0, 0, 0.0002)}, costs=(1, 0.1, 0.1, 3))
+    result, options, _ = tune(toy, tmp_path, data=None, calib=toy.data(), eval_fn=eval_fn)
+    assert (result.status, options[0], options[3]) == ("met", "int8", "float")
+
+
 def test_each_site_in_float_has_its_reason(tmp_path):
     toy = Toy(sites=10, damages={"int8": (0, 0.1, 0, 0, 0.4, 0, 0, 0, 0, 0)}, slower=(7,))
     result, _, _ = tune(toy, tmp_path)

@@ -15,10 +15,28 @@ from lpcore_strategies.trials import noise
 BOLDEST_SHARE = 0.7  # of a failed trial's damage, until one passes: a metric is too noisy for a smaller step
 # A step is looked into if its safe end leaves room for so many times its damage: before a trial passes, and after.
 FIRST_ROOM, LATER_ROOM = 2, 1.15
+UNMOVED = 0.9  # of an earlier loss
+PLAIN = 1.5  # times the allowed loss
 
 
 def trade(record: Record, failed: Trial, safe: Recipe) -> None:
     """Looks for the strongest accurate recipe between a failure and one that is safe."""
+    last = _walk(record, failed, safe)
+    # Where giving up sites left a plain loss as it was, probes have blamed the wrong ones: try the complement.
+    if (
+        last is not failed
+        and PLAIN * record.study.allowed_loss < UNMOVED * failed.loss < last.loss < math.inf
+    ):
+        innocent = {
+            s: option for s, option in failed.recipe.choices.items() if option != last.recipe.choices[s]
+        }
+        kept = record.best.recipe if record.best else safe
+        if record.clears(recipe := kept.with_choices(innocent).with_knobs(failed.recipe.knobs)):
+            record.evaluate(recipe)
+
+
+def _walk(record: Record, failed: Trial, safe: Recipe) -> Trial:
+    """Aims each trial at the tolerated damage, while that can gain. Returns the mildest failure."""
     study = record.study
     points = _best_retreat(
         record, failed.recipe, safe.with_knobs(failed.recipe.knobs), record.tolerated(failed)
@@ -42,17 +60,18 @@ def trade(record: Record, failed: Trial, safe: Recipe) -> None:
             continue
         if index == high or not record.clears(points[index]):
             if has_passed:
-                return
+                break
             # The mildest point that still gains is the last chance, and none beyond it is worth a trial.
             high = bisect.bisect_left(
                 points, True, low + 1, index, key=lambda point: not record.clears(point)
             )
             if (index := high - 1) == low:
-                return
+                break
         if (trial := record.evaluate(points[index])).accurate:
             high, has_passed = index, True
         else:
             failed, low, misses = trial, index, misses + 1
+    return failed
 
 
 def _is_coarse(record: Record, strong: Recipe, safe: Recipe, damage: float) -> bool:
