@@ -59,6 +59,13 @@ def test_a_saved_model_converts(policy, tmp_path):
     assert [node.inputs[1].dtype for node in nodes(lite, "CONV_2D")] == ["float32"] * 2
 
 
+def test_a_function_that_xla_compiles_runs_and_converts(tmp_path):
+    mean = tf.function(lambda x: tf.reduce_mean(x, 1), jit_compile=True, autograph=False)  # as Keras's is
+    source = load(function(lambda x: mean(tf.cast(x, tf.float16)), *X.shape))
+    for model in (source, load(source.save(tmp_path))):
+        assert error(X.mean(1), only(model.run({"x": X}))) < 1e-6
+
+
 def test_loops_and_lookup_tables_convert(tmp_path):
     words = keras.Input((3,), dtype="string", name="x")
     vectors = layers.Embedding(4, 8, dtype="mixed_float16")(

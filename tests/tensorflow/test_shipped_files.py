@@ -85,7 +85,11 @@ def test_a_file_with_every_site_in_float_is_the_same_model_and_no_larger(sparse,
     assert len(model.content) <= path.stat().st_size
     assert quantizer.error(model) < 1e-6
     rounded = quantizer.build("weight-only")
-    assert stored_weights(rounded) == ["int8"] * 3
+    assert stored_weights(rounded) == [
+        "int8",
+        "float16" if sparse else "int8",
+        "int8",
+    ]  # sparse is smaller still
     assert quantizer.error(rounded) < 0.02
 
 

@@ -62,22 +62,25 @@ def packed(graph: Graph) -> Graph:
     results: dict[Tensor | None, Tensor] = {}
     for node in graph.nodes:
         for tensor in filter(None, node.inputs):
-            if tensor.stored and tensor not in results and _saving(tensor) > UNPACKING_BYTES:
+            if tensor.stored and tensor not in results and _is_worth_packing(tensor):
                 nodes += _unpacking(tensor.stored)
                 results[tensor] = nodes[-1].outputs[0]
         nodes.append(evolve(node, inputs=tuple(results.get(tensor, tensor) for tensor in node.inputs)))
     return evolve(graph, nodes=tuple(nodes))
 
 
-def _saving(tensor: Tensor) -> int:
-    assert tensor.data is not None
-    assert tensor.stored is not None
-    assert tensor.stored.data is not None
-    return tensor.data.size - tensor.stored.data.size
+def stored_bytes(tensor: Tensor | None) -> int:
+    """What a constant takes in its file, with the indices of a sparse one."""
+    assert tensor is not None
+    stored = tensor.stored or tensor
+    assert stored.data is not None
+    axes = stored.rest.sparsity.dimMetadata if stored.rest.sparsity else ()
+    indices = (vector for axis in axes for vector in (axis.arraySegments, axis.arrayIndices) if vector)
+    return stored.data.size + sum(np.asarray(vector.values).nbytes for vector in indices)
 
 
-def is_half(tensor: Tensor | None) -> bool:
-    return bool(tensor and tensor.stored and tensor.stored.dtype == "float16")
+def _is_worth_packing(tensor: Tensor) -> bool:
+    return tensor.floats is not None and tensor.floats.nbytes - stored_bytes(tensor) > UNPACKING_BYTES
 
 
 def is_sparse(tensor: Tensor | None) -> bool:
@@ -86,7 +89,8 @@ def is_sparse(tensor: Tensor | None) -> bool:
 
 def replacement(old: Tensor, values: Array) -> Tensor:
     """A float32 constant to take the place of `old`. It is rounded to 16 bits if that one was, and if it fits."""
-    if not is_half(old) or np.abs(values).max() > HALF.max:
+    is_half = old.stored is not None and old.stored.dtype == "float16"
+    if not is_half or np.abs(values).max() > HALF.max:
         return Tensor.constant(old.name, values.astype(np.float32))
     stored = Tensor.constant("", values.astype(np.float16))
     return evolve(Tensor.constant(old.name, _values(stored)), stored=stored)

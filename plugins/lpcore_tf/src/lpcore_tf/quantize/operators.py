@@ -1,5 +1,6 @@
 """Finds the layers of a program, and says what can be done with each."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ from lpcore_tf.quantize.kernels import PRODUCTS, floats, has_integer_weights, mo
 from lpcore_tf.quantize.names import site_names
 from lpcore_tf.quantize.weights import Slot, slots
 
+STORED_WIDTHS = {
+    "float16": 2,
+    "weight-only": 1,
+}  # each is offered where it takes fewer bytes than the file does
 CHANNELS_FIRST = " with channels first"  # marks a traced tensor as a convolution's window wants it
 
 
@@ -110,8 +115,9 @@ class Finder:
         places = ((node.inputs[slot.index], slot.order, slot.groups) for slot in found)
         keys = tuple(self._weights.setdefault(place, f"weight {len(self._weights)}") for place in places)
         is_table = node.kind in ("GATHER", "EMBEDDING_LOOKUP")
-        is_half = all(packing.is_half(node.inputs[slot.index]) for slot in found)
-        stored = ("weight-only",) if is_half else ("float16", "weight-only")
+        count = sum(math.prod(slot.shape) for slot in found)
+        size = sum(packing.stored_bytes(node.inputs[slot.index]) for slot in found)
+        stored = tuple(option for option, width in STORED_WIDTHS.items() if count * width < size)
         layer = evolve(layer, options=stored, weights=keys, is_table=is_table, symmetric_weights=True)
         if node.kind not in kernels.VERSIONS["dynamic"] or not _is_product(node):
             return layer

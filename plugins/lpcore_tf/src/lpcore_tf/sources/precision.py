@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from lpcore import InputError
@@ -18,6 +19,8 @@ DOUBLES = (tf.float64,)
 FLOAT32 = tf.float32.as_datatype_enum
 # These only hand a value on.
 PASSING = ("Placeholder", "Identity", "Cast", "PartitionedCall", "StatefulPartitionedCall")
+# Attributes that describe the old tensors, or send a function to XLA, as Keras does for a float16 mean.
+STALE = ("_handle_data", "_output_shapes", "_XlaMustCompile", "_noinline")
 _copies = itertools.count()
 
 
@@ -39,7 +42,7 @@ def computes_in(function: Any, dtypes: Collection[Any]) -> bool:
 def _retype(definition: Any, codes: Collection[int]) -> None:
     for node in _nodes(definition):
         node.ClearField("experimental_type")
-        for stale in ("_handle_data", "_output_shapes"):
+        for stale in STALE:
             node.attr.pop(stale, None)
         for value in node.attr.values():
             if value.type in codes:
@@ -54,6 +57,8 @@ def _retype(definition: Any, codes: Collection[int]) -> None:
             elif value.list.type:
                 value.list.type[:] = [FLOAT32 if code in codes else code for code in value.list.type]
     for function in definition.library.function:
+        for stale in STALE:
+            function.attr.pop(stale, None)
         for argument in (*function.signature.input_arg, *function.signature.output_arg):
             argument.ClearField("handle_data")
             argument.ClearField("experimental_full_type")
@@ -75,6 +80,13 @@ def _rename_functions(definition: Any) -> None:
                     called.name = names[called.name]
 
 
+def _register_functions(definition: Any) -> None:
+    """Makes a graph's functions known to eager execution, which importing the graph does not."""
+    for function in definition.library.function:
+        if not context.context().has_function(function.signature.name):
+            context.context().add_function_def(function)
+
+
 def in_float32(function: Any, dtypes: Collection[Any]) -> Any:
     """A concrete function that computes in float32 where this one has `dtypes`.
 
@@ -84,6 +96,7 @@ def in_float32(function: Any, dtypes: Collection[Any]) -> Any:
     definition = frozen.graph.as_graph_def()
     _retype(definition, {dtype.as_datatype_enum for dtype in dtypes})
     _rename_functions(definition)
+    _register_functions(definition)
     given = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
     tables = {inner.name: outer for outer, inner in function.graph.captures if outer.dtype == tf.resource}
 
