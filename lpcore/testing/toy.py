@@ -92,6 +92,8 @@ class Toy:
     """The deviation of the logarithm of each site's time in a profile."""
     rewritten: float | None = None
     """With this, the space rewrites the model exactly, and a site's mildest option takes this share of its time."""
+    covered: bool = False
+    """The space says what a recipe leaves as it is."""
     fixed_batch: int | None = None
     seed: int = 0
 
@@ -216,16 +218,18 @@ class ToySpace(BareSpace):
         pairs = zip(costs.items(), np.exp(errors).tolist(), strict=True)
         return {name: evolve(cost, seconds=cost.seconds * error) for (name, cost), error in pairs}
 
+    def tensors(self, recipe: Recipe, batch: Batch) -> Arrays:
+        parts = ToyModel(self.toy, recipe).parts
+        return dict(zip(_site_names(self.toy), batch.inputs["x"] @ (parts[0] + parts[1:]), strict=True))
+
+
+class CoveredSpace(ToySpace):
     def coverage(self, recipe: Recipe) -> Coverage:
         costs, changed = dict(zip(recipe.choices, self.toy.costs, strict=True)), self.layout.changed(recipe)
         share = sum(costs[name] for name in changed) / sum(costs.values())
         return Coverage(
             share, share, {name: "the search chose that" for name in costs if name not in changed}
         )
-
-    def tensors(self, recipe: Recipe, batch: Batch) -> Arrays:
-        parts = ToyModel(self.toy, recipe).parts
-        return dict(zip(_site_names(self.toy), batch.inputs["x"] @ (parts[0] + parts[1:]), strict=True))
 
 
 class ToyAdaptor:
@@ -240,7 +244,8 @@ class ToyAdaptor:
 
     def open_space(self, model: Model, request: SpaceRequest) -> Space:
         assert isinstance(model, ToyModel)
-        return (BareSpace if model.toy.kind == "runtime" else ToySpace)(model.toy, request)
+        space = BareSpace if model.toy.kind == "runtime" else CoveredSpace if model.toy.covered else ToySpace
+        return space(model.toy, request)
 
 
 class ToyTime:

@@ -6,7 +6,7 @@ from lpcore import Layout, Override, Site
 from lpcore.config.values import typed
 from lpcore.testing import Toy
 
-HOPELESS = {"sites": 3, "fragile": (0, 1, 2)}
+HOPELESS = {"sites": 3, "fragile": (0, 1, 2), "covered": True}
 NOTHING = "rewritten into a form with the same outputs. Nothing was quantized."
 
 
@@ -38,7 +38,7 @@ def test_a_rewriting_that_gains_nothing_takes_no_trial(tmp_path):
     ids=["faster", "faster, but a format is named", "as fast and larger", "slower"],
 )
 def test_the_rewriting_wins_only_if_it_is_plainly_faster(tmp_path, strategy, rewritten, approach, share):
-    toy = Toy(rewritten=rewritten, handover=0.5)
+    toy = Toy(rewritten=rewritten, handover=0.5, covered=True)
     result = toy.tune(tmp_path, strategy=strategy, approach=approach, timeout=600, max_trials=8)
     assert (result.status, quantized(result)) == ("met", share)
     assert ("then quantized 100%" in str(result)) == bool(share)

@@ -161,7 +161,7 @@ def test_the_complement_is_tried_when_probes_blame_the_wrong_site(tmp_path):
 
 
 def test_each_site_in_float_has_its_reason(tmp_path):
-    toy = Toy(sites=10, damages={"int8": (0, 0.1, 0, 0, 0.4, 0, 0, 0, 0, 0)}, slower=(7,))
+    toy = Toy(sites=10, damages={"int8": (0, 0.1, 0, 0, 0.4, 0, 0, 0, 0, 0)}, slower=(7,), covered=True)
     result, _, _ = tune(toy, tmp_path)
     reasons = result.outcome.coverage.unconverted
     assert list(reasons) == ["site4", "site1", "site7"]
@@ -178,7 +178,7 @@ def test_each_site_in_float_has_its_reason(tmp_path):
 
 
 def test_a_search_that_is_cut_short_has_its_reasons_too(tmp_path):
-    result, _, _ = tune(mobile(0, sites=40), tmp_path, max_trials=2)
+    result, _, _ = tune(mobile(0, sites=40, covered=True), tmp_path, max_trials=2)
     assert result.outcome.coverage.unconverted.keys() == result.outcome.reasons.keys() != set()
 
 
