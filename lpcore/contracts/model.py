@@ -61,6 +61,14 @@ def require_inputs(model: Model, given: Arrays) -> None:
 
 
 @runtime_checkable
+class TakesOptionalInputs(Protocol):
+    """A model with inputs that have defaults, and so are not among its `inputs`."""
+
+    @property
+    def optional_inputs(self) -> Sequence[str]: ...
+
+
+@runtime_checkable
 class CountsCalls(Protocol):
     """A model that knows how often its native object ran, which exposes an `eval_fn` that ignores it."""
 

@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from lpcore import files, usercode
 from lpcore.config import options
 from lpcore.contracts.data import Batch, TensorSpec
-from lpcore.contracts.model import Load, Model, Runtime, exact
+from lpcore.contracts.model import Load, Model, Runtime, TakesOptionalInputs, exact
 from lpcore.contracts.space import Progress, SpaceRequest
 from lpcore.contracts.stages import Bindable, Conversion, Converter, Exports, Trainable
 from lpcore.data.binding import bind, pieces
@@ -45,6 +45,7 @@ class Interface:
     """Its digest and size are known only once it is exported."""
     file: Path | None = None
     """What its backend loads: the first of `files`, or the export."""
+    optional_inputs: tuple[str, ...] = ()
 
 
 def _shapes(batch: Batch) -> dict[str, tuple[int, ...]]:
@@ -70,6 +71,8 @@ class Originals:
     def interface(self) -> Interface:
         model = self._loaded
         interface = Interface(tuple(model.inputs), tuple(model.outputs), tuple(model.files))
+        if isinstance(model, TakesOptionalInputs):
+            interface = evolve(interface, optional_inputs=tuple(model.optional_inputs))
         return evolve(interface, needs_export=True) if self._needs_export else self._measured(interface)
 
     def export_original(self) -> Interface:

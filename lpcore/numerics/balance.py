@@ -4,6 +4,9 @@ Dividing channel c by s[c], and multiplying its weights by s[c], leaves the floa
 has one scale for all its channels, so evening them out lowers its rounding noise, at the price of more noise in
 the weights. This is cross-layer equalization where the division folds into the layer before, and SmoothQuant
 where it does not. As there, s = peak^α / weight_peak^(1 − α); α is whichever gives the least predicted noise.
+
+A channel that was quiet in calibration may not stay so, least of all in late layers, where it waits for one class.
+So where each sample's peaks are known, a rule is judged on samples that did not set its scales.
 """
 
 from collections.abc import Sequence
@@ -14,20 +17,34 @@ from attrs import frozen
 from lpcore import Array
 
 EXPONENTS = ((0.25, 0.0), (0.5, 0.0), (0.75, 0.0), (0.25, 0.25), (0.5, 0.5), (0.75, 0.25), (0.5, 0.25))
-# A channel that was quiet in a few samples may not stay so. Peaks count as no less than the median one, within
-# these shares of the largest.
+# Peaks count as no less than the median one, within these shares of the largest.
 FLOORS = (1 / 64, 1 / 8)
+TESTED_FLOORS = (1 / 256, 1 / 32, 1 / 8, 1 / 4, 1 / 2)
+FEWEST_TESTED = 40  # samples, below which half of them say too little
+# A clipped peak is worth this many rounding errors of its size: it has neighbours, and is what the layer looked for.
+CLIPPING = 10
 WORTHWHILE = 0.8  # of the noise without scaling
 MAX_OUTPUTS = 512  # rows of a weight that stand for all of it
+ALL, HALVES = slice(None), (slice(0, None, 2), slice(1, None, 2))
 
 
 @frozen(eq=False)
 class ChannelStats:
     peaks: Array
-    """The largest magnitude in each channel."""
+    """[samples, channels]: the largest magnitudes, in each sample or in one row for all."""
     energies: Array
     """The mean square of each channel."""
     signed: bool
+    """Its negative values take about half of the grid."""
+    count: int
+    """How many values of each channel were seen."""
+
+
+@frozen
+class _Rule:
+    alpha: float
+    beta: float = 0.0
+    floor: float | None = None
 
 
 @frozen(eq=False)
@@ -45,61 +62,74 @@ class Consumer:
     def of(cls, weights: Array, stats: ChannelStats) -> "Consumer":
         groups, outputs, _ = weights.shape
         taps = weights[:, :: max(1, outputs // MAX_OUTPUTS)]
-        taps = taps.reshape(groups, taps.shape[1], len(stats.peaks) // groups, -1)
+        taps = taps.reshape(groups, taps.shape[1], len(stats.energies) // groups, -1)
         return cls(stats, np.abs(taps).max(axis=3), np.square(taps).sum(axis=(1, 3)).ravel(), taps.shape[3])
 
     @property
     def _signal(self) -> float:
         return max(float(self.energies @ self.stats.energies), 1e-30)
 
-    def activation_noise(self, tensor: ChannelStats, scales: Array) -> float:
-        """Predicted output noise over output energy, from rounding a tensor that has these channels."""
-        step = (tensor.peaks / scales).max() / (128 if tensor.signed else 256)
-        return float(step**2 * (self.energies @ scales**2)) / self._signal
+    def activation_noise(self, tensor: ChannelStats, scales: Array, seen: slice) -> float:
+        """Predicted output noise over output energy, from a tensor on the grid that the `seen` samples set."""
+        reaches = (tensor.peaks[seen].max(axis=0) / scales).max() * scales
+        rounding = (reaches / (128 if tensor.signed else 256)) ** 2 / 12
+        clipping = CLIPPING * np.square(np.maximum(tensor.peaks - reaches, 0)).sum(axis=0) / tensor.count
+        # A gate on the way to the layer damps a channel's noise as it does the channel.
+        damping = np.minimum(1, self.stats.energies / np.maximum(tensor.energies, 1e-30))
+        return float((self.energies * damping) @ (rounding + clipping)) / self._signal
 
     def weight_noise(self, scales: Array, levels: float, per_channel: bool) -> float:
         groups = len(self.peaks)
         steps = (self.peaks * scales.reshape(groups, 1, -1)).max(axis=2) / levels
         steps = steps if per_channel else np.full_like(steps, steps.max())
         inputs = (self.stats.energies / scales**2).reshape(groups, -1).sum(axis=1) * self.kernel
-        return float((steps**2).sum(axis=1) @ inputs) / self._signal
+        return float((steps**2).sum(axis=1) @ inputs) / 12 / self._signal
 
 
-def _floored(peaks: Array) -> Array:
+def _floored(peaks: Array, floor: float | None = None) -> Array:
     relative = peaks / max(peaks.max(), 1e-30)
-    return np.asarray(np.maximum(relative, np.clip(np.median(relative), *FLOORS)))
-
-
-def levelling_scales(stats: ChannelStats) -> Array | None:
-    """Scales that give each channel the whole grid, for where that costs the weights nothing."""
-    if not (np.isfinite(stats.energies).all() and stats.peaks.any()):
-        return None
-    return np.asarray(np.maximum(stats.peaks / stats.peaks.max(), FLOORS[0]), np.float32)
+    return np.asarray(np.maximum(relative, floor or np.clip(np.median(relative), *FLOORS)))
 
 
 def balancing_scales(
-    consumers: Sequence[Consumer], others: Sequence[ChannelStats], levels: float, *, per_channel: bool
+    consumers: Sequence[Consumer],
+    others: Sequence[ChannelStats],
+    levels: float,
+    *,
+    per_channel: bool,
+    least_gain: float = 0.0,
 ) -> Array | None:
     """One scale a channel, or None where scaling would not plainly help.
 
     `others` are rounded tensors that the scales also apply to, such as the terms of a residual sum. `levels` is
-    how many steps a weight's peak is worth, allowing for compensated rounding.
+    how many steps a weight's peak is worth, allowing for compensated rounding. Scales that cost time must remove
+    noise of `least_gain` times the output's energy.
     """
     tensors = [*(consumer.stats for consumer in consumers), *others]
     if not all(np.isfinite(tensor.energies).all() for tensor in tensors):
         return None
-    activations = np.max([_floored(tensor.peaks) for tensor in tensors], axis=0)
     weights = np.max([_floored(consumer.peaks.max(axis=1).ravel()) for consumer in consumers], axis=0)
+    is_tested = all(len(tensor.peaks) >= FEWEST_TESTED for tensor in tensors)
 
-    def noise(scales: Array) -> float:
+    def scales(rule: _Rule, seen: slice) -> Array:
+        peaks = np.max([_floored(tensor.peaks[seen].max(axis=0), rule.floor) for tensor in tensors], axis=0)
+        return np.asarray(peaks**rule.alpha / weights**rule.beta)
+
+    def noise(rule: _Rule) -> float:
+        folds = [(scales(rule, seen), seen) for seen in (HALVES if is_tested else [ALL])]
         return sum(
-            consumer.activation_noise(consumer.stats, scales)
-            + consumer.weight_noise(scales, levels, per_channel)
-            + sum(consumer.activation_noise(other, scales) for other in others) / len(consumers)
+            consumer.activation_noise(consumer.stats, found, seen)
+            + consumer.weight_noise(found, levels, per_channel)
+            + sum(consumer.activation_noise(other, found, seen) for other in others) / len(consumers)
+            for found, seen in folds
             for consumer in consumers
-        )
+        ) / len(folds)
 
-    best: Array = min((activations**alpha / weights**beta for alpha, beta in EXPONENTS), key=noise)
-    if not noise(best) < WORTHWHILE * noise(np.ones_like(best)):
+    rules = [_Rule(*exponents) for exponents in EXPONENTS]
+    if is_tested:
+        rules += [_Rule(alpha, floor=floor) for alpha in (0.5, 0.75, 1.0) for floor in TESTED_FLOORS]
+    best, before = min(rules, key=noise), noise(_Rule(0.0))
+    if not noise(best) < min(WORTHWHILE * before, before - least_gain):
         return None
-    return np.asarray(best / np.median(best), np.float32)
+    found = scales(best, ALL)
+    return np.asarray(found / np.median(found), np.float32)

@@ -1,5 +1,6 @@
 """The rows that a convolution multiplies its filters by."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -36,3 +37,14 @@ def sample_patches(images: Array, window: Window, count: int, rng: np.random.Gen
     picks = np.sort(rng.choice(total, count, replace=False)) if count < total else np.arange(total)
     patches: Array = views[np.unravel_index(picks, places)].reshape(len(picks), -1)
     return patches
+
+
+def mean_patch(image: Array, window: Window) -> Array:
+    """The mean of all patches of one [channels, ...] image, as [channels · kernel]."""
+    padded = np.pad(image, [(0, 0), *window.pads])
+    means = []
+    for tap in itertools.product(*map(range, window.kernel)):
+        moves = zip(tap, window.kernel, window.dilations, window.strides, padded.shape[1:], strict=True)
+        places = (slice(at * gap, end - (size - 1 - at) * gap, step) for at, size, gap, step, end in moves)
+        means.append(padded[:, *places].reshape(len(image), -1).mean(axis=1))
+    return np.stack(means, axis=1).ravel()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         Quantizable,
         QuantizedWeight,
         Rescalable,
+        Rewrites,
+        TracesRounding,
     )
     from lpcore.quantization.space import QuantizationSpace
 
@@ -34,6 +36,8 @@ __all__ = [
     "QuantizationSpace",
     "QuantizedWeight",
     "Rescalable",
+    "Rewrites",
+    "TracesRounding",
     "least_seconds",
     "mismatch",
 ]

@@ -22,6 +22,7 @@ from lpcore.quantization.survey import Offers
 
 ROWS_PER_INPUT = 4  # rows sampled for a layer's moments, for each input of a block
 FEWEST_ROWS = 3000
+LOPSIDED = 0.2
 
 
 @frozen(order=True)
@@ -127,6 +128,11 @@ class Calibration:
 
     def has_ranges(self, layer: Layer) -> bool:
         return all(self._histograms[key].usable for key in self.activations(layer))
+
+    def is_lopsided(self, layer: Layer) -> bool:
+        """Whether its input has negative values, and those would get only a few of a grid's steps."""
+        histogram = self._histograms[self.activations(layer)[0]]
+        return 0 < -histogram.smallest < LOPSIDED * histogram.largest
 
     def _grid(self, key: Activation, method: str, symmetric: bool) -> Grid:
         return calibrate(self._histograms[key], method, symmetric=symmetric)

@@ -85,19 +85,29 @@ def _only_static(backend: Quantizable, offered: Mapping[str, set[str]]) -> dict[
     return dict.fromkeys(offered, ("static",))
 
 
-def not_integer(obstacles: Mapping[str, tuple[str, str]]) -> InputError:
-    """Given the kind and the reason of each operator that would stay in float."""
+def _listed(operators: Mapping[str, tuple[str, str]]) -> str:
+    """A line for each kind and reason."""
     alike: dict[tuple[str, str], list[str]] = {}
-    for name, cause in obstacles.items():
+    for name, cause in operators.items():
         alike.setdefault(cause, []).append(name)
-    lines = (
+    return "".join(
         f"\n  {kind} ({names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}): {reason}."
         for (kind, reason), names in alike.items()
     )
+
+
+def not_integer(obstacles: Mapping[str, tuple[str, str]]) -> InputError:
+    """Given the kind and the reason of each operator that would stay in float."""
     return InputError(
-        f"--target {INTEGER_ONLY} allows no float operator, and these would remain:{''.join(lines)}\n"
+        f"--target {INTEGER_ONLY} allows no float operator, and these would remain:{_listed(obstacles)}\n"
         "Replace them in the model, or leave out --target to keep them in float."
     )
+
+
+def nothing_to_quantize(skipped: Mapping[str, tuple[str, str]]) -> InputError:
+    """Given the kind and the reason of each operator that the backend found."""
+    found = f" Its operators are:{_listed(skipped)}" if skipped else ""
+    return InputError(f"The model has no float weights to quantize.{found}")
 
 
 def _selected(override: Override, backend: Quantizable) -> list[Layer]:

@@ -23,7 +23,9 @@ class QuantizationOptions:
     activation_scheme: Scheme | None = option(None, "asymmetric or symmetric. Default: searched.")
     compensate: bool = option(True, "Round weights so that their errors cancel in the layer's output.")
     correct_bias: bool = option(True, "Move the mean error of rounding into the bias.")
+    correct_drift: bool = option(True, "Move the mean error of a convolution's rounded input into its bias.")
     clip_weights: bool = option(True, "Clip 4-bit weights where that lowers the output error.")
+    clip_hidden: bool = option(True, "Leave out of a range what the next activation would hide.")
     equalize: bool = option(True, "Even out the channels between convolutions.")
     smooth: bool = option(True, "Move the outliers of a matrix product's input into its weights.")
 

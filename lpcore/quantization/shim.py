@@ -55,6 +55,8 @@ class Layer:
     """Those of `quantized` for which its integer kernel takes no zero point."""
     rounds_answer: bool = False
     """`static` rounds the model's own output, which makes ties. Presets prefer `dynamic` for it."""
+    unclipped: tuple[str, ...] = ()
+    """Those of `quantized` that become the model's answer, whose rare extremes are what it found."""
     is_table: bool = False
     """Rows of its weight are looked up, not multiplied."""
 
@@ -68,6 +70,8 @@ class ChannelGroup:
     """The layers that read them."""
     others: tuple[str, ...]
     """Those of the tensors that `static` rounds and no consumer reads. Their channels are on axis 1."""
+    costs_time: bool = False
+    """Scales add work to an activation among them, so they must remove much noise."""
 
 
 @frozen(eq=False)
@@ -159,6 +163,24 @@ class ChecksKernels(Protocol):
 
     def float_kernels(self, plan: Plan) -> Sequence[str]:
         """The layers that the plan puts on integers, and that the runtime computes in float all the same."""
+
+
+@runtime_checkable
+class TracesRounding(Protocol):
+    """A backend that rounds a tensor several times between one convolution and the next."""
+
+    def input_errors(self, plan: Plan, layers: Sequence[str], batches: Iterable[Batch]) -> Iterator[Arrays]:
+        """For each batch: what those layers read under the plan, less what they read in float.
+
+        Every static convolution is taken to give its float result, rounded.
+        """
+
+
+@runtime_checkable
+class Rewrites(Protocol):
+    @property
+    def rewrites(self) -> bool:
+        """Whether even a plan without layers gives a model that may be faster than the original."""
 
 
 @runtime_checkable

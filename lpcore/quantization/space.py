@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from attrs import evolve
 
 from lpcore import Arrays, Batch, Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
 from lpcore.numerics import Grid, WeightFormat
-from lpcore.quantization import evidence, menu
+from lpcore.quantization import drift, evidence, menu
 from lpcore.quantization.calibration import Activation, Calibration
 from lpcore.quantization.rounding import Rounder, Rounding, fitting_bias
 from lpcore.quantization.shim import (
@@ -23,6 +24,7 @@ from lpcore.quantization.shim import (
     LayerPlan,
     Plan,
     Quantizable,
+    Rewrites,
 )
 from lpcore.quantization.store import Store
 from lpcore.quantization.survey import survey
@@ -30,12 +32,16 @@ from lpcore.quantization.survey import survey
 INT4_BLOCK = 32
 BYTES_PER_WEIGHT = {"float": 4, "float16": 2, "bfloat16": 2, "int4": 0.5 + 2 / INT4_BLOCK}
 BYTES_PER_SITE = 150  # about what the operators and names of a quantized site add to a file
+FEWEST_BINS = 4
+DECODES = "it decodes the model's answer, which it would round, and does next to no work"
 NO_KERNEL = "the runtime found no integer kernel for it"
 
 
 def _hurried(request: SpaceRequest) -> SpaceRequest:
     """The request for models of the same speed and size, whose accuracy gets no care."""
-    repairs = dict.fromkeys(("compensate", "correct_bias", "clip_weights", "equalize"), False)
+    repairs = dict.fromkeys(
+        ("compensate", "correct_bias", "correct_drift", "clip_weights", "equalize"), False
+    )
     (work := request.work / "sketch").mkdir(exist_ok=True)
     return evolve(
         request, work=work, calibration=request.calibration[:1], options=evolve(request.options, **repairs)
@@ -51,8 +57,7 @@ class QuantizationSpace:
         self._users = Counter(key for layer in backend.layers for key in layer.weights)
         self._shapes = {key: backend.weight(key).shape for key in self._users}
         if not self._users:
-            reasons = "".join(f" {name}: {why}." for name, (_, why) in list(backend.skipped.items())[:3])
-            raise InputError(f"The model has no float weights to quantize. Is it quantized already?{reasons}")
+            raise menu.nothing_to_quantize(backend.skipped)
         offers = menu.offers(backend, request)
 
         store = Store(request.work)
@@ -60,6 +65,13 @@ class QuantizationSpace:
         self._calibration = Calibration(backend, offers, self._survey.smoothing, request, store)
         self._rounder = Rounder(backend, self._calibration, self._survey.smoothing, request, store)
 
+        convolutions = (layer for layer in backend.layers if layer.window and "static" in offers[layer.name])
+        # It takes a pass over some samples for each model, so it is kept for the networks that it helps.
+        self._corrects_drift = (
+            request.options.correct_drift
+            and request.approach != "qat"
+            and any(map(self._calibration.is_lopsided, convolutions))
+        )
         self._profile = functools.cache(self._profiled)
 
         self._left_out = {name: reason for name, (_, reason) in backend.skipped.items()}
@@ -84,12 +96,18 @@ class QuantizationSpace:
             raise InputError(f"No layer is left to quantize ({reasons}). Try another --approach.")
         macs = {name: self._macs(layer) for name, layer in self._layers.items()}
         presets = menu.presets(sites, self._layers, macs, request)
-        self.layout = Layout(tuple(sites), (*menu.knobs(request), *backend.knobs), presets)
+        self._decoding = [site.name for site in sites if not site.forced and self._decodes(site.name)]
+        presets = tuple(preset.with_choices(dict.fromkeys(self._decoding, "float")) for preset in presets)
+        rewrites = isinstance(backend, Rewrites) and backend.rewrites
+        self.layout = Layout(tuple(sites), (*menu.knobs(request), *backend.knobs), presets, rewrites)
         if isinstance(backend, DumpsTensors):
             self.tensors = self._tensors  # so that the space is Inspectable just when its backend is
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
-        return self._backend.write(self._plan(recipe), folder)
+        plan = self._plan(recipe)
+        if self._corrects_drift:
+            plan = drift.corrected(self._backend, plan, self._layers, self._request.calibration)
+        return self._backend.write(plan, folder)
 
     def _tensors(self, recipe: Recipe, batch: Batch) -> Arrays:
         assert isinstance(self._backend, DumpsTensors)
@@ -124,6 +142,7 @@ class QuantizationSpace:
         seconds, total = self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
         counts = {name: self._weight_count(layer) for name, layer in self._layers.items()}
         searched = {name: "the search chose that" for name in recipe.choices if name not in converted}
+        searched |= {name: DECODES for name in self._decoding if name in searched}
         return Coverage(
             weight_share=sum(counts[name] for name in converted)
             / (sum(counts.values()) + self._backend.skipped_weights),
@@ -141,6 +160,18 @@ class QuantizationSpace:
             roundings = self._roundings(layer, option, recipe)
             cases[name] = evidence.Case(option, roundings, own, seconds.get(name, 0.0), self._macs(layer))
         return evidence.figures(cases, self._backend, self._survey.smoothing, Store(self._request.work))
+
+    def _decodes(self, name: str) -> bool:
+        """Whether a layer only counts off a distribution's bins, as a detector does to find a box's edge."""
+        weights = self._layers[name].weights
+        if (
+            len(weights) != 1
+            or self._shapes[weights[0]][:2] != (1, 1)
+            or self._shapes[weights[0]][2] < FEWEST_BINS
+        ):
+            return False
+        steps = np.diff(self._backend.weight(weights[0]).ravel())
+        return bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-2, atol=0))
 
     def _weight_count(self, layer: Layer) -> float:
         return sum(math.prod(self._shapes[key]) / self._users[key] for key in layer.weights)
@@ -202,7 +233,8 @@ class QuantizationSpace:
         knobs: dict[Activation, dict[str, str]] = {}
         for layer in layers:
             for key in self._calibration.activations(layer):
-                knobs.setdefault(key, dict(recipe.knobs)).update(self._overridden(layer))
+                whole = {"calibration": "minmax"} if key.tensor in layer.unclipped else {}
+                knobs.setdefault(key, {**recipe.knobs, **whole}).update(self._overridden(layer))
                 knobs[key] |= {"activation_scheme": "symmetric"} if key.tensor in layer.symmetric else {}
         return {
             key: self._calibration.grid(

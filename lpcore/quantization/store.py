@@ -9,13 +9,15 @@ import numpy as np
 from lpcore import Array
 from lpcore.files import READING_ARRAYS, replacing
 
+REVISION = 2  # raised when what is stored changes, so that a resumed run computes it again
+
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def _path(self, key: object) -> Path:
-        return self._folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.npz"
+        return self._folder / f"{hashlib.sha256(repr((REVISION, key)).encode()).hexdigest()[:24]}.npz"
 
     def __contains__(self, key: object) -> bool:
         return self._path(key).exists()

@@ -9,12 +9,16 @@ import numpy as np
 from attrs import frozen
 
 from lpcore import Array, Batch, SpaceRequest
-from lpcore.numerics.balance import ChannelStats, Consumer, balancing_scales, levelling_scales
+from lpcore.numerics.balance import ChannelStats, Consumer, balancing_scales
 from lpcore.quantization.options import QuantizationOptions
 from lpcore.quantization.shim import INTEGER_OPTIONS, ChannelGroup, Layer, Quantizable, Rescalable
 from lpcore.quantization.store import Store
 
 SURVEY_SAMPLES = 20
+# Around depthwise convolutions, channels differ enough for bold scales, which take more samples to test.
+THOROUGH_SAMPLES = 100
+SLIGHTLY_NEGATIVE = 0.1  # of the peak, as after hard-swish or SiLU
+WORTH_TIME = 0.02  # noise, as a share of a layer's output energy
 COMPENSATION_GAIN = 1.7  # compensated rounding is worth about this many times the levels
 
 Offers = Mapping[str, Sequence[str]]
@@ -32,15 +36,19 @@ class _Channels:
     """Running statistics for each channel of one tensor."""
 
     def __init__(self, axis: int) -> None:
-        self._axis, self._count = axis, 0
-        self._smallest = self._largest = self._squares = np.zeros(())
+        self._axis, self._count, self._smallest = axis, 0, 0.0
+        self._peaks: list[Array] = []
+        self._squares = np.zeros(())
 
     def add(self, tensor: Array) -> None:
         if tensor.size:
             shape = (len(tensor), tensor.shape[1], -1) if self._axis == 1 else (-1, tensor.shape[-1], 1)
             values = tensor.reshape(shape)
-            self._smallest = np.minimum(self._smallest, values.min(axis=(0, 2)))
-            self._largest = np.maximum(self._largest, values.max(axis=(0, 2)))
+            smallest = values.min(axis=2)
+            self._smallest = min(self._smallest, float(smallest.min()))
+            self._peaks.append(np.maximum(values.max(axis=2), -smallest))
+            if self._axis != 1:  # whose rows are tokens, and not samples
+                self._peaks = [np.concatenate(self._peaks).max(axis=0, keepdims=True)]
             self._squares = self._squares + np.einsum("ncp,ncp->c", values, values)
             self._count += values.shape[0] * values.shape[2]
 
@@ -48,8 +56,9 @@ class _Channels:
     def stats(self) -> ChannelStats | None:
         if not self._count:
             return None
-        peaks = np.maximum(self._largest, -self._smallest)
-        return ChannelStats(peaks, self._squares / self._count, bool(self._smallest.min() < 0))
+        peaks = np.concatenate(self._peaks)
+        is_signed = bool(-self._smallest > SLIGHTLY_NEGATIVE * peaks.max())
+        return ChannelStats(peaks, self._squares / self._count, is_signed, self._count)
 
 
 def _axis(layer: Layer) -> int:
@@ -75,7 +84,7 @@ def _groups(
     return equalized, [ChannelGroup(tensor, tuple(names), ()) for tensor, names in readers.items()]
 
 
-def _first(batches: Sequence[Batch], samples: int) -> Sequence[Batch]:
+def first_samples(batches: Sequence[Batch], samples: int) -> Sequence[Batch]:
     return batches[: math.ceil(samples / batches[0].size)]
 
 
@@ -96,7 +105,10 @@ def _measure(backend: Quantizable, offers: Offers, request: SpaceRequest, store:
         {tensor for tensor in itertools.chain(*sized) if tensor} | {tensor for tensor, _ in channels}
     )
 
-    batches = _first(request.calibration, SURVEY_SAMPLES) if channels else request.samples[:1]
+    readers = (layers[name] for group in (*equalized, *smoothed) for name in group.consumers)
+    is_uneven = any(layer.window and len(backend.weight(layer.weights[0])) > 1 for layer in readers)
+    count = THOROUGH_SAMPLES if is_uneven else SURVEY_SAMPLES
+    batches = first_samples(request.calibration, count) if channels else request.samples[:1]
     sizes: dict[str, float] = defaultdict(float)
     for number, (batch, traced) in enumerate(backend.trace(batches, tensors)):
         request.progress("Surveying", number, len(batches))
@@ -117,12 +129,13 @@ def _measure(backend: Quantizable, offers: Offers, request: SpaceRequest, store:
         consumers = [
             Consumer.of(backend.weight(m.weights[0]), s) for m, s in zip(members, stats, strict=True) if s
         ]
-        per_channel = request.options.granularity != "per_tensor"
-        # Scales that belong to depthwise convolutions alone go whole into those of their weights.
-        is_free = per_channel and group in smoothed and all(c.peaks.shape[2] == 1 for c in consumers)
-        if is_free and consumers[0].stats.peaks.size > 1:
-            return levelling_scales(consumers[0].stats)
-        return balancing_scales(consumers, [s for s in others if s], levels, per_channel=per_channel)
+        return balancing_scales(
+            consumers,
+            [s for s in others if s],
+            levels,
+            per_channel=request.options.granularity != "per_tensor",
+            least_gain=WORTH_TIME if group.costs_time else 0.0,
+        )
 
     store["equalizing"] = {g.name: found for g in equalized if (found := scales(g)) is not None}
     store["smoothing"] = {n: found for g in smoothed if (found := scales(g)) is not None for n in g.consumers}

@@ -10,6 +10,7 @@ from pathlib import Path
 from attrs import define, evolve
 
 from lpcore.contracts import RouteOutcome, Trial
+from lpcore.errors import InputError
 from lpcore.measure.job import Job, ModelReference
 from lpcore.measure.readings import Reading
 from lpcore.output import folder, ledger
@@ -87,8 +88,15 @@ class Contestant:
             job, runner = _job_beside(home, self.backends, others), new_runner()
         oracle = Oracle(job, runner, _journal(home, self.name), home.oracle.clock)
         record.restore_model(home.place, job, home.order.registry)
-        if job.baseline and oracle.ask_uncached(questions.interface()).required().needs_export:
-            oracle.ask_uncached(questions.export()).required()
+        if job.baseline:
+            interface = oracle.ask_uncached(questions.interface()).required()
+            optional = home.facts.interface.optional_inputs if home.facts.interface else ()
+            lost = [name for name in optional if name not in interface.optional_inputs]
+            if lost and home.order.settings.backend != self.name:  # unless it was asked for alone
+                oracle.runner.close()
+                raise InputError(f"Its model would lack the optional input {', '.join(lost)}.")
+            if interface.needs_export:
+                oracle.ask_uncached(questions.export()).required()
         if job.baseline and job.settings.eval_fn is not None:  # which may take only another backend's objects
             oracle.ask(questions.baseline()).required()
         oracle.assume(questions.baseline(), scored := home.oracle.ask(questions.baseline()))

@@ -104,6 +104,13 @@ def test_a_runtime_that_lacks_an_operator_is_skipped(tune):
     assert "Imputer" in result.outcome.routes[1].reason
 
 
+def test_a_runtime_that_would_drop_an_optional_input_is_skipped(tune):
+    text = "(float[N, 64] x, float gain) => (float[N, 512] y) { a = MatMul(x, w)  y = Mul(a, gain) }"
+    result = tune(model(text, w=normal(64, 512), gain=np.float32(2)), backend="auto", objective="size")
+    assert (result.status, result.outcome.backend) == ("met", "onnxruntime")
+    assert "optional input gain" in result.outcome.routes[1].reason
+
+
 def test_an_eval_fn_for_one_runtime_rules_out_the_other(tune):
     def closeness(session):
         return 1 - error(session.run(None, FEED)[0], run(NET, FEED)[0]) ** 2

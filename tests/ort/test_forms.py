@@ -13,7 +13,7 @@ import lpcore
 from lpcore_ort import storage
 from lpcore_ort.cleanup import clean
 from lpcore_ort.model import OrtModel
-from tests.ort.support import RUNTIME, error, feeds, mlp, model, normal, run
+from tests.ort.support import RUNTIME, error, feeds, kernels, mlp, model, normal, run
 
 APPROACHES = ["static", "dynamic", "weight-only"]
 
@@ -182,6 +182,28 @@ def test_cleaning_keeps_optional_inputs_and_freezes_listed_weights(tmp_path, lis
         t.name: np.asarray(numpy_helper.to_array(t) * 3) for t in net.graph.initializer if t.name in kept
     }
     assert error(run(path, feed)[0], run(net, feed)[0]) < 1e-5
+
+
+@pytest.mark.parametrize("target", ["portable", "integer-only"])
+@pytest.mark.parametrize("listed", [["bias", "gain"], ["w", "bias", "gain"]])
+def test_an_optional_input_can_be_fed_to_the_result(opened, listed, target):
+    net = with_defaults(*listed)
+    space = opened(net, feeds(4, 64), target=target)
+    path, feed = space.build(), space.data[0] | {"gain": normal(16, seed=1) / 2}
+    assert onnx.load(path).graph.input[-1] == net.graph.input[-1]
+    assert "layer" in sites(space)
+    assert 0 < space.error(path) < 0.06
+    assert space.error(path, feed) < 0.1
+
+
+@pytest.mark.parametrize("approach", ["static", "dynamic"])
+def test_a_table_shares_the_integers_of_its_head(opened, approach):
+    space = opened(language_model(), IDS, approach)
+    assert space.recipe().choices == {"table": "weight-only", "head": approach}
+    path = space.build()
+    assert len(matrices(path, 200 * 32)) == 1
+    assert kernels(path).keys() & {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
+    assert space.error(path) < 0.04
 
 
 def sparse_mlp():

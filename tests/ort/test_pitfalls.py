@@ -172,7 +172,7 @@ def test_an_old_opset_is_raised(opened, opset):
     space = opened(net, feeds(2, 4, 6, 6))
     path = space.build()
     assert {entry.domain: entry.version for entry in onnx.load(path).opset_import}[""] >= 13
-    assert kernels(path)["QLinearConv"] == 1
+    assert kernels(path)["MatMulInteger"] == 1
     assert space.error(path) < 0.03  # Softmax means something else from opset 13 on
 
 

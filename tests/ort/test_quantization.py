@@ -34,7 +34,7 @@ class TestContract(AdaptorSuite):
 
 def test_a_static_convnet_runs_in_integers_from_end_to_end(opened):
     space = opened(convnet(), IMAGES, smooth=False)
-    ran = kernels(space.build())
+    ran = kernels(space.build(silu="integer"))
     assert (ran["QLinearConv"], ran["QuantizeLinear"]) == (5, 1)
     between = ["Add", "Mul", "Sigmoid", "LeakyRelu", "Concat", "AveragePool", "GlobalAveragePool"]
     assert all(ran[f"QLinear{name}"] == 1 for name in between)
@@ -237,7 +237,9 @@ def test_coverage_names_what_was_left_and_why(opened):
 def test_a_quantized_model_is_refused_with_a_reason(opened):
     path = opened(mlp(), feeds(4, 64)).build()
     assert run(path, feeds(4, 64)[0])[0].shape == (4, 10)
-    with pytest.raises(lpcore.InputError, match="quantized already"):
+    with pytest.raises(
+        lpcore.InputError, match=r"(?s)no float weights.*MatMulIntegerToFloat .*quantized already"
+    ):
         opened(path, feeds(4, 64))
 
 

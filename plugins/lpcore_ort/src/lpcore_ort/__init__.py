@@ -19,6 +19,7 @@ class Options:
     fusion: Literal["on", "off"] | None = lpcore.option(
         None, "Fuse a transformer's attention, GELU and layer norms: on or off. Default: searched."
     )
+    rewrite: bool = lpcore.option(True, "Rewrite the float graph into a faster one with the same outputs.")
     rounding: Literal["upward", "tonearest", "half_even", "double"] | None = lpcore.option(
         None,
         "How ONNX models round under --target integer-only: upward (the default), tonearest, half_even or double.",

@@ -1,7 +1,12 @@
-"""Finds channels that can be rescaled without changing the model's outputs, and rescales them."""
+"""Finds channels that can be rescaled without changing the model's outputs, and rescales them.
+
+Most operators between two convolutions pass a positive scale on. A gate does not, so it is given its input with the
+scales multiplied back in: x · g(x) becomes u · g(s · u), where u = x / s. A ReLU6 gets a ceiling for each
+channel.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 import onnx_ir as ir
@@ -10,36 +15,66 @@ from attrs import frozen
 from lpcore import Array
 from lpcore.quantization import ChannelGroup
 from lpcore_ort.graphs import Editor, attribute, constant, made_by, op, operand
+from lpcore_ort.links import GATES, gated_by, interpolates, moves_values
 from lpcore_ort.operators import Operator
 
 # f(s·x) = s·f(x) for each channel, when s > 0.
-PROPORTIONAL = ("Relu", "LeakyRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "Add")
+PROPORTIONAL = ("Relu", "LeakyRelu", "PRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
+UNSCALING, CEILING = (
+    ".unscaled",
+    ".ceiling",
+)  # end the names of the Mul before a gate, and the Min after a ReLU6
 
 
 @frozen
 class Region:
     group: ChannelGroup
     producers: tuple[str, ...]
+    gates: tuple[str, ...]
+    clips: tuple[str, ...]
+    members: frozenset[str]
+    """Every node that reads or writes its tensors."""
 
 
-def _keeps_channels(node: ir.Node) -> bool:
-    if op(node) == "Flatten":
-        is_pooled = made_by(node.inputs[0]) in ("GlobalAveragePool", "GlobalMaxPool")
-        return is_pooled and attribute(node, "axis", 1) == 1
-    return op(node) in PROPORTIONAL and len(node.outputs) == 1
+def _carried(node: ir.Node) -> list[ir.Value | None]:
+    """The inputs whose scales the node hands on to its output."""
+    match op(node):
+        case "Add":
+            return list(node.inputs)
+        case "Mul":
+            gated = [value for value in node.inputs if made_by(value) not in GATES]
+            return gated if len(gated) == 1 else []
+        case "Flatten":
+            is_pooled = made_by(node.inputs[0]) in ("GlobalAveragePool", "GlobalMaxPool")
+            keeps_channels = is_pooled and attribute(node, "axis", 1) == 1
+        case "Clip":
+            keeps_channels = constant(operand(node, 1)) == 0 and constant(operand(node, 2)) is not None
+        case "Pad":
+            pads = constant(operand(node, 1))
+            is_spatial = pads is not None and operand(node, 3) is None and not pads.reshape(2, -1)[:, 1].any()
+            keeps_channels = moves_values(node) and is_spatial
+        case "Resize":
+            scales = constant(operand(node, 2))
+            is_spatial = (
+                scales is not None and scales.size > 2 and scales[1] == 1 and "axes" not in node.attributes
+            )
+            keeps_channels = (moves_values(node) or interpolates(node)) and is_spatial
+        case _:
+            keeps_channels = op(node) in PROPORTIONAL and len(node.outputs) == 1
+    return [node.inputs[0]] if keeps_channels else []
 
 
 def _connected(start: ir.Value) -> list[ir.Value]:
     tensors = [start]
     for tensor in tensors:
         for node in (tensor.producer(), *tensor.consumers()):
-            if node is not None and _keeps_channels(node):
-                tensors += [v for v in dict.fromkeys((*node.inputs, *node.outputs)) if v and v not in tensors]
+            if node is not None and (carried := _carried(node)) and tensor in (*carried, *node.outputs):
+                tensors += [v for v in dict.fromkeys((*carried, *node.outputs)) if v and v not in tensors]
     return tensors
 
 
 def find_regions(model: ir.Model, operators: Mapping[str, Operator]) -> dict[str, Region]:
-    """A region is closed: only convolutions write into it, and only layers with weights of their own read it."""
+    """A region is closed: only convolutions write into it, and only gates and layers with weights read it."""
     users = Counter(key for operator in operators.values() for key in operator.layer.weights)
     own = {name: o for name, o in operators.items() if o.layer.input and users[o.layer.weights[0]] == 1}
     rounded = {tensor for operator in operators.values() for tensor in operator.layer.quantized}
@@ -49,10 +84,10 @@ def find_regions(model: ir.Model, operators: Mapping[str, Operator]) -> dict[str
             continue
         tensors = _connected(start)
         seen.update(tensors)
-        makers = [
-            node for tensor in tensors if (node := tensor.producer()) is None or not _keeps_channels(node)
-        ]
-        uses = [use for tensor in tensors for use in tensor.uses() if not _keeps_channels(use.node)]
+        makers = [node for tensor in tensors if (node := tensor.producer()) is None or not _carried(node)]
+        uses = [use for tensor in tensors for use in tensor.uses() if tensor not in _carried(use.node)]
+        gates = [use.node for use in uses if op(use.node) in GATES and gated_by(use.node, use.node.inputs[0])]
+        uses = [use for use in uses if use.node not in gates and op(use.node) != "Shape"]
         if (
             any(tensor.is_graph_output() or tensor.graph is not model.graph for tensor in tensors)
             or not all(node is not None and op(node) == "Conv" and node.name in own for node in makers)
@@ -64,19 +99,40 @@ def find_regions(model: ir.Model, operators: Mapping[str, Operator]) -> dict[str
             continue
         producers = tuple(str(node.name) for node in makers if node)
         consumers = tuple(str(use.node.name) for use in uses)
-        if len({own[name].slots[0].shape[0] for name in producers}) == 1:  # else an Add broadcasts
-            others = {tensor.name for tensor in tensors} & rounded - {
-                own[name].layer.input for name in consumers
-            }
+        widths = {own[name].slots[0].shape[0] for name in producers}
+        if len(widths | {_width(own[name]) for name in consumers}) == 1:  # else an Add or a Mul broadcasts
+            others = {tensor.name for tensor in tensors} & rounded - {own[n].layer.input for n in consumers}
+            clips = tuple(str(node.name) for t in tensors if (node := t.producer()) and op(node) == "Clip")
+            is_costly = bool(clips) or any(op(gate) == "Sigmoid" for gate in gates)
             regions[producers[0]] = Region(
-                ChannelGroup(producers[0], consumers, tuple(sorted(map(str, others)))), producers
+                ChannelGroup(producers[0], consumers, tuple(sorted(map(str, others))), is_costly),
+                producers,
+                tuple(str(gate.name) for gate in gates),
+                clips,
+                frozenset(
+                    (*producers, *(str(node.name) for tensor in tensors for node in tensor.consumers()))
+                ),
             )
     return regions
+
+
+def _width(operator: Operator) -> int:
+    """How many channels a layer reads."""
+    slot = operator.slots[0]
+    return slot.shape[1 - slot.output_axis] * slot.groups
 
 
 def _reads_channels(node: ir.Node) -> bool:
     """A matrix product reads the last axis, which holds the channels only after a Flatten."""
     return op(node) == "Conv" or made_by(node.inputs[0]) == "Flatten"
+
+
+def unscaled(gate: ir.Node) -> tuple[ir.Value | None, Array | None]:
+    """The tensor that a gate looks at, and any scales that it is multiplied by first."""
+    maker = gate.inputs[0].producer() if gate.inputs[0] else None
+    if maker is None or maker.name != f"{gate.name}{UNSCALING}":
+        return gate.inputs[0], None
+    return maker.inputs[0], constant(maker.inputs[1])
 
 
 def rescale(
@@ -85,6 +141,7 @@ def rescale(
     regions: Mapping[str, Region],
     scales: Mapping[str, Array],
 ) -> None:
+    """Divides each named region by its scales. Done again with their inverses, it takes out the nodes that it added."""
     editor = Editor(model)
 
     def multiply(name: str, factors: Array) -> None:
@@ -100,3 +157,38 @@ def rescale(
         for name in region.group.consumers:
             slot = operators[name].slots[0]
             multiply(name, scale.repeat(int(np.prod(slot.shape[2:]))).reshape(slot.groups, 1, -1))
+        spread = scale.reshape(-1, *[1] * (len(operators[region.producers[0]].slots[0].shape) - 2))
+        for gate in (editor.nodes[name] for name in region.gates):
+            source, before = unscaled(gate)
+            if before is None:
+                source = editor.add(gate, "Mul", [source, editor.constant(spread, f"{gate.name}.scales")])
+                editor.added[-1].name = f"{gate.name}{UNSCALING}"
+            editor.set_input(gate, 0, source)
+        for name in region.clips:
+            _rescale_clip(editor, editor.nodes[name], spread)
+
+
+def is_ceiling(node: ir.Node) -> bool:
+    return op(node) == "Min" and str(node.name).endswith(CEILING)
+
+
+def _rescale_clip(editor: Editor, clip: ir.Node, scales: Array) -> None:
+    if added := editor.nodes.get(f"{clip.name}{CEILING}"):
+        ceilings = np.asarray(constant(added.inputs[1])) / scales
+        editor.replace(added.outputs[0], clip.outputs[0])
+        editor.set_input(added, 0, None)
+    else:
+        ceilings = np.asarray(constant(clip.inputs[2])) / scales
+        capped = editor.add(clip, "Min", [None, editor.constant(ceilings, f"{clip.name}.ceilings")])
+        added = editor.added[-1]
+        editor.replace(clip.outputs[0], capped)
+        editor.set_input(added, 0, clip.outputs[0])
+        added.name = f"{clip.name}{CEILING}"
+        clip.append(added)
+    editor.set_input(clip, 2, editor.constant(ceilings.max(), f"{clip.name}.ceiling"))
+
+
+def idle_regions(regions: Mapping[str, Region], changed: Container[str]) -> list[str]:
+    """The regions whose scales would cost time for nothing, since none of their sites is changed."""
+    costly = (name for name, region in regions.items() if region.gates or region.clips)
+    return [name for name in costly if not any(member in changed for member in regions[name].members)]

@@ -1,6 +1,6 @@
 """Small tools for reading and editing graphs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
 from lpcore import Array
+
+AXES_AS_INPUT = 18  # the opset from which reductions take them so
 
 
 def op(node: ir.Node | None) -> str | None:
@@ -101,6 +103,19 @@ class Editor:
             self.model.opset_imports.setdefault(domain, 1)
         return node.outputs[0]
 
+    def add_like(
+        self,
+        before: ir.Node,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        attributes: Mapping[str, Any] | None = None,
+    ) -> ir.Value:
+        """Inserts a node whose output has the type and shape of its first input."""
+        output = self.add(before, op_type, inputs, attributes)
+        if first := inputs[0]:
+            output.type, output.shape = first.type, first.shape
+        return output
+
     def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
         if index >= len(node.inputs):
             node.resize_inputs(index + 1)
@@ -115,8 +130,12 @@ class Editor:
     def copy(self, node: ir.Node, inputs: Iterable[ir.Value | None]) -> ir.Value:
         """The same operator on other inputs. It takes over the node's name."""
         output = self.add(node, node.op_type, inputs, dict(node.attributes), outputs=len(node.outputs))
-        self.added[-1].name, node.name = node.name, self.added[-1].name
+        self.take_name(node)
         return output
+
+    def take_name(self, node: ir.Node) -> None:
+        """The node that was added last takes over another's name, which is also that of its site."""
+        self.added[-1].name, node.name = node.name, self.added[-1].name
 
 
 def tidy(model: ir.Model) -> None:

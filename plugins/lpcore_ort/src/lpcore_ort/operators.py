@@ -1,5 +1,6 @@
 """Finds the layers of a clean model, and says what can be done with each."""
 
+import re
 from collections.abc import Container
 
 import numpy as np
@@ -9,13 +10,10 @@ from attrs import evolve, frozen
 from lpcore.numerics import Window
 from lpcore.quantization import NARROWEST_TABLE, Layer
 from lpcore_ort.graphs import attribute, constant, only_consumer, op, operand
+from lpcore_ort.links import activations, clamp_after, interpolates, moves_values, why_no_kernel
 from lpcore_ort.weights import Slot, slots
 
 WEIGHTED = ("Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU")
-# These have integer kernels, which keep a convolution's output in integers until the next layer.
-BETWEEN = ("Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "Sigmoid", "LeakyRelu")
-# These only move or pick values, so they run on integers as they are.
-MOVES = ("MaxPool", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split")
 CHEAP = (
     "Shape",
     "Size",
@@ -30,6 +28,8 @@ CHEAP = (
     "Scan",
 )
 STORED = ("float16", "weight-only")
+QUANTIZED = re.compile("^Q(Linear|Gemm|Attention)|[qQ]uantize|Integer|NBits")
+DECODING = ("Softmax", "Exp", "Shape")  # a layer after these reads a distribution or a size, and not features
 UNSEEN = "it feeds only outputs that are not tensors, which no metric sees"
 
 
@@ -43,19 +43,6 @@ class Operator:
     """A node that belongs to the layer: a MatMul's bias Add, or the Relu or Clip that a quantizer replaces."""
 
 
-def _has_integer_kernel(node: ir.Node) -> bool:
-    """The integer pool counts the part of a last window that overhangs the input, which the float one does not."""
-    overhangs = op(node) == "AveragePool" and attribute(node, "ceil_mode", 0)
-    return op(node) in BETWEEN and not (overhangs and attribute(node, "count_include_pad", 0))
-
-
-def moves_values(node: ir.Node) -> bool:
-    if op(node) == "Resize":
-        modes = attribute(node, "mode", "nearest"), attribute(node, "coordinate_transformation_mode", "")
-        return bool(modes[0] == "nearest" and modes[1] != "tf_crop_and_resize")
-    return op(node) in MOVES and (op(node) == "Split" or len(node.outputs) == 1)
-
-
 def bias_operand(node: ir.Node, tail: ir.Node | None) -> tuple[ir.Node, int] | None:
     """Where a layer's bias is, or would go."""
     if op(node) == "MatMul":
@@ -63,13 +50,11 @@ def bias_operand(node: ir.Node, tail: ir.Node | None) -> tuple[ir.Node, int] | N
     return (node, 2) if op(node) in ("Conv", "Gemm") else None
 
 
-def clamp_after(node: ir.Node) -> ir.Node | None:
-    """A following Relu, or a Clip from zero up, which the output's quantizer does for free."""
-    after = only_consumer(node.outputs[0])
-    if after is None or op(after) not in ("Relu", "Clip"):
-        return None
-    bounded = operand(after, 2) is None or constant(after.inputs[2]) is not None
-    return after if op(after) == "Relu" or (constant(operand(after, 1)) == 0 and bounded) else None
+def is_pointwise(node: ir.Node) -> bool:
+    """Whether a node is a convolution that multiplies each position by one matrix."""
+    weight = constant(operand(node, 1)) if op(node) == "Conv" else None
+    steps = (*attribute(node, "strides", ()), attribute(node, "group", 1))
+    return weight is not None and {*weight.shape[2:], *steps} == {1} and not any(attribute(node, "pads", ()))
 
 
 def _bias_add(node: ir.Node, outputs: int) -> ir.Node | None:
@@ -150,6 +135,7 @@ class _Finder:
             if (found := slots(node)) and (operator := weighted(node, found, node.graph is graph)):
                 self.operators[node] = operator
         self._needed = self._feeding_static_layers()
+        self._leading = self._leading_to_layers()
         for node in graph:
             self._follow(node)
 
@@ -159,44 +145,65 @@ class _Finder:
             if node in self.operators and "static" in self.operators[node].layer.options:
                 needed.add(node.inputs[0])
             elif needed.intersection(node.outputs):
-                if _has_integer_kernel(node):
-                    needed.update(node.inputs)
+                if not why_no_kernel(node):
+                    needed.update(activations(node))
                 elif moves_values(node) or op(node) in ("Relu", "Clip"):
                     needed.add(node.inputs[0])
         return needed
 
+    def _leading_to_layers(self) -> set[ir.Value | None]:
+        """The tensors that some layer still works on. The rest are the answer, or are only decoded into it."""
+        leading: set[ir.Value | None] = set()
+        for node in reversed(self._graph):
+            if node in self.operators or (op(node) not in DECODING and leading.intersection(node.outputs)):
+                leading.update(node.inputs)
+        return leading
+
     def _follow(self, node: ir.Node) -> None:
-        sources = list(node.inputs)
-        if moves_values(node) and sources[0] in self._integer:
+        sources = activations(node)
+        if moves_values(node) and node.inputs[0] in self._integer:
             self._integer |= dict.fromkeys(node.outputs, self._integer[sources[0]])
             return
         if op(node) == "Relu" and sources[0] in self._integer:
             self._integer[node.outputs[0]] = self._integer[sources[0]][0], str(node.outputs[0].name)
             return
         if (
-            _has_integer_kernel(node)
+            not why_no_kernel(node)
             and node.outputs[0] in self._needed
-            and all(s in self._integer for s in sources)
+            and sources
+            # A squeeze-and-excite's gate is small, and may as well come in float.
+            and (any if op(node) == "Mul" else all)(s in self._integer for s in sources)
         ):
             tail = clamp_after(node)
             layer = Layer(name=str(node.name), kind=node.op_type, options=("static",))
             self.operators[node] = Operator(layer, tail=tail.name if tail else None)
-        elif node in self.operators and "static" in self.operators[node].layer.options:
-            sources = sources[:1]
-        else:
+        elif node not in self.operators or "static" not in self.operators[node].layer.options:
             return
         operator = self.operators[node]
-        quantized = [self._integer[s][1] if s in self._integer else str(s and s.name) for s in sources]
+        quantized = [self._integer[s][1] if s in self._integer else str(s.name) for s in sources]
         fed_by = dict(self._integer[source] for source in sources if source in self._integer)
-        if op(node) not in ("Gemm", "MatMul"):  # whose kernels give floats
-            output = (clamp_after(node) or node).outputs[0]
+        output = (clamp_after(node) or node).outputs[0]
+        if interpolates(node):
+            self._integer[node.outputs[0]] = operator.layer.name, quantized[0]
+        # Products give floats, and a last pointwise convolution is written as one.
+        elif op(node) not in ("Gemm", "MatMul") and (output in self._leading or not is_pointwise(node)):
             self._integer[output] = operator.layer.name, str(output.name)
             quantized.append(str(output.name))
         layer = evolve(operator.layer, quantized=tuple(quantized), fed_by=fed_by)
+        if output not in self._leading:
+            layer = evolve(layer, unclipped=layer.quantized[len(sources) :])
         self.operators[node] = evolve(operator, layer=layer)
 
 
 def why_skipped(node: ir.Node) -> str | None:
+    if QUANTIZED.search(node.op_type):
+        return "it is quantized already"
+    if node.domain == "ai.onnx.ml":
+        return (
+            None if node.op_type == "ZipMap" else "it is a classical ML operator, which has no integer form"
+        )
+    if (node.domain, node.op_type) == ("com.microsoft", "Attention"):
+        return "its weights stay fused, since MultiHeadAttention lacks its rotation, its mask or its cache"
     if op(node) in WEIGHTED:
         weight = constant(operand(node, 1))
         if weight is None:
@@ -208,11 +215,11 @@ def why_skipped(node: ir.Node) -> str | None:
         )
     if op(node) == "Gather" and (table := constant(node.inputs[0])) is not None and table.dtype.kind == "f":
         return "its table is too narrow, or is not looked up by rows"
-    if op(node) in BETWEEN and not _has_integer_kernel(node):
-        return "its integer kernel is wrong where the last window overhangs the input"
-    if op(node) in BETWEEN or op(node) in ("Relu", "Clip"):
+    if moves_values(node) or op(node) in CHEAP:
+        return None
+    if op(node) in ("Relu", "Clip") or not (reason := why_no_kernel(node)):
         return "it has no weights, and does not lie between integer convolutions"
-    return None if moves_values(node) or op(node) in (*CHEAP, "Gather") else "it has no fast integer kernel"
+    return reason
 
 
 def _subgraphs(node: ir.Node) -> list[ir.Graph]:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
 
-from lpcore import Arrays, Batch, Runtime
-from lpcore_ort.graphs import Editor, constant, made_by, only_consumer, op
+from lpcore import Array, Arrays, Batch, Runtime
+from lpcore_ort.equalize import unscaled
+from lpcore_ort.graphs import Editor, attribute, constant, made_by, only_consumer, op
+from lpcore_ort.links import GATES, SIGMOID_REACH, gated_by
 from lpcore_ort.session import session_options
 from lpcore_ort.storage import open_beside
 
@@ -45,3 +48,26 @@ def without_hidden_negatives(model: ir.Model) -> ir.Model:
                 term.name, raised.name = raised.name, term.name
                 editor.set_input(node, index, raised)
     return editor.model
+
+
+def visible_ranges(model: ir.Model) -> dict[str, tuple[Array, Array]]:
+    """For each tensor that only a gate looks at, the values past which that gate is shut or wide open."""
+    ranges: dict[str, tuple[Array, Array]] = {}
+    for gate in (node for node in model.graph if op(node) in GATES):
+        source, scales = unscaled(gate)
+        slope, middle = attribute(gate, "alpha", 0.2), attribute(gate, "beta", 0.5)
+        if source is None or source.is_graph_output() or slope <= 0:
+            continue
+        low, high = (
+            (-SIGMOID_REACH, SIGMOID_REACH)
+            if op(gate) == "Sigmoid"
+            else (-middle / slope, (1 - middle) / slope)
+        )
+        product = gated_by(gate, source)
+        if len(source.uses()) == 1 + (product is not None):
+            divisor = np.ones((), np.float32) if scales is None else scales
+            ranges[str(source.name)] = (
+                np.float32(low) / divisor,
+                np.float32(np.inf if product else high) / divisor,
+            )
+    return ranges

@@ -8,7 +8,8 @@ from attrs import evolve, frozen
 
 from lpcore.quantization import Layer
 from lpcore_ort.graphs import attribute, constant, only_consumer, op, operand
-from lpcore_ort.operators import WEIGHTED, Operator, clamp_after, moves_values, weighted, why_skipped
+from lpcore_ort.links import clamp_after, moves_values
+from lpcore_ort.operators import WEIGHTED, Operator, weighted, why_skipped
 from lpcore_ort.weights import slots
 
 # Functions of one value, which a table of 256 entries computes.
@@ -16,7 +17,7 @@ TABLES = (
     *("Relu", "Clip", "LeakyRelu", "Elu", "Selu", "Celu", "Gelu", "Mish", "Softplus", "Softsign"),
     *("Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Erf", "Abs", "Neg", "Exp"),
 )
-MORE_MOVES = ("Identity", "Gather", "Expand", "Tile", "DepthToSpace")
+MORE_MOVES = ("Identity", "Expand", "Tile")
 # These give the same answer on the integers as on what they stand for.
 READERS = ("Shape", "Size", "ArgMax", "ArgMin")
 

@@ -10,14 +10,13 @@ from attrs import frozen
 
 from lpcore import Array
 from lpcore.numerics import Grid
-from lpcore_ort.graphs import attribute, constant, op, operand
+from lpcore_ort.graphs import AXES_AS_INPUT, attribute, constant, op, operand
 from lpcore_ort.integer_only.arithmetic import Arithmetic
 from lpcore_ort.writer.context import Context, Site
 
 FINE = 2**20  # steps within an 8-bit step, where a factor or a quotient is not whole
 EXPONENTIAL_ONE = 2**20
 WEIGHT_OFFSET = 128  # uint8 × int8 saturates on x86 without VNNI, and uint8 × uint8 never does
-AXES_AS_INPUT = 18  # the opset from which all reductions take them so
 
 
 @frozen

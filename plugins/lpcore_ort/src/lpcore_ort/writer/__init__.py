@@ -9,13 +9,17 @@ from attrs import frozen
 from lpcore.quantization import Plan
 from lpcore_ort.cleanup import WAS_HALF
 from lpcore_ort.cleanup.half import narrow_weights
-from lpcore_ort.graphs import name_nodes, op, tidy
-from lpcore_ort.operators import Operator, moves_values
+from lpcore_ort.equalize import is_ceiling
+from lpcore_ort.graphs import attribute, name_nodes, op, tidy
+from lpcore_ort.links import moves_values, why_no_kernel
+from lpcore_ort.operators import Operator
+from lpcore_ort.rewriting import REWRITTEN
 from lpcore_ort.writer.context import Context, Site
+from lpcore_ort.writer.links import cap_integers, write_link
 from lpcore_ort.writer.products import write_lstm, write_product
 from lpcore_ort.writer.smoothing import fold_smoothing
-from lpcore_ort.writer.static import keep_in_float, move_integers, write_static
-from lpcore_ort.writer.stored import write_stored
+from lpcore_ort.writer.static import hide_integers, keep_in_float, move_integers, write_convolution
+from lpcore_ort.writer.stored import share_with_tables, write_stored
 
 
 @frozen
@@ -42,12 +46,18 @@ class KernelWriter:
             write_product(context, site)
         elif op(site.node) == "LSTM":
             write_lstm(context, site)
+        elif op(site.node) == "Conv":
+            write_convolution(context, site)
         else:
-            write_static(context, site)
+            write_link(context, site)
 
     def other(self, context: Context, node: ir.Node) -> None:
         if moves_values(node):
             move_integers(context, node)
+        elif is_ceiling(node):
+            cap_integers(context, node)
+        elif op(node) == "AveragePool" and why_no_kernel(node):
+            hide_integers(context, node)
 
 
 def write_plan(
@@ -55,7 +65,10 @@ def write_plan(
 ) -> Written:
     """The values named in `keep` become outputs, so that they survive even where nothing reads them."""
     context = Context(clean.clone(), plan.knobs)
-    layers = fold_smoothing(context, operators, plan.layers, keep)
+    layers = share_with_tables(operators, fold_smoothing(context, operators, plan.layers, keep))
+    for pool in (node for node in context.nodes.values() if op(node) == "AveragePool"):
+        if set(attribute(pool, "dilations", ())) == {1}:  # the integer kernel refuses even these
+            del pool.attributes["dilations"]
     owners: dict[ir.Node, str] = {}
     for name, node in context.nodes.items():
         operator, layer_plan, before = operators.get(name), layers.get(name), len(context.added)
@@ -75,6 +88,7 @@ def write_plan(
         v for node in model.graph for v in node.outputs if v.name in keep and not v.is_graph_output()
     )
     tidy(model)
+    model.metadata_props.pop(REWRITTEN, None)
     if model.metadata_props.pop(WAS_HALF, None):
         narrow_weights(context)
         tidy(model)
@@ -83,7 +97,7 @@ def write_plan(
     initializers = sorted(model.graph.initializers.values(), key=lambda value: str(value.name))
     model.graph.initializers.clear()
     for value in initializers:
-        value.type = value.type if value.is_graph_output() else None
-        value.shape = value.shape if value.is_graph_output() else None
+        if not (value.is_graph_input() or value.is_graph_output()):
+            value.type = value.shape = None
         model.graph.initializers.add(value)
     return Written(model, owners)

@@ -35,6 +35,8 @@ class Integers:
     values: ir.Value
     scale: ir.Value
     zero_point: ir.Value
+    is_final: bool = False
+    """Its readers take it on this grid, whichever they were planned for."""
 
     @property
     def operands(self) -> list[ir.Value]:
@@ -47,6 +49,8 @@ class Context(Editor):
         self.knobs = knobs
         self.integer_form: dict[ir.Value | None, Integers] = {}
         """For each float value that is only the dequantized view of integers."""
+        self.sigmoid_of: dict[ir.Value | None, ir.Value | None] = {}
+        """For each gate of a SiLU that is on integers, its input."""
         self._made: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
@@ -75,13 +79,18 @@ class Context(Editor):
     def quantize(self, before: ir.Node, value: ir.Value | None, grid: Grid) -> Integers:
         scale, zero_point = self._grid(grid)
         held = self.integer_form.get(value)
-        if held and held.scale is scale and held.zero_point is zero_point:
+        if held and (held.is_final or (held.scale is scale and held.zero_point is zero_point)):
             return held
         operands = (value, scale, zero_point)
         return self.on_grid(self.once(operands, lambda: self.add(before, "QuantizeLinear", operands)), grid)
 
+    def view(self, before: ir.Node, integers: Integers) -> ir.Value:
+        """The integers as floats. The runtime fuses an operator between such views and a quantizer."""
+        return self.add(before, "DequantizeLinear", integers.operands)
+
     def publish(self, before: ir.Node, old: ir.Value, integers: Integers) -> None:
         """Readers of `old` get a float view of the integers, and static ones look through it."""
-        view = self.add(before, "DequantizeLinear", integers.operands)
+        view = self.view(before, integers)
         self.replace(old, view)
         self.integer_form[view] = integers
+        self.sigmoid_of[view] = self.sigmoid_of.get(old)

@@ -4,12 +4,11 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore import Array, Knob
-from lpcore_ort.graphs import op
+from lpcore_ort.graphs import AXES_AS_INPUT, op
 from lpcore_ort.writer.context import CONTRIB, Context, Site
 from lpcore_ort.writer.stored import TO_FLOAT
 
 INPUT_RANGES = Knob("input_ranges", ("per_tensor", "per_row"), ("dynamic",), last_resort=True)
-AXES_AS_INPUT = 18  # the opset from which reductions take them so
 
 
 def write_product(context: Context, site: Site) -> None:
