@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ OURS = {
 TITLES = {
     FLOAT: "ONNX Runtime, float",
     "stock": "ONNX Runtime's quantizer",
+    "nncf": "NNCF with accuracy control, in ONNX Runtime",
     "float32": "OpenVINO, float32",
     "bfloat16": "OpenVINO, bfloat16",
     "nncf-openvino": "NNCF in OpenVINO",
@@ -49,28 +50,28 @@ AS_FAST = 0.95
 Figures = dict[str, dict[str, Any]]
 
 
-def _folder(workload: Workload, tool: str) -> Path:
-    return result_folder(SUITE.name, workload.name) / tool
-
-
-def _run_tools(workload: Workload) -> dict[str, runs.Run]:
+def _run_tools(
+    workload: Workload, folder: Path, peers: Mapping[str, Tool], ours: Sequence[str]
+) -> dict[str, runs.Run]:
     def of_peer(name: str, tool: Tool) -> runs.Run:
         """It is kept, since no change of ours affects it."""
-        folder = _folder(workload, name)
-        return runs.read(folder) or runs.run_in(folder, workload, tool, PEER_CAP_SECONDS)
+        return runs.read(folder / name) or runs.run_in(folder / name, workload, tool, PEER_CAP_SECONDS)
 
-    done = {name: of_peer(name, tool) for name, tool in PEERS.items()}
-    done |= {name: runs.run_in(_folder(workload, name), workload, tool) for name, tool in OURS.items()}
-    baseline = json.loads((_folder(workload, "auto") / "result.json").read_text())["baseline"]["metric"]
-    plain = samples.in_openvino(_folder(workload, "nncf-openvino") / "model.xml")
-    if samples.score(workload, plain, samples.load(workload, "eval")).value < baseline * (
-        1 - workload.max_loss
-    ):
+    done = {name: of_peer(name, tool) for name, tool in peers.items()}
+    done |= {name: runs.run_in(folder / name, workload, OURS[name]) for name in ours}
+    plain = samples.in_openvino(folder / "nncf-openvino" / "model.xml")
+    before, after = (
+        samples.score(workload, model, samples.load(workload, "eval")).value
+        for model in (model_file(workload.model), plain)
+    )
+    if after < before * (1 - workload.max_loss):
         done["nncf-controlled"] = of_peer("nncf-controlled", CONTROLLED)
     return done
 
 
-def _models(workload: Workload, finished: list[str]) -> dict[str, Callable[[samples.Feed], Any]]:
+def _models(
+    workload: Workload, folder: Path, finished: list[str]
+) -> dict[str, Callable[[samples.Feed], Any]]:
     original = model_file(workload.model)
     models = {
         FLOAT: samples.in_onnx_runtime(original, 1),
@@ -78,7 +79,7 @@ def _models(workload: Workload, finished: list[str]) -> dict[str, Callable[[samp
         "bfloat16": samples.in_openvino(original, 1, INFERENCE_PRECISION_HINT="bf16"),
     }
     for name in finished:
-        path = _folder(workload, name) / "model.xml"
+        path = folder / name / "model.xml"
         models[name] = (
             samples.in_openvino(path, 1)
             if path.exists()
@@ -96,44 +97,60 @@ def _closeness(workload: Workload, outputs: metrics.Arrays, reference: metrics.A
 
 
 def compare(case: str, _: Path) -> dict[str, Any]:
-    workload = replace(WORKLOADS[case], cores=1)
-    done = _run_tools(workload)
-    models = _models(workload, [name for name, run in done.items() if run.outcome == "finished"])
+    return side_by_side(replace(WORKLOADS[case], cores=1), SUITE, PEERS, list(OURS))
+
+
+def side_by_side(
+    workload: Workload,
+    suite: Suite,
+    peers: Mapping[str, Tool],
+    ours: Sequence[str],
+    *,
+    scores_unseen: bool = False,
+) -> dict[str, Any]:
+    """Runs the tools, and times their models in turn. On unseen data it takes the metric, or else closeness."""
+    folder = result_folder(suite.name, workload.name)
+    done = _run_tools(workload, folder, peers, ours)
+    models = _models(workload, folder, [name for name, run in done.items() if run.outcome == "finished"])
     scored, unseen = samples.load(workload, "eval"), samples.load(workload, "unseen")
-    unseen = unseen[: workload.closeness_samples]
-    figures, reference = (
-        speeds(models, samples.feeds(scored)),
-        samples.predict(workload, models[FLOAT], unseen),
-    )
+    figures, few = speeds(models, samples.feeds(scored)), unseen[: workload.closeness_samples]
+    reference = [] if scores_unseen else samples.predict(workload, models[FLOAT], few)
     for name, model in models.items():
         figures[name]["metric"] = samples.score(workload, model, scored).value
-        figures[name]["closeness"] = _closeness(workload, samples.predict(workload, model, unseen), reference)
+        if scores_unseen:
+            figures[name]["unseen"] = samples.score(workload, model, unseen).value
+        else:
+            figures[name]["closeness"] = _closeness(
+                workload, samples.predict(workload, model, few), reference
+            )
     for name, run in done.items():
         figures.setdefault(name, {}).update(seconds=run.seconds, outcome=run.outcome)
-    result = json.loads((_folder(workload, "auto") / "result.json").read_text())
+    results = {name: json.loads((folder / name / "result.json").read_text()) for name in ours}
+    for name, result in results.items():
+        figures[name]["trials"] = result["trials"]
     flags = set(re.findall(r"\w+", Path("/proc/cpuinfo").read_text()))
     versions = {package: version for run in done.values() for package, version in run.versions.items()}
     machine = f"{processor()} with {', '.join(name for name in INSTRUCTIONS if name in flags)}"
-    return {"tools": figures, "winner": result["backend"], "machine": machine, "versions": versions}
+    return {"tools": figures, "winner": results["auto"]["backend"], "machine": machine, "versions": versions}
 
 
-def _keeps_loss(workload: Workload, figures: Figures, name: str) -> bool:
+def keeps_loss(workload: Workload, figures: Figures, name: str) -> bool:
     return round(1 - figures[name]["metric"] / figures[FLOAT]["metric"], 9) <= workload.max_loss
 
 
-def _cell(workload: Workload, figures: Figures, name: str) -> str:
+def cell(workload: Workload, figures: Figures, name: str) -> str:
     if "metric" not in (own := figures.get(name, {})):
         return {"capped": "nothing in time", "failed": "failed"}.get(own.get("outcome", ""), "")
     if name == FLOAT:
         return f"{own['latency_ms']:.1f} ms"
     text = f"{own['speed_up']:.2f}× ({own['closeness']:.1g})"
-    return text if _keeps_loss(workload, figures, name) else f"~~{text}~~"
+    return text if keeps_loss(workload, figures, name) else f"~~{text}~~"
 
 
-def _lead(workload: Workload, figures: Figures) -> float:
+def lead(workload: Workload, figures: Figures) -> float:
     """The speed of `--backend auto` over the fastest peer that keeps the loss."""
     peers = (name for name in figures if name not in OURS and "metric" in figures[name])
-    best = max(figures[name]["speed_up"] for name in peers if _keeps_loss(workload, figures, name))
+    best = max(figures[name]["speed_up"] for name in peers if keeps_loss(workload, figures, name))
     return float(figures["auto"]["speed_up"] / best)
 
 
@@ -145,7 +162,7 @@ def _standing(workload: Workload, found: dict[str, Any]) -> list[str]:
     return [
         workload.title,
         found["winner"],
-        f"{_lead(workload, figures):.2f}×",
+        f"{lead(workload, figures):.2f}×",
         f"{ours['closeness'] / min(rivals):.2g}×" if rivals else "none is",
         f"{ours['seconds']:.0f} s",
         *(f"{ours['seconds'] / seconds:.2f}×" for seconds in alone),
@@ -159,11 +176,12 @@ def sections() -> dict[str, str]:
     speed = table(
         ["", *(workload.title for workload in cases)],
         (
-            [title, *(_cell(w, found["tools"], name) for w, found in cases.items())]
+            [title, *(cell(w, found["tools"], name) for w, found in cases.items())]
             for name, title in TITLES.items()
+            if any(name in found["tools"] for found in cases.values())
         ),
     )
-    mean = statistics.geometric_mean(_lead(workload, found["tools"]) for workload, found in cases.items())
+    mean = statistics.geometric_mean(lead(workload, found["tools"]) for workload, found in cases.items())
     header = [
         "`--backend auto`",
         "Winner",
@@ -172,9 +190,11 @@ def sections() -> dict[str, str]:
     ]
     header += ["Time to result", "Over `onnxruntime` alone", "Over `openvino` alone"]
     rows = [*(_standing(*case) for case in cases.items()), ["Geometric mean", "", f"{mean:.2f}×", *[""] * 4]]
-    first = next(iter(cases.values()))
-    versions = ", ".join(map(" ".join, sorted(first["versions"].items())))
-    return {"backends": f"{first['machine']}; {versions}.\n\n{speed}\n\n{table(header, rows)}"}
+    return {"backends": f"{setting(next(iter(cases.values())))}\n\n{speed}\n\n{table(header, rows)}"}
+
+
+def setting(found: dict[str, Any]) -> str:
+    return f"{found['machine']}; {', '.join(map(' '.join, sorted(found['versions'].items())))}."
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ LPCORE = "-e . -e plugins/lpcore_ort -e plugins/lpcore_strategies -e plugins/lpc
 REQUIREMENTS = {
     "export": f"torch==2.13.0 transformers safetensors onnx onnxscript huggingface_hub {LPCORE} "
     "-e plugins/lpcore_torch psutil",
+    "timm": "timm transformers onnx",  # apart, since torchvision chooses the version of torch
     "tensorflow": f"{LPCORE} -e plugins/lpcore_tf[keras2,onnx] huggingface_hub safetensors",
     "mxnet": f"{LPCORE} -e plugins/lpcore_mxnet[onnx] huggingface_hub safetensors gluoncv",
     "pruning": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",

@@ -35,6 +35,10 @@ class Positional(torch.nn.Module):
 
 
 def load(spec: Model) -> torch.nn.Module:
+    if spec.kind == "timm":
+        import timm
+
+        return timm.create_model(spec.repository.removeprefix("timm/"), pretrained=True).eval()
     if spec.kind not in RESNETS:
         return Positional(spec).eval()
     model = ResNet(*RESNETS[spec.kind])

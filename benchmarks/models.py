@@ -18,14 +18,14 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 @dataclass(frozen=True)
 class Model:
     repository: str
-    kind: str  # "resnet18", "resnet50", "onnx" or "asset" for a ready file, or the X of AutoModelForX
+    kind: str  # "resnet18", "resnet50", "timm", "onnx" or "asset" for a ready file, or the X of AutoModelForX
     inputs: tuple[str, ...]
     outputs: tuple[str, ...] = ("logits",)
     dynamo: bool = False
 
     @property
     def transformer(self) -> bool:
-        return not self.kind.startswith(("resnet", "asset"))
+        return not self.kind.startswith(("resnet", "timm", "asset"))
 
     @property
     def text(self) -> bool:
@@ -40,6 +40,10 @@ MODELS = {
     "distilbert-sst2-dynamo": Model(SST2, "SequenceClassification", TEXT, dynamo=True),
     "minilm": Model("Xenova/all-MiniLM-L6-v2", "onnx", BERT, ("last_hidden_state",)),
     "ppocr": Model("models/ppocr/rec.onnx", "asset", ("x",), ("softmax_11.tmp_0",)),
+    "ppocr-detector": Model("models/ppocr/det.onnx", "asset", ("x",), ("sigmoid_0.tmp_0",)),
+    "ppocr-direction": Model("models/ppocr/cls.onnx", "asset", ("x",), ("save_infer_model/scale_0.tmp_1",)),
+    "mobilenetv3": Model("timm/mobilenetv3_small_100.lamb_in1k", "timm", ("input",)),
+    "efficientnet": Model("timm/efficientnet_b0.ra_in1k", "timm", ("input",)),
     "bert-ner": Model("dslim/bert-base-NER", "TokenClassification", BERT),
     "distilgpt2": Model("distilbert/distilgpt2", "CausalLM", TEXT),
     "distilbert-squad": Model(
@@ -56,7 +60,9 @@ def export(*names: str) -> list[Path]:
     for name in (name for name in names if MODELS[name].kind == "asset" and not model_file(name).exists()):
         model_file(name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(asset(MODELS[name].repository), model_file(name))
-    if missing := [name for name in names if not model_file(name).exists()]:
-        command = [str(environments.python("export")), "-m", "benchmarks.exporter", *missing]
-        subprocess.run(command, env=environments.variables(), check=True)
+    for environment in ("export", "timm"):
+        own = (name for name in names if (MODELS[name].kind == "timm") == (environment == "timm"))
+        if missing := [name for name in own if not model_file(name).exists()]:
+            command = [str(environments.python(environment)), "-m", "benchmarks.exporter", *missing]
+            subprocess.run(command, env=environments.variables(), check=True)
     return [model_file(name) for name in names]

@@ -30,13 +30,20 @@ def answers_file(workload: Workload) -> Path:
     return data_folder(workload.dataset) / f"eval.{workload.model}.npy"
 
 
+def masks_file(workload: Workload, split: str) -> Path:
+    """The float model's masks, which lpcore is not given."""
+    return data_folder(workload.dataset) / f"{split}.masks.npy"
+
+
 def load(workload: Workload, split: str) -> list[Sample]:
     names = workload.spec.inputs
     if workload.spec.text:
         records = json.loads(workload.file(split).with_suffix(".json").read_text())
         return [Sample([_feed(ids, names) for ids in texts], np.array(label)) for texts, label in records]
     with np.load(workload.file(split)) as arrays:
-        images, labels = arrays[names[0]], arrays["labels"]
+        images, labels = arrays[names[0]], arrays.get("labels")
+    if labels is None:
+        labels = np.load(masks_file(workload, split))
     if workload.metric == "agreement" and split == "eval":
         labels = np.load(answers_file(workload))
     return [Sample([{names[0]: image[None]}], label) for image, label in zip(images, labels, strict=True)]

@@ -14,10 +14,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 from tokenizers import CompiledTokenizer, Tokenizer
 
-from benchmarks import models, samples
+from benchmarks import models, printed, samples
 from benchmarks.metrics import IGNORED
 from benchmarks.paths import asset, config_file, data_folder, model_file, tokenizer_file
 from benchmarks.workloads import Workload
@@ -25,7 +25,7 @@ from benchmarks.workloads import Workload
 T = TypeVar("T")
 Triple = tuple[float, float, float]
 SENTENCES = 128  # for calibration
-PASSAGE_TOKENS, LINE_CHARACTERS = 128, 20
+PASSAGE_TOKENS = 128
 
 
 def prepare(workload: Workload) -> None:
@@ -88,31 +88,6 @@ def sst2_long(workload: Workload) -> None:
         np.savez(workload.file(split), input_ids=tokens, attention_mask=np.ones_like(tokens), labels=labels)
 
 
-def lines(workload: Workload) -> None:
-    """The starts of SST-2 sentences, drawn over faded photographs."""
-    alphabet = samples.session(model_file(workload.model)).get_modelmeta().custom_metadata_map["character"]
-    classes = {character: number for number, character in enumerate([*alphabet.splitlines(), " "], 1)}
-    texts = iter(_shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:]))
-    photos = iter(
-        _shuffled([line.split()[0] for line in asset("imagenet/eval.txt").read_text().splitlines()] * 2)
-    )
-    for split, count in {"calib": 100, "eval": 500, "unseen": 200}.items():
-        images, labels = (
-            np.empty((count, 3, 48, 320), np.float32),
-            np.zeros((count, LINE_CHARACTERS), np.int64),
-        )
-        for i in range(count):
-            text = "".join(c for c in next(texts).split("\t")[0] if c.isascii() and c in classes)
-            text = " ".join(text[:LINE_CHARACTERS].split())
-            with Image.open(asset(f"imagenet/{next(photos)}")) as photo:
-                ground = photo.convert("RGB").resize((320, 48))
-            image = Image.blend(ground, Image.new("RGB", ground.size, "white"), 0.6)
-            ImageDraw.Draw(image).text((6, 8), text, "black", ImageFont.load_default(26))
-            images[i] = (np.asarray(image) / 127.5 - 1).transpose(2, 0, 1)
-            labels[i, : len(text)] = [classes[character] for character in text]
-        np.savez(workload.file(split), x=images, labels=labels)
-
-
 def stsb(workload: Workload) -> None:
     def read(part: str) -> list[list[str]]:
         with asset(f"stsb/stsb-en-{part}.csv").open(encoding="utf-8", newline="") as file:
@@ -172,7 +147,9 @@ WRITERS: dict[str, Callable[[Workload], None]] = {
     ),
     "sst2": sst2,
     "sst2-long": sst2_long,
-    "lines": lines,
+    "lines": printed.lines,
+    "turned-lines": printed.turned_lines,
+    "pages": printed.pages,
     "stsb": stsb,
     "wikigold": wikigold,
 }

@@ -1,6 +1,6 @@
 """The benchmarks of the other backends and commands. Each module has a `SUITE` and its `sections()`."""
 
-from benchmarks import backends, rounding, runtime, server, verdicts, workers
+from benchmarks import backends, rounding, runtime, server, small, verdicts, workers
 from benchmarks.mxnet import driver as mxnet
 from benchmarks.pruning import driver as pruning
 from benchmarks.pytorch import driver as pytorch
@@ -10,6 +10,7 @@ MODULES = {
     module.SUITE.name: module
     for module in (
         backends,
+        small,
         pytorch,
         tensorflow,
         mxnet,

@@ -15,6 +15,7 @@ METRICS = {
     "Spearman": "embedding-spearman",
     "entity F1": "entity-f1",
     "characters": f"{Path(__file__).with_name('metrics.py')}:right_characters",
+    "lines": f"{Path(__file__).with_name('metrics.py')}:right_lines",
 }
 
 
@@ -48,7 +49,9 @@ def tuning(seed: int, *flags: str) -> Callable[[Workload, Path], list[str]]:
             seed,
         ]
         command += ["--data", workload.file("eval"), "--calib", workload.file("calib")]
-        command += ["--metric", METRICS[workload.metric], "--max-loss", workload.max_loss]
+        command += ["--max-loss", workload.max_loss]
+        if workload.metric in METRICS:  # or else there are no labels, and lpcore chooses
+            command += ["--metric", METRICS[workload.metric]]
         if workload.file("eval").suffix != ".npz":
             command += ["--tokenizer", tokenizer_folder(workload.model)]
         return [*map(str, command), *flags]

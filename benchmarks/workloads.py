@@ -17,6 +17,8 @@ SCORERS: dict[str, Callable[[Arrays, Arrays], Score]] = {
     "Spearman": metrics.spearman,
     "entity F1": metrics.entity_f1,
     "characters": metrics.characters,
+    "lines": metrics.lines,
+    "mask IoU": metrics.mask_iou,  # with the float model's masks as labels
 }
 SUFFIXES = {"sst2": ".tsv", "stsb": ".csv", "wikigold": ".conll"}
 
@@ -67,5 +69,15 @@ WORKLOADS = {
             across_runtimes_only=True,
         ),
         Workload("ppocr", "PP-OCRv4 recognizer", "ppocr", "lines", "characters", across_runtimes_only=True),
+        *(
+            Workload(name, title, model, dataset, metric, across_runtimes_only=True)
+            for name, title, model, dataset, metric in (
+                ("text-direction", "PaddleOCR's text direction", "ppocr-direction", "turned-lines", "top-1"),
+                ("mobilenetv3", "MobileNetV3-small", "mobilenetv3", "imagenet", "top-1"),
+                ("text-lines", "PP-OCRv4 recognizer", "ppocr", "lines", "lines"),
+                ("text-masks", "PP-OCRv4 detector", "ppocr-detector", "pages", "mask IoU"),
+                ("efficientnet", "EfficientNet-B0", "efficientnet", "imagenet", "top-1"),
+            )
+        ),
     )
 }
