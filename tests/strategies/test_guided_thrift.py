@@ -182,6 +182,12 @@ def test_a_search_that_is_cut_short_has_its_reasons_too(tmp_path):
     assert result.outcome.coverage.unconverted.keys() == result.outcome.reasons.keys() != set()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_noisy_timings_cost_an_easy_model_no_second_trial(tmp_path, seed):
+    toy = Toy(options=FORMATS, presets=("static", "dynamic"), seed=seed)
+    assert len(tune(toy, tmp_path, **busy(0.1))[2]) == 1
+
+
 def test_an_easy_model_is_asked_nothing_that_it_does_not_need(tmp_path):
     tune(Toy(sites=50, options=FORMATS, presets=("static", "dynamic"), noise=0.1, handover=0.3), tmp_path)
     lines = next(tmp_path.rglob("journal*")).read_text().splitlines()

@@ -39,13 +39,21 @@ def _seek_gain(record: Record) -> None:
     first = tuned(study, trimmed(record, ladder(study, starts)[0]))
     if record.may_win(first) or study.measure([first])[0].error:
         record.evaluate(first)
-    if not record.best:
-        starts = list(dict.fromkeys([*starts, *capped(layout)]))
-        _descend(record, starts)
+    # If it passes, the presets are beaten already, and only noise could make one of them look better.
+    rivals = [] if record.best else list(dict.fromkeys([*starts, *capped(layout)]))
+    if rivals:
+        _descend(record, rivals)
     if study.keeps_improving or not record.best:
         improve(record)
-    for start in sorted(starts, key=lambda start: -study.measure([start])[0].gain.value):
-        if record.may_win(start) and not any(_rules_out(record, each, start) for each in record.failures):
+    for start in sorted(rivals, key=lambda start: -study.measure([start])[0].gain.value):
+        is_new = not any(
+            trial.passed and trial.recipe.choices == start.choices for trial in record.trials.values()
+        )
+        if (
+            is_new
+            and record.may_win(start)
+            and not any(_rules_out(record, t, start) for t in record.failures)
+        ):
             record.evaluate(start)
 
     best, reserve = record.best, record.reserve
