@@ -55,7 +55,7 @@ def trained(
         network.train(train_fn, gates or {}, seed)
     after = network.tensors()
     if not all(np.isfinite(after[name]).all() for name in after if np.isfinite(before[name]).all()):
-        raise InputError("train_fn left weights that are NaN or infinite. Lower its learning rate.")
+        raise InputError("train_fn left weights that are NaN or infinite.")
     if all(np.array_equal(before[name], after[name]) for name in after):
         log.warning("train_fn changed no weight. It must train the model that it is given.")
     return after

@@ -1,5 +1,6 @@
 """The PyTorch backend. Importing it imports no framework."""
 
+import platform
 import re
 from pathlib import Path
 from typing import Literal
@@ -40,6 +41,12 @@ def _accepts(source: object) -> bool:
     return source.suffix.lower() in SUFFIXES or bool(is_name)
 
 
+def _snippet(name: str) -> str:
+    is_apple_silicon = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    engine = 'torch.backends.quantized.engine = "qnnpack"\n' if is_apple_silicon else ""
+    return f"import torch\n\n{engine}model = torch.jit.load({name!r})\n"
+
+
 @lpcore.hookimpl
 def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
     return [
@@ -54,6 +61,6 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             spaces={"quantization": QuantizationOptions, "pruning": PruningOptions},
             approaches=("auto", "static", "dynamic", "weight-only", "qat"),
             exports=("onnx",),
-            snippet=lambda name: f"import torch\n\nmodel = torch.jit.load({name!r})\n",
+            snippet=_snippet,
         )
     ]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lpcore import Model, Runtime, Space, SpaceRequest
-from lpcore_torch import Options, sources
+from lpcore_torch import Options, sources, support
 from lpcore_torch.model import OpenModel, TorchModel
 from lpcore_torch.session import quiet
 
@@ -11,6 +11,7 @@ from lpcore_torch.session import quiet
 class TorchAdaptor:
     def __init__(self, options: Options) -> None:
         self._options = options
+        support.choose_engine()
 
     def load(self, source: Any, runtime: Runtime) -> Model:
         with quiet():

@@ -49,17 +49,22 @@ def _ways_to_call(module: Any, names: Sequence[str]) -> Iterator[Signature]:
         yield Signature({name: (name, None) for name in names})
 
 
-def _types(arrays: Sequence[Array]) -> list[str]:
+def is_float64(module: Any) -> bool:
+    return any(parameter.dtype == torch.float64 for parameter in module.parameters())
+
+
+def _types(arrays: Sequence[Array], real: str) -> list[str]:
     """Likeliest first. A table gives ids as floats, and images come as bytes."""
     if arrays[0].dtype.kind == "f":
-        return ["float32", *["int64"] * all((array == np.rint(array)).all() for array in arrays)]
-    return list(dict.fromkeys([arrays[0].dtype.name, "int64", "float32"]))
+        return [real, *["int64"] * all((array == np.rint(array)).all() for array in arrays)]
+    return list(dict.fromkeys([arrays[0].dtype.name, "int64", real]))
 
 
 def _working_call(module: Any, examples: Sequence[Arrays]) -> tuple[Signature, dict[str, str]]:
     first, errors = examples[0], []
-    for signature in _ways_to_call(module, list(first)):
-        choices = [_types([example[name] for example in examples]) for name in signature.places]
+    reals = ("float64", "float32") if is_float64(module) else ("float32", "float64")
+    for real, signature in itertools.product(reals, _ways_to_call(module, list(first))):
+        choices = [_types([example[name] for example in examples], real) for name in signature.places]
         for types in itertools.islice(itertools.product(*choices), MOST_ATTEMPTS):
             dtypes = dict(zip(signature.places, types, strict=True))
             try:

@@ -26,8 +26,12 @@ LEFT_OUT = (".debug_pkl", "/serialization_id")
 def of(module: Any) -> Graph:
     """A copy of a frozen module's graph, as a plain function with its constants folded."""
     graph = module.inlined_graph
-    if next(graph.inputs()).uses():
+    if any(node.kind() == "prim::SetAttr" for node in all_nodes(graph)):
         raise ValueError("it changes its own attributes as it runs")
+    if uses := next(graph.inputs()).uses():
+        reader = uses[0].user
+        part = f"its attribute {reader.s('name')}" if reader.hasAttribute("name") else "the module itself"
+        raise ValueError(f"PyTorch cannot make a constant of {part}")
     graph.eraseInput(0)
     passes._jit_pass_constant_propagation_immutable_types(graph)
     passes._jit_pass_dce(graph)

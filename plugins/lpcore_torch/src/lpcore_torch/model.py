@@ -12,7 +12,7 @@ import torch
 from attrs import evolve
 
 from lpcore import Arrays, Batch, InputError, Runtime, SpaceRequest, TensorSpec, require_inputs
-from lpcore_torch import binding
+from lpcore_torch import binding, support
 from lpcore_torch.session import inference, quiet
 from lpcore_torch.signature import Signature
 from lpcore_torch.sources import Source
@@ -93,9 +93,15 @@ class TorchModel:
     def routes(self, to: str | None) -> Mapping[str, Callable[[Path, Arrays], Path]]:
         if to is None and self.source.signature:
             return {}
-        from lpcore_torch.export import onnx, script
+        if to is None:
+            support.require_torchscript(
+                "Saving a PyTorch model", "`lpcore tune --via onnx` works without it."
+            )
+        from lpcore_torch.export import onnx, precision, script
 
-        routes = onnx.routes() if to else script.ROUTES
+        routes: Mapping[str, precision.Route] = onnx.routes() if to else script.ROUTES
+        if binding.is_float64(self.source.module):
+            routes = {name: functools.partial(precision.in_float32, route) for name, route in routes.items()}
         return {name: functools.partial(route, self.source, self.signature) for name, route in routes.items()}
 
     def trained(self, train_fn: Callable[[Any], Any], request: SpaceRequest) -> "TorchModel":

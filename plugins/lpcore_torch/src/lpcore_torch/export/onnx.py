@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from lpcore import Arrays, InputError, TensorSpec
-from lpcore_torch import graphs
+from lpcore_torch import graphs, support
 from lpcore_torch.export.branches import single_path
 from lpcore_torch.export.tracing import Entry, scripted
 from lpcore_torch.session import exporting
@@ -83,4 +83,6 @@ def _by_export(source: Source, signature: Signature, stem: Path, example: Arrays
 def routes() -> dict[str, Callable[[Source, Signature, Path, Arrays], Path]]:
     if importlib.util.find_spec("onnx") is None:
         raise InputError("Converting needs the onnx package. Install lpcore_torch[onnx].")
+    if support.why_no_torchscript():
+        return {"torch.export": _by_export}
     return {"tracing": _by_tracing, "scripting": _by_scripting, "torch.export": _by_export}

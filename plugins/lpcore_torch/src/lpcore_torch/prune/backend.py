@@ -15,6 +15,7 @@ from lpcore import Arrays, InputError, Model, Runtime, SpaceRequest
 from lpcore.pruning import Layer, Norm, Ties
 from lpcore_torch.model import TorchModel
 from lpcore_torch.prune.network import TorchNetwork, tensors_of, watching
+from lpcore_torch.reparametrized import bake
 from lpcore_torch.sources import copied
 
 
@@ -30,6 +31,7 @@ class TorchPrunable:
             raise InputError("Pruning needs torch-pruning. Install lpcore_torch[prune].")
         self._request, self._signature, self.load = request, source.signature, load
         self._module = copied(source.source.module)
+        bake(self._module)
         self.tensors = tensors_of(self._module)
         self._names = {
             id(t): name for name, t in (*self._module.named_parameters(), *self._module.named_buffers())
@@ -98,7 +100,7 @@ class TorchPrunable:
         replaced: dict[int, Any] = {}
         for name, old in (*self._module.named_parameters(), *self._module.named_buffers()):
             if name in tensors:
-                new = torch.from_numpy(tensors[name])
+                new = torch.from_numpy(tensors[name]).to(old.dtype)
                 replaced[id(old)] = (
                     nn.Parameter(new, old.requires_grad) if isinstance(old, nn.Parameter) else new
                 )

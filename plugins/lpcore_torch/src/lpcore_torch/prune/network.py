@@ -77,7 +77,7 @@ class TorchNetwork:
         def see(name: str, given: torch.Tensor, _: torch.Tensor) -> torch.Tensor | None:
             if given.numel() == given.shape[1]:  # one value a channel has no statistics
                 return None
-            part, mean, variance = parts[name], *torch.zeros(2, given.shape[1])
+            part, mean, variance = parts[name], *given.new_zeros(2, given.shape[1])
             made = nn.functional.batch_norm(
                 given, mean, variance, part.weight, part.bias, True, 1.0, part.eps
             )

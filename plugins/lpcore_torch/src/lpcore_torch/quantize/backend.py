@@ -11,15 +11,18 @@ import torch
 from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, InputError, Knob, LpcoreError, Model, SpaceRequest
-from lpcore.quantization import Plan, least_seconds
+from lpcore.quantization import ChannelGroup, Plan, least_seconds
 from lpcore_torch import Options, graphs
 from lpcore_torch.model import TorchModel
-from lpcore_torch.quantize import kernels, operators
+from lpcore_torch.quantize import equalize, kernels, operators
+from lpcore_torch.quantize.clipping import visible_range
 from lpcore_torch.quantize.recording import tracer
 from lpcore_torch.quantize.writer import Writer
 from lpcore_torch.session import inference, quiet
 
 PROFILED_RUNS = 6  # TorchScript optimizes during the first two
+LISTED_LAYERS = 3
+OPTIMIZED = ("mkldnn", "prepacked::")
 
 
 def weight_bits(target: str) -> int:
@@ -35,22 +38,33 @@ class TorchBackend:
         kernels.require()
         self._request, self._signature = request, original.signature
         self._graph = graphs.of(original.source.module)
+        equalize.unshare_biases(self._graph)
         self._nodes = list(graphs.all_nodes(self._graph))
         if not self._signature.layers:
-            raise InputError(
-                "The model has no float layers that can be reached. If it is quantized or optimized already, give "
-                "its float original. Otherwise try `lpcore convert`, or --via onnx."
-            )
+            raise InputError(_why_no_layers(self._graph))
         has_bfloat16 = options.bfloat16 == "on" or (options.bfloat16 == "auto" and _has_bfloat16())
         found = operators.Finder(self._graph, self._signature.layers, bfloat16=has_bfloat16)
+        if not found.operators:
+            reasons = (f"\n  {n}: {found.skipped[n][1]}" for n in self._signature.layers[:LISTED_LAYERS])
+            raise InputError(f"No layer of the model can be quantized.{''.join(reasons)}")
         in_order = sorted(found.operators.values(), key=lambda operator: operator.node)
         self._operators = {operator.layer.name: operator for operator in in_order}
         self._slots = {key: (o.node, slot) for o in in_order for slot, key in enumerate(o.layer.weights)}
+        self._visible = self._visible_ranges()
         self._note_vectors()
         self.layers = [operator.layer for operator in in_order]
+        self._regions = equalize.find_regions(self._graph, {self._nodes[o.node]: o.layer for o in in_order})
         self.skipped, self.skipped_weights = found.skipped, found.skipped_weights
         self.integer_weight_bits = weight_bits(request.target)
         self.conversion_seconds = functools.cache(self._conversion_seconds)
+
+    def _visible_ranges(self) -> dict[str, tuple[float, float] | None]:
+        """The bounds of each layer's output. An answer is clipped only where nothing at all would change."""
+        return {
+            o.layer.quantized[-1]: visible_range(self._nodes[o.end].output(), exact=o.layer.rounds_answer)
+            for o in self._operators.values()
+            if o.layer.quantized
+        }
 
     def _note_vectors(self) -> None:
         """On a single sample, where `squeeze` takes the batch axis too."""
@@ -81,7 +95,14 @@ class TorchBackend:
         for batch in batches:
             with inference(self._request.threads):
                 traced = trace(*self._signature.fed(batch.inputs))
-            yield batch, traced
+            yield batch, {name: _clipped(array, self._visible.get(name)) for name, array in traced.items()}
+
+    def channel_groups(self) -> Sequence[ChannelGroup]:
+        return [region.group for region in self._regions.values()]
+
+    def rescale(self, scales: Mapping[str, Array]) -> None:
+        for name, each in scales.items():
+            equalize.rescale(self._regions[name], each)
 
     def _written(self, plan: Plan, *, timed: bool = False) -> Writer:
         with quiet():
@@ -118,6 +139,21 @@ class TorchBackend:
         with inference(self._request.threads):
             traced = tracer(written.graph, written.outputs)(*self._signature.fed(batch.inputs))
         return {name: array for name, array in traced.items() if array.size}
+
+
+def _clipped(array: Array, bounds: tuple[float, float] | None) -> Array:
+    return array if bounds is None else array.clip(*bounds)
+
+
+def _why_no_layers(graph: graphs.Graph) -> str:
+    kinds = [node.kind() for node in graphs.all_nodes(graph)]
+    if count := kernels.count_integer_operators(graph):
+        return f"The model is quantized already: {count} of its operators run on integers. Give its float original."
+    if packed := [kind for kind in kinds if any(word in kind.lower() for word in OPTIMIZED)]:
+        return f"The model is optimized already: its weights are packed for {packed[0]}. Give its float original."
+    if any(kind in operators.KINDS for kind in kinds):  # only a result loses the names of its layers
+        return "The model is a result of `lpcore tune`. Give its float original."
+    return "The model has no convolution, product with a constant matrix, LSTM, GRU or embedding to quantize."
 
 
 def _has_bfloat16() -> bool:

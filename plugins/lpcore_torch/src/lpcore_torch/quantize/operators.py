@@ -41,6 +41,7 @@ WORK = (
     "pool",
     "sigmoid",
 )
+SETTINGS = ("bias", "stride", "padding", "dilation", "groups")
 STORED = ("float16", "weight-only")
 
 
@@ -79,6 +80,10 @@ def groups(node: Node) -> int:
     return int(constant(given["groups"])) if "groups" in given else 1
 
 
+def is_depthwise(node: Node) -> bool:
+    return groups(node) > 1 and weights(node)[0].shape[1] == 1
+
+
 def to_matrix(weight: Any, node: Node) -> Any:
     """[groups, outputs, inputs]"""
     grouped = weight.reshape(groups(node), len(weight) // groups(node), *weight.shape[1:])
@@ -103,15 +108,17 @@ def sources(node: Node) -> list[Value]:
 
 def _why_not(node: Node) -> str | None:
     given = operands(node)
-    fixed = (
-        value for name, value in given.items() if name in ("bias", "stride", "padding", "dilation", "groups")
-    )
-    if constant(weight_operand(node)) is None or not all(map(graphs.is_constant, fixed)):
-        return "its weights or settings are not constants"
-    if not all(
-        w.dtype == torch.float32 and w.ndim > 1 and w.numel() and w.isfinite().all() for w in weights(node)
-    ):
-        return "its weights are not a finite float32 matrix"
+    if constant(weight_operand(node)) is None:
+        return "its weights are computed as the model runs"
+    if computed := [name for name in SETTINGS if name in given and not graphs.is_constant(given[name])]:
+        return f"its {computed[0]} is computed as the model runs"
+    for weight in weights(node):
+        if weight.dtype != torch.float32:
+            return f"its weights are {str(weight.dtype).removeprefix('torch.')}, not float32"
+        if weight.ndim < 2 or not weight.numel():
+            return f"its weights have the shape {list(weight.shape)}"
+        if not weight.isfinite().all():
+            return "its weights hold NaN or infinity"
     if "Embedding" in KINDS[node.kind()] and weights(node)[0].shape[1] < NARROWEST_TABLE:
         return "its table is too narrow"
     return None
@@ -230,6 +237,8 @@ class Finder:
             layer,
             quantized=(*inputs, self._tensor(end.output())),
             fed_by=dict(filter(None, earlier)),
+            # A depthwise convolution after a float activation, where dividing the input breaks no run of integers.
+            can_smooth=layer.can_smooth or (bool(layer.window) and is_depthwise(node) and not any(earlier)),
             rounds_answer=end.output().unique() not in self._feeding,
         )
         self.operators[node] = Operator(layer, position, self._positions[end])

@@ -1,9 +1,8 @@
 """Quantization-aware training: the user's own module, with rounding simulated in its convolutions and products."""
 
-import itertools
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,13 @@ from torch.nn.utils import parametrize
 from lpcore import InputError, SpaceRequest
 from lpcore.numerics import Grid, WeightFormat, fit_grid, weight_grid
 from lpcore_torch.quantize.backend import weight_bits
+from lpcore_torch.reparametrized import bake_hooks
 from lpcore_torch.signature import Signature
 from lpcore_torch.sources import Source, copied
 from lpcore_torch.training import run_train_fn
 
 log = logging.getLogger("lpcore")
 
-OLD_NORMS = (nn.utils.remove_weight_norm, nn.utils.remove_spectral_norm)  # which leave no parameter to round
 RANGE_MOMENTUM = 0.05
 
 
@@ -124,9 +123,7 @@ def train(source: Source, signature: Signature, train_fn: Callable[[Any], Any], 
     if source.is_program or isinstance(source.module, torch.jit.ScriptModule):
         raise InputError("Training needs the module's own code. Give it as a module or as FILE.py:FUNCTION.")
     module = copied(source.module)
-    for layer, remove in itertools.product(module.modules(), OLD_NORMS):
-        with suppress(ValueError):  # it has none
-            remove(layer)
+    bake_hooks(module)  # which leave no parameter to round
     before = [parameter.detach().clone() for parameter in module.parameters()]
     trained = list(module.parameters())
     norms = _norms_after(module, lambda: signature.call(module, signature.fed(request.samples[0].inputs)))
@@ -142,7 +139,7 @@ def train(source: Source, signature: Signature, train_fn: Callable[[Any], Any], 
     if all(torch.equal(old, new) for old, new in zip(before, trained, strict=True)):
         log.warning("train_fn changed no weight. It must train the model that it is given.")
     if not all(parameter.isfinite().all() for parameter in trained):
-        raise InputError("train_fn left weights that are NaN or infinite. Lower its learning rate.")
+        raise InputError("train_fn left weights that are NaN or infinite.")
     for layer in layers:  # the weights stay on their grid, where the search's rounding finds them
         parametrize.remove_parametrizations(layer, "weight", leave_parametrized=True)
     return module

@@ -1,4 +1,4 @@
-"""Turns whatever the user has into a float32 module on the CPU, in evaluation mode, that is lpcore's own."""
+"""Turns whatever the user has into a module on the CPU, in evaluation mode, that is lpcore's own."""
 
 import copy
 import logging
@@ -74,8 +74,12 @@ def _make_float(source: Source) -> None:
     types = {str(p.dtype).removeprefix("torch.") for p in module.parameters() if p.is_floating_point()}
     other = min(types - {"float32"}, default=None)
     if other and source.is_program:
-        raise InputError(f"The program computes in {other}. Export it from `module.float()`.")
+        raise InputError(
+            f"The program computes in {other}. Export it from `module.float()`, or give the module."
+        )
+    if not source.is_program:
+        module.eval().cpu()
     if other:
         log.warning("The model's %s weights are taken as float32.", other)
-    if not source.is_program:
-        module.eval().cpu().float()
+    if other and "float64" not in types:  # which runs as it is, and is narrowed when it is exported
+        module.float()

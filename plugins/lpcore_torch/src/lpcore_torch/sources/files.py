@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 from lpcore import InputError
+from lpcore_torch import support
 from lpcore_torch.signature import NOTE, Signature
 from lpcore_torch.sources.source import Source
 
@@ -18,11 +19,26 @@ CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
 
 
+def _fault(path: Path) -> str | None:
+    """What the file's first and last bytes show to be wrong with it."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start:
+        return "it is empty"
+    if start.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer. Run `git lfs pull`"
+    if start.startswith(b"PK"):
+        return None if zipfile.is_zipfile(path) else "it is cut short: the end of its archive is missing"
+    if path.suffix.lower() == ".pt2":
+        return "it is no archive, as torch.export.save writes"
+    is_known = start.startswith(pickle.PROTO) or path.suffix.lower() == ".safetensors"
+    return None if is_known else "it is neither an archive nor a pickle, as PyTorch's files are"
+
+
 def damaged(path: Path, error: Exception) -> InputError:
-    cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
-    return InputError(
-        f"{path} cannot be loaded: it is cut short, or is no PyTorch file of this version. ({cause})"
-    )
+    said = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+    fault = error.strerror if isinstance(error, PermissionError) else _fault(path)
+    return InputError(f"{path} cannot be loaded: {(fault or said).rstrip('.')}.")
 
 
 def _is_script(path: Path) -> bool:
@@ -39,9 +55,11 @@ def _read(path: Path, *, allow_pickle: bool = False) -> Any:
         return torch.load(path, map_location="cpu", weights_only=not allow_pickle)
     except MemoryError:
         raise
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"{path} needs the code of its classes, beside it or installed: {error}.") from error
     except Exception as error:
+        if isinstance(error, ImportError) or "Can't get attribute" in str(error):
+            raise InputError(
+                f"{path} needs the code of its classes, beside it or installed: {error}."
+            ) from error
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise InputError(
                 f"{path} holds pickled objects, which can run any code when loaded. For a whole module that you "
@@ -53,6 +71,7 @@ def _read(path: Path, *, allow_pickle: bool = False) -> Any:
 def load(path: Path, *, allow_pickle: bool) -> Source:
     try:
         if _is_script(path):
+            support.require_torchscript(f"Loading {path}")
             extra = {NOTE: b""}
             module = torch.jit.load(path, map_location="cpu", _extra_files=extra)
             return Source(module, signature=Signature.from_json(extra[NOTE]) if extra[NOTE] else None)
@@ -62,6 +81,8 @@ def load(path: Path, *, allow_pickle: bool) -> Source:
         sys.path.append(str(path.parent))
     loaded = _read(path, allow_pickle=allow_pickle)
     module = loaded.get("model") if isinstance(loaded, Mapping) else loaded
+    if not isinstance(loaded, torch.nn.Module | Mapping):
+        raise InputError(f"{path} holds a {type(loaded).__name__}, and not a model.")
     if not isinstance(module, torch.nn.Module):
         raise InputError(
             f"{path} holds only weights. Give the model as FILE.py:FUNCTION with --weights {path.name}, or "

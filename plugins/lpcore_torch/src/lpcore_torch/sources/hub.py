@@ -27,14 +27,11 @@ def load(path: Path) -> Source:
     import huggingface_hub
     import transformers
 
-    name = path.as_posix()
+    name, folder = path.as_posix(), path
     try:
         # The small files first, where readers look for the tokenizer and the preprocessing.
-        folder = (
-            path
-            if path.is_dir()
-            else Path(huggingface_hub.snapshot_download(name, allow_patterns=COMPANIONS))
-        )
+        if not path.is_dir():
+            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=COMPANIONS))
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         kind = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)
         transformers.utils.logging.disable_progress_bar()
@@ -42,7 +39,9 @@ def load(path: Path) -> Source:
     except MemoryError:
         raise
     except Exception as error:  # errors for names, access, the network and formats share no base
-        where = "cannot be loaded" if path.is_dir() else "is no file or folder here, and could not be fetched"
+        where = (
+            "cannot be loaded" if folder.is_dir() else "is no file or folder here, and could not be fetched"
+        )
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise InputError(f"{name} {where} as a Hugging Face model: {cause}") from error
     return Source(module, (folder / "config.json",))
