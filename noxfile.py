@@ -11,7 +11,7 @@ import nox
 # Two at a time, since installing leaves a core idle. The short ones come last, so that both end together.
 nox.options.sessions = [
     *("lint", "tests", "pytorch", "mxnet", "tensorflow", "web"),
-    *("providers", "wheels", "oldest_numpy"),
+    *("oldest", "providers", "wheels"),
 ]
 nox.options.parallel = 2
 nox.options.allow_parallel = True
@@ -32,11 +32,64 @@ LIGHT_TESTS = [
     for name in ("core", "numerics", "ort", "openvino", "strategies", "tasks", "compat", "stored")
 ]
 PYTEST = ["pytest", "-q", "-n", "auto", "--dist", "worksteal"]
+# Plugins, the core's extras, and tests. Each framework has its own, since it holds other packages above their floors.
+OLDEST = {
+    "core": (
+        [*COMMON, "server"],
+        "testing,report,cluster",
+        [
+            "core/test_cli.py::test_tune_apply_and_bench",
+            "core/test_cli.py::test_bad_input_exits_2_and_leaves_nothing",
+            "core/test_cli.py::test_listing_imports_no_framework_and_not_the_loop",
+            "numerics/test_numerics.py",
+            "ort/test_quantization.py",
+            "ort/test_integer_only.py::test_the_operators_give_the_bits_of_the_reference",
+            "ort/test_tuning.py::test_a_published_model_with_an_old_opset",
+            "openvino/test_tuning.py::test_an_ir_file_needs_no_flag",
+            "strategies/test_classic.py",
+            "tasks/test_detection.py",
+            "tasks/test_tuning.py::test_class_folders",
+            "tasks/test_tuning.py::test_sentences",
+            "compat/test_readers.py",
+            "report/test_page.py::test_a_run_writes_its_report",
+            "cluster/test_cluster.py::test_workers_that_give_other_numbers_are_not_used",
+            "ort/test_tuning.py::test_a_bad_model_ends_in_one_message[empty]",
+            "server/test_jobs.py::test_an_archive_with_external_data_and_a_config_is_tuned_and_its_result_can_be_used",
+        ],
+    ),
+    "pytorch": (
+        ["ort", "strategies", "tasks", "torch[hub,onnx,prune]"],
+        "testing",
+        [
+            "pytorch/test_ordinary.py::test_onnx_serves_where_torchscript_is_off",
+            "pytorch/test_pruning.py::test_a_structure_goes_in_whole_blocks_and_equals_its_masked_form",
+            "pytorch/test_sources.py::test_a_function_with_weights",
+            "pytorch/test_sources.py::test_a_hugging_face_folder_with_its_tokenizer",
+        ],
+    ),
+    "tensorflow": (
+        ["ort", "strategies", "tf[keras2,onnx]"],
+        "testing",
+        [
+            "tensorflow/test_weight_only.py",
+            "tensorflow/test_tuning.py::test_the_baseline_is_the_float_tflite_and_the_source_is_unchanged",
+            "tensorflow/test_sources.py::test_a_flattened_product_keeps_its_bias_in_onnx",
+            "tensorflow/test_sources.py::test_keras_2_reads_what_keras_3_cannot",
+        ],
+    ),
+}
 
 
 def install(session: nox.Session, plugins: list[str], *more: str, extras: str = "testing") -> None:
     packages = [f".[{extras}]", *(f"./plugins/lpcore_{plugin}" for plugin in plugins)]
     session.install(*(word for package in packages for word in ("-e", package)), *more)
+
+
+def install_torch(session: nox.Session) -> None:
+    """The lowest version that the plugin takes. By pip, which can be set up to take a CPU build of it."""
+    session.install("pip")
+    pip = ["python", "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
+    session.run_install(*pip, "torch==2.13.0")
 
 
 def source(plugin: str) -> str:
@@ -90,10 +143,7 @@ def providers(session: nox.Session) -> None:
 
 @nox.session
 def pytorch(session: nox.Session) -> None:
-    session.install("pip")
-    # By pip, which can be set up to take a CPU build of this version.
-    pip = ["python", "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
-    session.run_install(*pip, "torch==2.13.0")
+    install_torch(session)
     install(session, [*COMMON, "torch[hub,onnx,prune]"], "pytest-xdist", *MYPY)
     session.run("mypy", source("torch"))
     session.run(*PYTEST, "tests/pytorch", *session.posargs)
@@ -112,11 +162,16 @@ def mxnet(session: nox.Session) -> None:
     session.run(*PYTEST, "tests/mxnet", *session.posargs)
 
 
-@nox.session
-def oldest_numpy(session: nox.Session) -> None:
-    """The core works on NumPy 1.26, to which some frameworks are held."""
-    install(session, ["strategies"], "numpy==1.26.*", "hypothesis")
-    session.run("pytest", "-q", "-m", "not slow", "tests/numerics", "tests/strategies/test_guided.py")
+@nox.session(reuse_venv=False)
+@nox.parametrize("part", list(OLDEST), ids=list(OLDEST))
+def oldest(session: nox.Session, part: str) -> None:
+    """Each declared dependency at its lowest version, under tests that use it."""
+    plugins, extras, tests = OLDEST[part]
+    if part == "pytorch":
+        install_torch(session)
+    install(session, plugins, "--resolution", "lowest-direct", extras=extras)
+    session.install("hypothesis", "httpx")  # apart, or they would be at their lowest too
+    session.run("pytest", "-q", *(f"tests/{test}" for test in tests), *session.posargs)
 
 
 @nox.session(reuse_venv=False)

@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from rich import progress as bars
 from rich.console import Console
@@ -58,7 +58,7 @@ def reporting() -> Iterator[Progress]:
     )
     try:
         # What users' code prints must not end up in the JSON on standard output.
-        with redirect_stdout(sys.stderr), bar:
+        with redirect_stdout(sys.stderr), bar if console.is_terminal else nullcontext():
             yield _Display(bar)
     finally:
         log.removeHandler(handler)
