@@ -87,7 +87,7 @@ def _dtln_words(runs: list[dict[str, Any]]) -> str:
     if met:
         speeds, noise = sorted(run["speed_up"] for run in met), max(run["noise"] for run in met)
         words += f", from {speeds[0]:.2f}× to {speeds[-1]:.2f}× as fast. "
-        words += f"On an unseen signal, with its own state, a result's error has at most {noise:.2%} of the output's energy"
+        words += f"Streaming an unseen signal, the error has at most {noise:.2%} of the output's energy"
     return words + "."
 
 

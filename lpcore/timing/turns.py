@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing
+from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing, steady_seconds
 from lpcore.timing.memory import peak_memory
 
 
@@ -59,10 +59,7 @@ def sampled_ms(seconds: Sequence[float]) -> tuple[float, ...]:
 def _block(model: Model, batches: Sequence[Batch]) -> float:
     if isinstance(model, Hosted):
         return model.seconds(batches) / len(batches)
-    start = time.perf_counter()
-    for batch in batches:
-        model.run(batch.inputs)
-    return (time.perf_counter() - start) / len(batches)
+    return steady_seconds(model.run, [batch.inputs for batch in batches]) / len(batches)
 
 
 def of_each_shape(batches: Sequence[Batch]) -> list[Batch]:
