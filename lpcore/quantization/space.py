@@ -152,7 +152,7 @@ class QuantizationSpace:
 
     def illustrate(self, recipe: Recipe) -> Mapping[str, Any]:
         seconds, _ = self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
-        options, cases = evidence.judged_options(self.layout, recipe), {}
+        options, cases = evidence.judged_options(self.layout, self.layout.complete(recipe)), {}
         grids = self._grids([self._layers[n] for n, option in options.items() if option == "static"], recipe)
         for name, option in options.items():
             layer = self._layers[name]

@@ -14,7 +14,8 @@ from lpcore_ort.session import session_options
 from lpcore_ort.storage import open_beside, open_in_memory
 from lpcore_ort.writer import Written
 
-RUNS = 4
+RUNS = 6
+PROFILER_SECONDS = 1.5e-6  # which it adds to each node, and so most to the integer forms of small networks
 CONTROL_FLOW = ("If", "Loop", "Scan")  # whose bodies are counted
 TAG = re.compile(r"@(\d+)@")
 
@@ -43,7 +44,8 @@ def profile(written: Written, inputs: Arrays, runtime: Runtime, work: Path) -> t
             durations[event["name"]].append(event["dur"] / 1e6)
     names, seconds, total = list(layers), defaultdict[str, float](float), 0.0
     for name, values in durations.items():
-        typical = min(values) * len(values) / RUNS  # the least, since a busy machine only ever adds time
+        # The least, since a busy machine only ever adds time.
+        typical = max(min(values) - PROFILER_SECONDS, min(values) / 4) * len(values) / RUNS
         total += typical
         if tag := TAG.search(name):
             seconds[names[int(tag[1])]] += typical
