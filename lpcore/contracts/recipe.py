@@ -114,7 +114,9 @@ class Layout:
 
     def changed(self, recipe: Recipe) -> list[str]:
         """The sites that a recipe does not leave as they are. A stored one lacks those that were added since."""
-        return [s.name for s in self.sites if s.forced or recipe.choices.get(s.name) not in (None, s.options[0])]
+        return [
+            s.name for s in self.sites if s.forced or recipe.choices.get(s.name) not in (None, s.options[0])
+        ]
 
 
 def _filled(what: str, given: Mapping[str, str], offered: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -1,8 +1,6 @@
 """ONNX graphs as lpcore's quantization space sees them."""
 
 import functools
-import json
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,23 +9,19 @@ import onnx_ir as ir
 from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, InputError, Knob, Model, Runtime, SpaceRequest
-from lpcore.quantization import ChannelGroup, Plan, mismatch
+from lpcore.quantization import ChannelGroup, Plan
 from lpcore_ort import Options, drift, equalize, profiling, storage, tracing
-from lpcore_ort.cleanup import WAS_HALF, clean
-from lpcore_ort.fusion import fuse
 from lpcore_ort.graphs import constant, operand, tidy
 from lpcore_ort.integer_only import operators as integer_only
 from lpcore_ort.integer_only.writer import IntegerWriter
 from lpcore_ort.links import gated_by
-from lpcore_ort.model import OrtModel
 from lpcore_ort.operators import bias_operand, find_operators
-from lpcore_ort.rewriting import REWRITTEN, rewrite
+from lpcore_ort.preparing import prepared
+from lpcore_ort.rewriting import REWRITTEN
 from lpcore_ort.saturation import saturates
 from lpcore_ort.writer import KernelWriter, Writer, Written, write_plan
 from lpcore_ort.writer.links import SILU
 from lpcore_ort.writer.products import INPUT_RANGES
-
-log = logging.getLogger("lpcore")
 
 
 class OrtBackend:
@@ -41,15 +35,7 @@ class OrtBackend:
             )
         if is_integer_only:
             options = evolve(options, fusion="off", rewrite=False)  # fused operators compute in float
-        ready = request.work / "prepared.json"  # written last, so that half-made graphs are made again
-        if not ready.exists():
-            ready.with_suffix(".partial").write_text(json.dumps(self._prepare(original, options)))
-            ready.with_suffix(".partial").replace(ready)
-        # By the value of the fusion knob. Both have the same layers, and share a file of weights.
-        self._graphs = {
-            fusion: storage.read(request.work / name)
-            for fusion, name in json.loads(ready.read_text()).items()
-        }
+        self._graphs = prepared(original, request, options)
         self._writer: Writer
         if is_integer_only:
             tensors = self._tensors()
@@ -83,60 +69,6 @@ class OrtBackend:
             7 if request.target == "portable" or (request.target == "host" and saturates()) else 8
         )
         self.conversion_seconds = functools.cache(lambda: profiling.conversion_seconds(self._runtime))
-
-    def _prepare(self, original: Model, options: Options) -> dict[str, str]:
-        work, samples = self._request.work, self._request.samples
-        self._request.progress("Cleaning the graph", 0, 0)
-        clean(original, samples, self._runtime, work / "clean.onnx")
-        if options.rewrite:
-            self._rewrite(original)
-        if options.fusion == "off":
-            return {"off": "clean.onnx"}
-        self._request.progress("Fusing", 0, 0)
-        plain, fused = storage.read(work / "clean.onnx"), storage.read(work / "clean.onnx")
-        if not (
-            counts := fuse(fused, lambda names: (seen for _, seen in self._trace(plain, samples[:3], names)))
-        ):
-            return {"off": "clean.onnx"}
-        ir.save(fused, work / "fused.onnx")
-        before, after = find_operators(plain)[0], find_operators(fused)[0]
-        problem = "it changed the layers" if before != after else None
-        if problem := problem or self._mismatch(original, work / "fused.onnx"):
-            log.warning("Transformer fusion is not used, since %s.", problem)
-            return {"off": "clean.onnx"}
-        log.info(
-            "Fused %s.",
-            ", ".join(f"{count} {pattern.replace('_', ' ')}" for pattern, count in counts.items()),
-        )
-        return {"off": "clean.onnx", "on": "fused.onnx"}
-
-    def _rewrite(self, original: Model) -> None:
-        """Replaces the clean graph by the rewritten one, if that gives the original's outputs."""
-        request, path = self._request, self._request.work / "rewritten.onnx"
-        model = storage.read(path.with_name("clean.onnx"))
-        counts = rewrite(model, widens="seconds" in request.resources)
-        # Weights that were listed as inputs kept the runtime from folding and fusing anything.
-        had_open_weights = len(storage.read(original.files[0]).graph.inputs) > len(model.graph.inputs)
-        if not (counts or had_open_weights):
-            return
-        model.metadata_props[REWRITTEN] = "1"
-        ir.save(model, path)
-        if problem := self._mismatch(original, path):
-            log.warning("The float model is not rewritten, since %s.", problem)
-            return
-        path.replace(path.with_name("clean.onnx"))
-        if counts:
-            log.info("Rewrote %s.", ", ".join(f"{count} {kind}" for kind, count in counts.items()))
-
-    def _mismatch(self, original: Model, path: Path) -> str | None:
-        loose = (
-            any(spec.dtype == "float16" for spec in original.outputs)
-            or WAS_HALF in storage.read(path).metadata_props
-        )
-        try:
-            return mismatch(original, OrtModel(path, self._runtime), self._request.samples, loose=loose)
-        except InputError as error:
-            return f"it fails ({error})"
 
     def _tensors(self) -> dict[str, integer_only.Tensor]:
         graph = (model := self._graphs["off"]).graph

@@ -1,5 +1,6 @@
 """Which operators without weights can run on integers, and so link one integer convolution to the next."""
 
+import numpy as np
 import onnx_ir as ir
 
 from lpcore_ort.graphs import attribute, constant, only_consumer, op, operand
@@ -48,6 +49,11 @@ def why_no_kernel(node: ir.Node) -> str | None:
         return "its integer kernel takes no dilations"
     if op(node) == "PRelu" and constant(node.inputs[1]) is None:
         return "its slopes are not constants"
+    if op(node) == "HardSigmoid" and attribute(node, "alpha", 0.2) <= 0:
+        return "its slope is not positive"
+    operands = map(constant, node.inputs) if op(node) in ("Add", "Mul", "PRelu") else ()
+    if any(array is not None and not (array.size and np.isfinite(array).all()) for array in operands):
+        return "its constant operand is empty or not finite"
     return None if op(node) in COMPUTING or interpolates(node) else "it has no fast integer kernel"
 
 
