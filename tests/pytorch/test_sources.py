@@ -79,7 +79,7 @@ def test_a_torchscript_file(tmp_path, how):
 
 def test_a_quantized_file_is_pointed_elsewhere(tmp_path):
     result = tune(mlp(), ROWS, tmp_path / "first", approach="dynamic")
-    with pytest.raises(lpcore.InputError, match="lpcore convert"):
+    with pytest.raises(lpcore.InputError, match=r"quantized already.*float original"):
         tune(result.path, ROWS, tmp_path / "second")
 
 
