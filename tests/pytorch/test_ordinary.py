@@ -116,6 +116,12 @@ def test_a_refusal_names_its_cause(tmp_path, make, words):
         tune(make(), ROWS, tmp_path)
 
 
+def test_an_optimized_module_is_refused_as_such(tmp_path):
+    module = torch.jit.optimize_for_inference(torch.jit.script(nn.Conv2d(3, 8, 3).eval()))
+    with pytest.raises(lpcore.InputError, match="optimized already"):
+        tune(module, IMAGES, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [(b"", "is empty"), (b"version https://git-lfs.github.com/spec/v1", "LFS"), (b"<html>", "neither an")],

@@ -19,6 +19,8 @@ from lpcore_torch.session import exporting
 from lpcore_torch.signature import Signature, traceable
 from lpcore_torch.sources import Source
 
+OPTIMIZED = ("mkldnn", "prepacked::")
+
 
 def _layer_names(graph: graphs.Graph) -> Iterator[str]:
     """Each weighted operator is named after its module, as far as its scope and its weight still tell."""
@@ -40,6 +42,9 @@ def _write(module: Any, signature: Signature, stem: Path, example: Arrays) -> Pa
     entry = Entry(module, lambda model, *arguments: traceable(signature.call(model, list(arguments))))
     traced = torch.jit.trace(entry, tuple(signature.fed(example)), strict=False, check_trace=False)
     graph = graphs.of(torch.jit.freeze(traced.eval()))  # which also folds batch norms
+    for kind in (node.kind() for node in graphs.all_nodes(graph)):
+        if any(word in kind.lower() for word in OPTIMIZED):
+            raise ValueError(f"it is optimized already, and holds {kind}. Give its float original")
     names = normalize(graph, _layer_names)
     return graphs.save(graph, evolve(signature, layers=names), stem.with_name(f"{stem.name}.pt"))
 

@@ -22,7 +22,6 @@ from lpcore_torch.session import inference, quiet
 
 PROFILED_RUNS = 6  # TorchScript optimizes during the first two
 LISTED_LAYERS = 3
-OPTIMIZED = ("mkldnn", "prepacked::")
 
 
 def weight_bits(target: str) -> int:
@@ -146,12 +145,11 @@ def _clipped(array: Array, bounds: tuple[float, float] | None) -> Array:
 
 
 def _why_no_layers(graph: graphs.Graph) -> str:
-    kinds = [node.kind() for node in graphs.all_nodes(graph)]
     if count := kernels.count_integer_operators(graph):
         return f"The model is quantized already: {count} of its operators run on integers. Give its float original."
-    if packed := [kind for kind in kinds if any(word in kind.lower() for word in OPTIMIZED)]:
-        return f"The model is optimized already: its weights are packed for {packed[0]}. Give its float original."
-    if any(kind in operators.KINDS for kind in kinds):  # only a result loses the names of its layers
+    if any(
+        node.kind() in operators.KINDS for node in graphs.all_nodes(graph)
+    ):  # only a result loses their names
         return "The model is a result of `lpcore tune`. Give its float original."
     return "The model has no convolution, product with a constant matrix, LSTM, GRU or embedding to quantize."
 
