@@ -102,7 +102,7 @@ def test_a_shift_folds_forward_only_where_no_zeros_pad_it(affine):
     ("body", "outputs", "kept"),
     [
         ("r = Mul(c, rows)", "", "Mul"),
-        ("t = Relu(c)  s = Mul(t, b)  u = MaxPool<kernel_shape = [2, 2]>(s)  r = Elu(u)", "", "Mul"),
+        ("t = Relu(c)  s = Mul(t, b)  r = LeakyRelu(s)", "", "Mul"),
         ("t = Elu(c)  s = Mul(t, a)  r = Mul(s, s)", "", "Mul"),
         ("t = Elu(c)  s = Mul(t, a)  g = GlobalAveragePool(s)  r = Mul(s, g)", "", "Mul"),
         ("t = Elu(c)  s = Mul(t, a)  r = Elu(s)", ", float[N, 16, H, W] s", "Mul"),

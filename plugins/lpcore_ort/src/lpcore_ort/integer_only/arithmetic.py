@@ -52,7 +52,10 @@ class Arithmetic:
                 first = np.minimum(divisor, np.int64(1) << FRACTION_BITS)
                 high = self._floor(self("Add", product, first // 2), first)
                 result = self._plus(self._away_from_zero(high, divisor // first), zero_point)
-        clipped = self("Clip", result, np.int64(grid.low), np.int64(grid.high))
+        # Before 1.32, ONNX Runtime's Clip and Sign misjudge an int64 whose bit 31 is set. Its comparisons do not.
+        low, high = np.int64(grid.low), np.int64(grid.high)
+        clipped = self("Where", self("Less", result, low), low, result)
+        clipped = self("Where", self("Greater", clipped, high), high, clipped)
         return self("Cast", clipped, to=ir.DataType.UINT8)
 
     def _plus(self, value: ir.Value, addend: Array) -> ir.Value:
@@ -71,4 +74,5 @@ class Arithmetic:
         return self("Div", self("Add", value, addend + zero_point * divisor), divisor)
 
     def _away_from_zero(self, value: ir.Value, divisor: Array) -> ir.Value:
-        return self("Div", self("Add", value, self("Mul", self("Sign", value), divisor // 2)), divisor)
+        half = self("Where", self("Less", value, np.int64(0)), -(divisor // 2), divisor // 2)
+        return self("Div", self("Add", value, half), divisor)
