@@ -15,14 +15,15 @@ UNSEEN = 64
 REPAIRS = ("compensate", "correct_bias", "equalize", "smooth", "clip_weights", "clip_hidden", "correct_drift")
 GATED = ("equalize", "clip_hidden", "correct_drift")
 INT4 = {"approach": "weight-only", "sites": [{"op_type": "MatMul", "option": "int4"}]}
+MASKS = {"metric": "closeness"}
 # A title, the workload, further settings, and the repairs that apply to it.
 CASES: list[tuple[str, str, dict[str, Any], tuple[str, ...]]] = [
     ("ResNet-50, static", "resnet50", {}, ("compensate", "correct_bias", "equalize")),
     ("MiniLM, dynamic", "minilm", {}, ("compensate", "correct_bias", "smooth")),
     ("MiniLM, int4", "minilm", INT4, ("compensate", "correct_bias", "clip_weights")),
     ("EfficientNet-B0, static", "efficientnet", {}, GATED),
-    ("PP-OCRv4 detector, static", "text-masks", {}, GATED),
-    ("The same in OpenVINO", "text-masks", {"backend": "openvino"}, ("smooth", "correct_drift")),
+    ("PP-OCRv4 detector, static", "text-masks", MASKS, GATED),
+    ("The same in OpenVINO", "text-masks", MASKS | {"backend": "openvino"}, ("smooth", "correct_drift")),
 ]
 RESULTS = result_folder("ablation", "errors.json")
 
@@ -42,12 +43,11 @@ def _error(name: str, settings: dict[str, Any], without: str | None) -> float:
             model_file(workload.model),
             data=unseen[:UNSEEN],
             calib=calib,
-            metric="fidelity",
             strategy="basic",
             max_trials=1,
             set={f"quantization.{without}": False} if without else {},
             out=out,
-            **settings,
+            **{"metric": "fidelity", **settings},
         )
     return float(result.details["best"]["loss"])
 
