@@ -32,6 +32,7 @@ from lpcore.quantization.survey import survey
 INT4_BLOCK = 32
 BYTES_PER_WEIGHT = {"float": 4, "float16": 2, "bfloat16": 2, "int4": 0.5 + 2 / INT4_BLOCK}
 BYTES_PER_SITE = 150  # about what the operators and names of a quantized site add to a file
+CALL_VALUES = 8000  # converting a tensor takes as long as this many more values, however small it is
 FEWEST_BINS = 4
 DECODES = "it decodes the model's answer, which it would round, and does next to no work"
 NO_KERNEL = "the runtime found no integer kernel for it"
@@ -129,7 +130,8 @@ class QuantizationSpace:
                 macs=self._macs(layer) / (2 if option in INTEGER_OPTIONS else 1),
                 seconds=seconds.get(name, 0.0),
                 handover={
-                    earlier: self._survey.sizes[tensor] * per_value for earlier, tensor in links.items()
+                    earlier: (self._survey.sizes[tensor] + CALL_VALUES) * per_value
+                    for earlier, tensor in links.items()
                 },
             )
         return costs

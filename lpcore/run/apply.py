@@ -25,10 +25,16 @@ log = logging.getLogger("lpcore")
 @frozen
 class _OneRecipe:
     recipe: Recipe
+    unchanged: str | None
 
     def search(self, study: Study) -> None:
+        known = {site.name for site in study.layout.sites}
+        # A site that was left as it is need not be one any more.
+        choices = {
+            s: option for s, option in self.recipe.choices.items() if s in known or option != self.unchanged
+        }
         try:
-            complete = study.layout.complete(self.recipe)
+            complete = study.layout.complete(Recipe(choices or self.recipe.choices, self.recipe.knobs))
         except InputError as error:
             raise InputError(f"The recipe is for another model, or for other settings. {error}") from error
         if missing := complete.choices.keys() - self.recipe.choices.keys():
@@ -39,7 +45,10 @@ class _OneRecipe:
 def order(path: Path, model: Any, registry: Registry, config: Any, given: Layer, defaults: Layer) -> Order:
     """The order that builds a recipe, with the recipe's settings under the user's."""
     stored = read_recipe(path / folder.RECIPE if path.is_dir() else path)
-    searches = [Search(registry.find("space", name), _OneRecipe(r)) for name, r in stored.searches.items()]
+    spaces = {name: registry.find("space", name) for name in stored.searches}
+    searches = [
+        Search(spaces[name], _OneRecipe(r, spaces[name].unchanged)) for name, r in stored.searches.items()
+    ]
     own = {} if config is None else read_config(Path(config), registry)
     settings = resolve(registry, {**_inherited(stored, model, registry), **defaults}, own, given)
     _check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})

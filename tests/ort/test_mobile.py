@@ -6,10 +6,12 @@ import numpy as np
 import onnx
 import pytest
 
+from lpcore import Runtime
+from lpcore_ort.model import OrtModel
 from tests.ort.support import error, feeds, kernels, model, normal, run
 
 IMAGES = feeds(2, 16, 8, 8, count=24)
-UNEVEN = np.geomspace(0.03, 6, 16, dtype=np.float32)
+UNEVEN = np.geomspace(0.003, 6, 16, dtype=np.float32)
 CONSTANTS = {
     "zero": np.float32(0),
     "six": np.float32(6),
@@ -179,3 +181,47 @@ def test_the_rare_extremes_of_an_answer_are_not_clipped(opened):
     path = opened(source, data, calibration="mse").build()
     found, expected = (max(run(each, feed)[0].max() for feed in data) for each in (path, source))
     assert found == pytest.approx(expected, rel=0.02)
+
+
+def test_a_last_sigmoids_scores_keep_their_order_near_zero(opened):
+    last = "Sigmoid(logits)"
+    source = net("r = Relu(c)  logits = Conv(r, v, low)", last, low=np.full(16, -10, np.float32))
+    assert opened(source, IMAGES).error() < 0.1
+
+
+@pytest.mark.parametrize("body", [HARD_SWISH, SILU, RELU6])
+def test_integer_only_has_no_float_around_uneven_channels(opened, body):
+    graph = onnx.load(opened(uneven(body), IMAGES, target="integer-only").build()).graph
+    kinds = Counter(node.op_type for node in graph.node)
+    assert (kinds["QuantizeLinear"], kinds["DequantizeLinear"], kinds["Min"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = Pad(c, two, , axes)",
+        "r = Resize<axes = [3]>(c, , wider)",
+        "r = Resize<axes = [3, -2]>(c, , , two)",
+    ],
+)
+def test_a_pad_or_resize_of_some_axes_runs_between_integer_layers(opened, body):
+    given = {"two": np.array([5, 9]), "axes": np.array([-1]), "wider": np.array([2], np.float32)}
+    assert opened(net(body, opset=18, **given), IMAGES).error() < 0.04
+
+
+def test_convolutions_that_share_their_filters_run_as_on_arm(opened):
+    space = opened(net("t = Conv(c, v)  r = Relu(t)"), IMAGES, target="arm64")
+    found = OrtModel(space.build(), Runtime(1, "arm64")).run(IMAGES[0])["y"]
+    assert error(found, run(space.source, IMAGES[0])[0]) < 0.04
+
+
+def test_an_optional_input_that_the_data_feeds_counts_in_calibration(opened):
+    source = model(
+        """(float[N, 16, 8, 8] x, float[1] gain) => (float[N, 16, 6, 6] y) {
+            c = Conv(x, w)  h = HardSwish(c)  r = Mul(h, gain)  y = Conv(r, v)
+        }""",
+        w=CONSTANTS["w"],
+        v=CONSTANTS["v"],
+        gain=np.ones(1, np.float32),
+    )
+    assert opened(source, [feed | {"gain": np.full(1, 3, np.float32)} for feed in IMAGES]).error() < 0.04

@@ -38,6 +38,7 @@ def rewritten(source, shape=(2, 16, 6, 5)):
     name_nodes(graph := ir.serde.deserialize_model(copy))
     rewrite(graph)
     onnx.checker.check_model(after := ir.to_proto(graph))
+    assert len({node.name for node in after.graph.node}) == len(after.graph.node)
     feed = {"x": normal(*shape)}
     for found, expected in zip(run(after, feed), run(source, feed), strict=True):
         assert found.shape == expected.shape

@@ -170,3 +170,18 @@ def test_a_model_over_two_gigabytes(tmp_path):
     feed = {"x": np.arange(16)}
     saved = result.folder / result.details["closest"]
     assert 0 < error(run(saved, feed)[0], run(tmp_path / "big.onnx", feed)[0]) < 0.03
+
+
+def test_apply_passes_over_a_site_that_is_gone_only_if_it_was_left_in_float(tmp_path):
+    onnx.save(mlp(), tmp_path / "net.onnx")
+    settings = {"data": feeds(4, 64), "objective": "size", "metric": "fidelity"}
+    first = lpcore.tune(tmp_path / "net.onnx", out=tmp_path / "first", **settings)
+    text = (first.folder / "recipe.json").read_text()
+
+    def applied(option):
+        (first.folder / "recipe.json").write_text(text.replace('"hidden":', f'"gone": "{option}", "hidden":'))
+        return lpcore.apply(first.folder, tmp_path / "net.onnx", out=tmp_path / option, **settings)
+
+    assert applied("float").status == "met"
+    with pytest.raises(lpcore.InputError, match="another model.*gone"):
+        applied("static")

@@ -43,7 +43,7 @@ class OrtBackend:
             self._writer = IntegerWriter(options.rounding or "upward", tensors)
         else:
             self._operators, self.skipped = find_operators(self._graphs["off"])
-            self._writer = KernelWriter()
+            self._writer = KernelWriter(shares_filters=request.target != "arm64")
         self._nodes = {node.name: node for node in self._graphs["off"].graph.all_nodes()}
         self._slots = {
             key: (name, slot)
@@ -53,7 +53,8 @@ class OrtBackend:
         skipped_inputs = {value for name in self.skipped for value in self._nodes[name].inputs}
         held = (array for value in skipped_inputs if (array := constant(value)) is not None)
         self.skipped_weights = sum(array.size for array in held if array.dtype.kind == "f" and array.ndim > 1)
-        self._regions = equalize.find_regions(self._graphs["off"], self._operators)
+        regions = equalize.find_regions(self._graphs["off"], self._operators).items()
+        self._regions = {name: each for name, each in regions if not (is_integer_only and each.adds_nodes)}
         self._scales: Mapping[str, Array] = {}
         self.layers = [operator.layer for operator in self._operators.values()]
         fusions = (options.fusion,) if options.fusion else ("on", "off")
@@ -98,9 +99,10 @@ class OrtBackend:
 
     def trace(self, batches: Iterable[Batch], tensors: Sequence[str]) -> Iterator[tuple[Batch, Arrays]]:
         bounds = tracing.visible_ranges(self._graphs["off"]) if self._request.options.clip_hidden else {}
-        for batch, traced in self._trace(
-            tracing.without_hidden_negatives(self._graphs["off"]), batches, tensors
-        ):
+        for answer in (tensor for layer in self.layers for tensor in layer.unclipped):
+            bounds.pop(answer, None)  # a last sigmoid's scores are ranked, however near to 0 or 1
+        model = tracing.without_hidden_negatives(self._graphs["off"])
+        for batch, traced in self._trace(model, batches, tensors):
             yield batch, {n: np.clip(a, *bounds[n]) if n in bounds else a for n, a in traced.items()}
 
     def _trace(
@@ -120,7 +122,9 @@ class OrtBackend:
             name for name in equalize.idle_regions(self._regions, plan.layers) if name in self._scales
         ]:
             model = model.clone()
-            equalize.rescale(model, self._operators, self._regions, {n: 1 / self._scales[n] for n in idle})
+            equalize.restore(
+                model, self._operators, self._regions, {name: self._scales[name] for name in idle}
+            )
         return write_plan(model, self._operators, plan, self._writer)
 
     def write(self, plan: Plan, folder: Path) -> Path:

@@ -15,11 +15,9 @@ from attrs import frozen
 from lpcore import Array
 from lpcore.quantization import ChannelGroup
 from lpcore_ort.graphs import Editor, attribute, constant, made_by, op, operand
-from lpcore_ort.links import GATES, gated_by, interpolates, moves_values
+from lpcore_ort.links import GATES, PROPORTIONAL, gated_by, interpolates, moves_values
 from lpcore_ort.operators import Operator
 
-# f(s·x) = s·f(x) for each channel, when s > 0.
-PROPORTIONAL = ("Relu", "LeakyRelu", "PRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
 UNSCALING, CEILING = (
     ".unscaled",
     ".ceiling",
@@ -34,6 +32,10 @@ class Region:
     clips: tuple[str, ...]
     members: frozenset[str]
     """Every node that reads or writes its tensors."""
+
+    @property
+    def adds_nodes(self) -> bool:
+        return bool(self.gates or self.clips)
 
 
 def _carried(node: ir.Node) -> list[ir.Value | None]:
@@ -60,7 +62,9 @@ def _carried(node: ir.Node) -> list[ir.Value | None]:
             )
             keeps_channels = (moves_values(node) or interpolates(node)) and is_spatial
         case _:
-            keeps_channels = op(node) in PROPORTIONAL and len(node.outputs) == 1
+            keeps_channels = (
+                op(node) in (*PROPORTIONAL, "AveragePool", "GlobalAveragePool") and len(node.outputs) == 1
+            )
     return [node.inputs[0]] if keeps_channels else []
 
 
@@ -135,60 +139,71 @@ def unscaled(gate: ir.Node) -> tuple[ir.Value | None, Array | None]:
     return maker.inputs[0], constant(maker.inputs[1])
 
 
-def rescale(
-    model: ir.Model,
-    operators: Mapping[str, Operator],
-    regions: Mapping[str, Region],
-    scales: Mapping[str, Array],
-) -> None:
-    """Divides each named region by its scales. Done again with their inverses, it takes out the nodes that it added."""
-    editor = Editor(model)
+def is_ceiling(node: ir.Node) -> bool:
+    return op(node) == "Min" and str(node.name).endswith(CEILING)
+
+
+def _divide(editor: Editor, operators: Mapping[str, Operator], region: Region, scale: Array) -> None:
+    """Divides the weights that write a region's channels, and multiplies those that read them."""
 
     def multiply(name: str, factors: Array) -> None:
         node, slot = editor.nodes[name], operators[name].slots[0]
         weight = slot.to_matrix(np.asarray(constant(node.inputs[1])))
         editor.set_input(node, 1, editor.constant(slot.from_matrix(weight * factors), f"{name}.weight"))
 
+    for name in region.producers:
+        multiply(name, 1 / scale.reshape(operators[name].slots[0].groups, -1, 1))
+        if (bias := constant(operand(editor.nodes[name], 2))) is not None:
+            editor.set_input(editor.nodes[name], 2, editor.constant(bias / scale, f"{name}.bias"))
+    for name in region.group.consumers:
+        slot = operators[name].slots[0]
+        multiply(name, scale.repeat(int(np.prod(slot.shape[2:]))).reshape(slot.groups, 1, -1))
+
+
+def rescale(
+    model: ir.Model,
+    operators: Mapping[str, Operator],
+    regions: Mapping[str, Region],
+    scales: Mapping[str, Array],
+) -> None:
+    editor = Editor(model)
     for region, scale in ((regions[name], scale) for name, scale in scales.items()):
-        for name in region.producers:
-            multiply(name, 1 / scale.reshape(operators[name].slots[0].groups, -1, 1))
-            if (bias := constant(operand(editor.nodes[name], 2))) is not None:
-                editor.set_input(editor.nodes[name], 2, editor.constant(bias / scale, f"{name}.bias"))
-        for name in region.group.consumers:
-            slot = operators[name].slots[0]
-            multiply(name, scale.repeat(int(np.prod(slot.shape[2:]))).reshape(slot.groups, 1, -1))
+        _divide(editor, operators, region, scale)
         spread = scale.reshape(-1, *[1] * (len(operators[region.producers[0]].slots[0].shape) - 2))
         for gate in (editor.nodes[name] for name in region.gates):
-            source, before = unscaled(gate)
-            if before is None:
-                source = editor.add(gate, "Mul", [source, editor.constant(spread, f"{gate.name}.scales")])
-                editor.added[-1].name = f"{gate.name}{UNSCALING}"
-            editor.set_input(gate, 0, source)
-        for name in region.clips:
-            _rescale_clip(editor, editor.nodes[name], spread)
+            factors = editor.constant(spread, f"{gate.name}.scales")
+            editor.set_input(gate, 0, editor.add(gate, "Mul", [gate.inputs[0], factors]))
+            editor.added[-1].name = f"{gate.name}{UNSCALING}"
+        for clip in (editor.nodes[name] for name in region.clips):
+            ceilings = np.asarray(constant(clip.inputs[2])) / spread
+            editor.set_input(clip, 2, editor.constant(ceilings.max(), f"{clip.name}.ceiling"))
+            capped = editor.add(clip, "Min", [None, editor.constant(ceilings, f"{clip.name}.ceilings")])
+            editor.replace(clip.outputs[0], capped)
+            editor.set_input(cap := editor.added[-1], 0, clip.outputs[0])
+            cap.name = f"{clip.name}{CEILING}"
+            clip.append(cap)
 
 
-def is_ceiling(node: ir.Node) -> bool:
-    return op(node) == "Min" and str(node.name).endswith(CEILING)
-
-
-def _rescale_clip(editor: Editor, clip: ir.Node, scales: Array) -> None:
-    if added := editor.nodes.get(f"{clip.name}{CEILING}"):
-        ceilings = np.asarray(constant(added.inputs[1])) / scales
-        editor.replace(added.outputs[0], clip.outputs[0])
-        editor.set_input(added, 0, None)
-    else:
-        ceilings = np.asarray(constant(clip.inputs[2])) / scales
-        capped = editor.add(clip, "Min", [None, editor.constant(ceilings, f"{clip.name}.ceilings")])
-        added = editor.added[-1]
-        editor.replace(clip.outputs[0], capped)
-        editor.set_input(added, 0, clip.outputs[0])
-        added.name = f"{clip.name}{CEILING}"
-        clip.append(added)
-    editor.set_input(clip, 2, editor.constant(ceilings.max(), f"{clip.name}.ceiling"))
+def restore(
+    model: ir.Model,
+    operators: Mapping[str, Operator],
+    regions: Mapping[str, Region],
+    scales: Mapping[str, Array],
+) -> None:
+    """Undoes `rescale`, with the nodes that it added."""
+    editor = Editor(model)
+    for region, scale in ((regions[name], scale) for name, scale in scales.items()):
+        _divide(editor, operators, region, 1 / scale)
+        for gate in (editor.nodes[name] for name in region.gates):
+            editor.set_input(gate, 0, unscaled(gate)[0])
+        for clip in (editor.nodes[name] for name in region.clips):
+            cap = editor.nodes[f"{clip.name}{CEILING}"]
+            ceiling = np.asarray(constant(cap.inputs[1])).flat[0] * scale[0]
+            editor.set_input(clip, 2, editor.constant(ceiling, f"{clip.name}.ceiling"))
+            editor.replace(cap.outputs[0], clip.outputs[0])
 
 
 def idle_regions(regions: Mapping[str, Region], changed: Container[str]) -> list[str]:
     """The regions whose scales would cost time for nothing, since none of their sites is changed."""
-    costly = (name for name, region in regions.items() if region.gates or region.clips)
+    costly = (name for name, region in regions.items() if region.adds_nodes)
     return [name for name in costly if not any(member in changed for member in regions[name].members)]

@@ -9,6 +9,8 @@ GATES = ("Sigmoid", "HardSigmoid")
 SIGMOID_REACH = 6.25  # past which a sigmoid in 8 bits is 0 or 1
 # These compute, and so round their output anew. Each is a site.
 COMPUTING = ("Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "LeakyRelu", "PRelu", *GATES)
+# f(s·x) = s·f(x) for each channel, when s > 0.
+PROPORTIONAL = ("Relu", "LeakyRelu", "PRelu", "MaxPool", "GlobalMaxPool")
 # These only move or pick values, so they run on integers as they are.
 MOVES = (
     *("MaxPool", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Gather"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from lpcore_ort.session import session_options
 from lpcore_ort.storage import open_beside, open_in_memory
 from lpcore_ort.writer import Written
 
-RUNS = 6
+FEWEST_RUNS, MOST_RUNS, SECONDS = 4, 60, 0.3
 PROFILER_SECONDS = 1.5e-6  # which it adds to each node, and so most to the integer forms of small networks
 CONTROL_FLOW = ("If", "Loop", "Scan")  # whose bodies are counted
 TAG = re.compile(r"@(\d+)@")
@@ -31,8 +32,10 @@ def profile(written: Written, inputs: Arrays, runtime: Runtime, work: Path) -> t
     options = session_options(runtime)
     options.enable_profiling, options.profile_file_prefix = True, str(work / "profile")
     session = open_beside(written.model, work, options)
-    for _ in range(RUNS):
+    runs, enough = 0, time.monotonic() + SECONDS
+    while runs < FEWEST_RUNS or (runs < MOST_RUNS and time.monotonic() < enough):
         session.run(None, inputs)
+        runs += 1
     path = Path(session.end_profiling())
     events = json.loads(path.read_text(encoding="utf-8", errors="replace"), strict=False)
     path.unlink()
@@ -45,7 +48,7 @@ def profile(written: Written, inputs: Arrays, runtime: Runtime, work: Path) -> t
     names, seconds, total = list(layers), defaultdict[str, float](float), 0.0
     for name, values in durations.items():
         # The least, since a busy machine only ever adds time.
-        typical = max(min(values) - PROFILER_SECONDS, min(values) / 4) * len(values) / RUNS
+        typical = max(min(values) - PROFILER_SECONDS, min(values) / 4) * len(values) / runs
         total += typical
         if tag := TAG.search(name):
             seconds[names[int(tag[1])]] += typical

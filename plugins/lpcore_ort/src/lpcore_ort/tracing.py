@@ -26,7 +26,7 @@ def trace(
     session = open_beside(model, work, session_options(runtime))
     for batch in batches:
         outputs = dict(zip(computed, session.run(computed, batch.inputs) if computed else (), strict=True))
-        known = {**batch.inputs, **constants, **outputs}
+        known = {**constants, **batch.inputs, **outputs}
         yield batch, {name: known[name] for name in tensors}
 
 

@@ -25,7 +25,7 @@ from lpcore_ort.cleanup.fused import spell_out_fused
 from lpcore_ort.cleanup.gemm import simplify_gemms
 from lpcore_ort.cleanup.half import widen_half
 from lpcore_ort.cleanup.opset import raise_opset
-from lpcore_ort.cleanup.rewriting import Shapes
+from lpcore_ort.cleanup.replacing import Shapes
 from lpcore_ort.cleanup.sides import move_weights_right
 from lpcore_ort.cleanup.tied import tie_transposes
 from lpcore_ort.graphs import name_nodes, tidy

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from lpcore import Array, Runtime
 from lpcore_ort.cleanup.fused import WINDOW, activated
-from lpcore_ort.cleanup.rewriting import Measure, Replacement, Shapes, integers
+from lpcore_ort.cleanup.replacing import Measure, Replacement, Shapes, integers
 from lpcore_ort.graphs import Editor, attribute, constant, op, operand
 from lpcore_ort.session import session_options
 from lpcore_ort.storage import open_in_memory

@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
+from lpcore_ort.cleanup.replacing import Replacement
 from lpcore_ort.cleanup.retyping import FLOAT, make_float, stored_as
-from lpcore_ort.cleanup.rewriting import Replacement
 from lpcore_ort.graphs import Editor, op, operand
 
 DOUBLE = ir.DataType.DOUBLE

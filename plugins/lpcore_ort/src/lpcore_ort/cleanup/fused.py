@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore_ort.cleanup import transformer
-from lpcore_ort.cleanup.rewriting import Measure, Replacement, Shapes, last_two_swapped
+from lpcore_ort.cleanup.replacing import Measure, Replacement, Shapes, last_two_swapped
 from lpcore_ort.cleanup.transformer import CONTRIB
 from lpcore_ort.graphs import Editor, attribute, operand
 

@@ -32,7 +32,9 @@ def raise_opset(model: ir.Model, path: Path) -> None:
             f"The model's opset cannot be raised from {opset} to {least}: {error}. Export it for a newer opset."
         ) from error
     for tensor in (tensor for tensor in proto.graph.initializer if tensor.name in external):
-        tensor.CopyFrom(external[tensor.name])  # before onnx 1.19, the converter forgets where their data lies
+        tensor.CopyFrom(
+            external[tensor.name]
+        )  # before onnx 1.19, the converter forgets where their data lies
     for node in (node for node in proto.graph.node if node.domain == HIDDEN):
         node.domain = ""
     proto.opset_import.remove(next(entry for entry in proto.opset_import if entry.domain == HIDDEN))

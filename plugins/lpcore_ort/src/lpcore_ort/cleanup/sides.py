@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from lpcore_ort.cleanup.rewriting import Measure, Replacement, last_two_swapped
+from lpcore_ort.cleanup.replacing import Measure, Replacement, last_two_swapped
 from lpcore_ort.graphs import Editor, attribute, constant, op, operand
 
 

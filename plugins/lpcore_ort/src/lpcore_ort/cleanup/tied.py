@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore import Array
-from lpcore_ort.cleanup.rewriting import Replacement, integers
+from lpcore_ort.cleanup.replacing import Replacement, integers
 from lpcore_ort.graphs import Editor, attribute, constant, only_consumer, op, tidy
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from lpcore_ort.cleanup.rewriting import Replacement, Shapes, integers
+from lpcore_ort.cleanup.replacing import Replacement, Shapes, integers
 from lpcore_ort.graphs import attribute, constant, made_by, operand
 
 CONTRIB = "com.microsoft"

@@ -53,9 +53,9 @@ class Arithmetic:
                 high = self._floor(self("Add", product, first // 2), first)
                 result = self._plus(self._away_from_zero(high, divisor // first), zero_point)
         # Before 1.32, ONNX Runtime's Clip and Sign misjudge an int64 whose bit 31 is set. Its comparisons do not.
-        low, high = np.int64(grid.low), np.int64(grid.high)
-        clipped = self("Where", self("Less", result, low), low, result)
-        clipped = self("Where", self("Greater", clipped, high), high, clipped)
+        least, most = np.int64(grid.low), np.int64(grid.high)
+        clipped = self("Where", self("Less", result, least), least, result)
+        clipped = self("Where", self("Greater", clipped, most), most, clipped)
         return self("Cast", clipped, to=ir.DataType.UINT8)
 
     def _plus(self, value: ir.Value, addend: Array) -> ir.Value:

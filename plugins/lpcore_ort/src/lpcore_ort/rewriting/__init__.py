@@ -10,7 +10,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
-from lpcore_ort.graphs import Editor, op, tidy
+from lpcore_ort.graphs import Editor, name_nodes, op, tidy
 from lpcore_ort.rewriting import activations, layout, scales, widths
 from lpcore_ort.rewriting.affine import fused_by_runtime
 
@@ -23,6 +23,7 @@ GROUPS: tuple[dict[Rule, str], ...] = (
     {
         scales.fold_backward: "scales and shifts",
         scales.fold_forward: "scales and shifts",
+        layout.spell_out_axes: "pads and resizes",
         layout.fold_pad: "pads",
         layout.cancel_transposes: "transposes",
         layout.pool_for_mean: "means",
@@ -46,6 +47,7 @@ def rewrite(model: ir.Model, *, widens: bool = True) -> Counter[str]:
     for value in (value for node in model.graph.all_nodes() for value in node.outputs):
         if not value.is_graph_output():
             value.type = value.shape = None
+    name_nodes(model)  # each sweep numbers its new nodes afresh
     return counts
 
 

@@ -36,17 +36,23 @@ def _scaled(editor: Editor, before: ir.Node, value: ir.Value, scale: float, shif
 
 def _bounds(node: ir.Node | None) -> tuple[float, float] | None:
     """The limits of a node that clips its first input."""
-    if node is None or op(node) not in ("Relu", "Clip", "Min", "Max"):
-        return None
-    given = [None if value is None else _number(value) for value in node.inputs[1:]]
-    if any(
-        number is None and value is not None for number, value in zip(given, node.inputs[1:], strict=True)
-    ):
-        return None
-    if op(node) in ("Min", "Max") and len(given) != 1:
-        return None
-    low, high = {"Relu": (0.0, None), "Min": (None, *given)}.get(node.op_type, (*given, None, None))[:2]
-    return -math.inf if low is None else low, math.inf if high is None else high
+
+    def limit(value: ir.Value | None, absent: float) -> float | None:
+        return absent if value is None else _number(value)
+
+    match op(node), node.inputs[1:] if node else ():
+        case "Relu", _:
+            return 0.0, math.inf
+        case "Clip", given:
+            lower, upper = (*given, None, None)[:2]
+        case "Max", [lower]:
+            upper = None
+        case "Min", [upper]:
+            lower = None
+        case _:
+            return None
+    low, high = limit(lower, -math.inf), limit(upper, math.inf)
+    return None if low is None or high is None else (low, high)
 
 
 def merge_clips(editor: Editor, node: ir.Node) -> bool:
@@ -73,8 +79,10 @@ def hard_sigmoid(editor: Editor, node: ir.Node) -> bool:
     products = [reader for reader in end.consumers() if op(reader) == "Mul" and not step(reader)]
     inner = _back_to(source, [value for reader in products for value in reader.inputs])
     (low, high), (scale, shift) = bounds, (inner.scale.item(), inner.shift.item())
-    span, is_shifted = gain * (high - low), shift != low
-    if gain * low + offset or not is_shifted or not (products or math.isclose(span, 1, rel_tol=CLOSE)):
+    span = gain * (high - low)
+    starts_at_zero, is_relu = gain * low + offset == 0, shift == low  # a ReLU6 is faster as it is
+    is_gate = bool(products) or math.isclose(span, 1, rel_tol=CLOSE)
+    if is_relu or not (starts_at_zero and is_gate):
         return False
     line = {
         "alpha": _snapped(scale / (high - low), SIXTH),

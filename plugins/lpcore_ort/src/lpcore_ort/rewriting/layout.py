@@ -73,3 +73,31 @@ def spell_out_softmax(editor: Editor, node: ir.Node) -> bool:
         node.outputs[0], editor.add(node, "Div", [powers, editor.add(node, "ReduceSum", [powers, axes])])
     )
     return True
+
+
+def spell_out_axes(editor: Editor, node: ir.Node) -> bool:
+    """A Pad or Resize of some axes is given values for all, since the runtime moves transposes past it as if it had."""
+    source = operand(node, 0)
+    if op(node) not in ("Pad", "Resize") or source is None or not (count := rank(source)):
+        return False
+    axes = constant(operand(node, 3)) if op(node) == "Pad" else attribute(node, "axes", None)
+    if axes is None or attribute(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
+        return False
+    places = np.mod(axes, count)
+    if op(node) == "Pad":
+        index, places, usual = (
+            1,
+            np.r_[places, places + count],
+            editor.constant(np.zeros(2 * count, np.int64), "pads"),
+        )
+        node.resize_inputs(3)
+    elif attribute(node, "coordinate_transformation_mode", "") == "tf_crop_and_resize":
+        return False
+    elif operand(node, 3) is None:
+        index, usual = 2, editor.constant(np.ones(count, np.float32), "scales")
+    else:
+        index, usual = 3, editor.add(node, "Shape", [source])
+    node.attributes.pop("axes", None)
+    whole = editor.add(node, "ScatterElements", [usual, editor.constant(places, "axes"), node.inputs[index]])
+    editor.set_input(node, index, whole)
+    return True

@@ -5,11 +5,10 @@ import onnx_ir as ir
 
 from lpcore import Array
 from lpcore_ort.graphs import Editor, attribute, constant, only_consumer, op, operand
+from lpcore_ort.links import PROPORTIONAL
 from lpcore_ort.rewriting.affine import Affine, chain, channel_count, rank, step
 from lpcore_ort.weights import slots
 
-# f(s·x) = s·f(x), when s > 0.
-PROPORTIONAL = ("Relu", "LeakyRelu", "PRelu", "MaxPool", "GlobalMaxPool")
 BLOCKED = ("Conv", "GlobalAveragePool", "AveragePool", "MaxPool")  # which the runtime runs in its own layout
 # Past this, what a folded shift adds to a bias would cancel in float32, and take the result's digits with it.
 LARGEST_SHIFT = 1e3

@@ -36,8 +36,12 @@ class Writer(Protocol):
         """For a node that the plan does not name."""
 
 
+@frozen
 class KernelWriter:
     """For the runtime's fast kernels."""
+
+    shares_filters: bool = True
+    """The runtime cannot emulate Arm on convolutions that share their integers."""
 
     def site(self, context: Context, site: Site) -> None:
         if site.plan.option in ("float16", "weight-only"):
@@ -47,7 +51,7 @@ class KernelWriter:
         elif op(site.node) == "LSTM":
             write_lstm(context, site)
         elif op(site.node) == "Conv":
-            write_convolution(context, site)
+            write_convolution(context, site, self.shares_filters)
         else:
             write_link(context, site)
 

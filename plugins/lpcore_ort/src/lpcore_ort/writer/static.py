@@ -10,14 +10,17 @@ from lpcore_ort.writer.context import Context, Integers, Site
 from lpcore_ort.writer.stored import TO_FLOAT
 
 
-def write_convolution(context: Context, site: Site) -> None:
+def write_convolution(context: Context, site: Site, shares_filters: bool) -> None:
     """Its output's grid stands in for a Relu after it."""
     node, (input_grid, *output_grids) = site.node, site.plan.grids
     held = context.quantize(node, node.inputs[0], input_grid)
     if not output_grids:
         _write_unrounded(context, site, held)
         return
-    inputs = [context.view(node, held), *_conv_constants(context, site, np.asarray(constant(held.scale)))]
+    inputs = [
+        context.view(node, held),
+        *_conv_constants(context, site, np.asarray(constant(held.scale)), shares_filters),
+    ]
     context.publish(node, site.output, context.quantize(node, context.copy(node, inputs), output_grids[0]))
 
 
@@ -38,13 +41,13 @@ def _write_unrounded(context: Context, site: Site, held: Integers) -> None:
     )
 
 
-def _conv_constants(context: Context, site: Site, input_scale: np.ndarray) -> list[ir.Value]:
+def _conv_constants(context: Context, site: Site, input_scale: np.ndarray, is_shared: bool) -> list[ir.Value]:
     (weight,), slot, node = site.plan.weights, site.operator.slots[0], site.node
     scale, zero_point = (
         a.reshape(-1) if a.size > 1 else a.reshape(()) for a in (weight.scale, weight.zero_point)
     )
     operands = [
-        context.shared(slot.from_matrix(weight.integers), "weight", weight.key),
+        context.shared(slot.from_matrix(weight.integers), "weight", weight.key if is_shared else node.name),
         context.shared(scale, "scale"),
         context.own(zero_point, "zero"),
     ]
