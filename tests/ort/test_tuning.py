@@ -11,7 +11,7 @@ import pytest
 
 import lpcore
 from tests.ort import transformers
-from tests.ort.support import convnet, error, mlp, model, normal, run
+from tests.ort.support import convnet, error, feeds, mlp, model, normal, run
 
 
 def cli(*arguments, cwd):
@@ -183,5 +183,5 @@ def test_apply_passes_over_a_site_that_is_gone_only_if_it_was_left_in_float(tmp_
         return lpcore.apply(first.folder, tmp_path / "net.onnx", out=tmp_path / option, **settings)
 
     assert applied("float").status == "met"
-    with pytest.raises(lpcore.InputError, match="another model.*gone"):
+    with pytest.raises(lpcore.InputError, match=r"another model.*gone"):
         applied("static")
