@@ -147,7 +147,9 @@ WRITERS: dict[str, Callable[[Workload], None]] = {
     ),
     "sst2": sst2,
     "sst2-long": sst2_long,
-    "lines": printed.lines,
+    "lines": partial(printed.lines, counts=(100, 500, 200), length=printed.LINE_CHARACTERS, top=8, height=26),
+    # These fill the image's height, as the crops from a detector do.
+    "cropped-lines": partial(printed.lines, counts=(100, 1000, 800), length=14, top=0, height=38),
     "turned-lines": printed.turned_lines,
     "pages": printed.pages,
     "stsb": stsb,

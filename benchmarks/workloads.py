@@ -74,7 +74,7 @@ WORKLOADS = {
             for name, title, model, dataset, metric in (
                 ("text-direction", "PaddleOCR's text direction", "ppocr-direction", "turned-lines", "top-1"),
                 ("mobilenetv3", "MobileNetV3-small", "mobilenetv3", "imagenet", "top-1"),
-                ("text-lines", "PP-OCRv4 recognizer", "ppocr", "lines", "lines"),
+                ("text-lines", "PP-OCRv4 recognizer", "ppocr", "cropped-lines", "lines"),
                 ("text-masks", "PP-OCRv4 detector", "ppocr-detector", "pages", "mask IoU"),
                 ("efficientnet", "EfficientNet-B0", "efficientnet", "imagenet", "top-1"),
             )
