@@ -15,8 +15,8 @@ from lpcore.contracts import (
     Inspectable, Knob, Layout, Load, Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation,
     OpensSpace, Outcome, Outputs, Override, Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader,
     Recipe, Remote, Report, Resource, RouteOutcome, Runs, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest,
-    Status, Stop, Strategy, Study, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial, Varies, require_inputs,
-    steady_seconds,
+    Status, Stop, Strategy, Study, TakesOptionalInputs, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial,
+    Varies, require_inputs, steady_seconds,
 )  # fmt: skip
 from lpcore.descriptors import (
     AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
@@ -50,7 +50,7 @@ __all__ = [
     "PoolRequest", "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote",
     "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Settings", "Shareable", "Site", "SiteCost",
     "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study",
-    "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial", "Varies", "apply",
-    "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs", "runtime",
-    "steady_seconds", "tune",
+    "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial",
+    "Varies", "apply", "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs",
+    "runtime", "steady_seconds", "tune",
 ]  # fmt: skip

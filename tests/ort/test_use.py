@@ -86,7 +86,7 @@ def test_a_ceil_mode_pool_is_right_at_odd_sizes(tmp_path, count_include_pad):
 
 def test_a_kernel_that_is_wrong_at_another_size_is_found_and_left_out(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "lpcore_ort.operators._has_integer_kernel", lambda node: node.op_type == "AveragePool"
+        "lpcore_ort.operators.why_no_kernel", lambda node: None if node.op_type == "AveragePool" else "none"
     )
     trials, net, feed = [], pooled(), {"x": normal(2, 16, 15, 15)}
     result = tune(net, tmp_path, data=normal(16, 16, 16, 16), approach="static", on_trial=trials.append)
