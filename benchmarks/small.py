@@ -23,7 +23,7 @@ CASES = ("text-direction", "mobilenetv3", "text-lines", "text-masks", "efficient
 SUITE = Suite("small", {**{case: case for case in CASES}, "dtln": None})
 PEERS = {**backends.PEERS, "nncf": TOOLS["nncf"]}
 OURS = ("onnxruntime", "auto")
-DTLN_RUNS, FRAMES, FRAME, HOP, RATE = 10, 600, 512, 128, 16_000
+DTLN_RUNS, VOICES, FRAMES, FRAME, HOP, RATE = 10, 10, 100, 512, 128, 16_000
 
 
 def _noisy_voice(seed: int) -> np.ndarray:
@@ -49,9 +49,14 @@ def _stream(model: Path, seed: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
 
 def _dtln(scratch: Path) -> dict[str, Any]:
     model, runs = asset("models/dtln/model_2.onnx"), []
-    arrays: dict[str, Any] = _stream(model, 0)[0]
+    streams = [_stream(model, voice)[0] for voice in range(VOICES)]
+    arrays: dict[str, Any] = {name: np.concatenate([each[name] for each in streams]) for name in streams[0]}
     np.savez(scratch / "frames.npz", **arrays)
-    expected = _stream(model, 1)[1]
+
+    def unseen(path: Path) -> np.ndarray:
+        return np.stack([_stream(path, VOICES + voice)[1] for voice in range(VOICES)])
+
+    expected = unseen(model)
     for seed in range(DTLN_RUNS):
         out = scratch / str(seed)
         flags = ["--data", scratch / "frames.npz", "--threads", 1, "--seed", seed, "--out", out]
@@ -61,7 +66,7 @@ def _dtln(scratch: Path) -> dict[str, Any]:
         result = json.loads((out / "result.json").read_text())
         runs.append({"status": result["status"], "speed_up": result["best"]["speedup"]["value"]})
         if result["status"] == "met":
-            noise = np.square(_stream(out / "model.onnx", 1)[1] - expected).sum() / np.square(expected).sum()
+            noise = np.square(unseen(out / "model.onnx") - expected).sum() / np.square(expected).sum()
             runs[-1]["noise"] = float(noise)
     return {"runs": runs}
 
@@ -87,7 +92,7 @@ def _dtln_words(runs: list[dict[str, Any]]) -> str:
     if met:
         speeds, noise = sorted(run["speed_up"] for run in met), max(run["noise"] for run in met)
         words += f", from {speeds[0]:.2f}× to {speeds[-1]:.2f}× as fast. "
-        words += f"Streaming an unseen signal, the error has at most {noise:.2%} of the output's energy"
+        words += f"Streaming unseen voices, the error has at most {noise:.2%} of the output's energy"
     return words + "."
 
 

@@ -17,6 +17,7 @@ NARROWEST_EMBEDDING, EMBEDDING_STEP = 64, 32  # layers have such widths, and set
 PEAK = 1.5  # a trained classifier's best score stands out this much more than the largest of random numbers
 CLEAR_PIXELS = 0.8  # the share of a mask's pixels that are plainly on or off
 SMOOTH_PIXELS = 0.8  # the share of a class map's pixels that equal their neighbour
+SHORTEST_SIDE = 4  # a narrower axis holds something else, such as the two states of an LSTM
 STRIDES = (8, 16, 32)
 
 
@@ -81,7 +82,7 @@ def is_detector(outputs: Arrays, batch: Batch) -> bool:
 
 
 def _is_picture(array: Array) -> bool:
-    return array.ndim in (3, 4) and min(as_planes(array).shape[2:]) > 1
+    return array.ndim in (3, 4) and min(as_planes(array).shape[2:]) >= SHORTEST_SIDE
 
 
 def _sides(batch: Batch) -> list[tuple[int, ...]]:

@@ -57,6 +57,12 @@ def closeness(batch, name, before, after):
         (IMAGES, "y", (ink()[:, 0] > 0).astype(np.int64), ["mask"]),
         (IMAGES, "y", expit(normal(3, 128, 128)), ["values"]),
         (IMAGES, "y", 5 + np.abs(normal(64, 64)), ["values"]),
+        (
+            Batch({"state": normal(2, 128, 2)}),
+            "y",
+            normal(2, 128, 2) + np.float32([[[3]], [[0]]]),
+            ["values"],
+        ),
     ],
 )
 def test_the_kind_of_an_output_is_recognised(batch, name, output, kinds):
