@@ -15,7 +15,8 @@ UNSEEN = 64
 REPAIRS = ("compensate", "correct_bias", "equalize", "smooth", "clip_weights", "clip_hidden", "correct_drift")
 GATED = ("equalize", "clip_hidden", "correct_drift")
 INT4 = {"approach": "weight-only", "sites": [{"op_type": "MatMul", "option": "int4"}]}
-MASKS = {"metric": "closeness"}
+# Text covers so few pixels that the first method, mse, clips it. The search does not choose that one either.
+MASKS: dict[str, Any] = {"metric": "closeness", "set": {"quantization.calibration": "minmax"}}
 # A title, the workload, further settings, and the repairs that apply to it.
 CASES: list[tuple[str, str, dict[str, Any], tuple[str, ...]]] = [
     ("ResNet-50, static", "resnet50", {}, ("compensate", "correct_bias", "equalize")),
@@ -45,9 +46,9 @@ def _error(name: str, settings: dict[str, Any], without: str | None) -> float:
             calib=calib,
             strategy="basic",
             max_trials=1,
-            set={f"quantization.{without}": False} if without else {},
+            set=settings.get("set", {}) | ({f"quantization.{without}": False} if without else {}),
             out=out,
-            **{"metric": "fidelity", **settings},
+            **{"metric": "fidelity", **{key: value for key, value in settings.items() if key != "set"}},
         )
     return float(result.details["best"]["loss"])
 

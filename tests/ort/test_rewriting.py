@@ -7,6 +7,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+import lpcore
 from lpcore_ort.graphs import name_nodes
 from lpcore_ort.rewriting import rewrite
 from tests.ort.support import error, feeds, model, normal, run
@@ -186,3 +187,9 @@ def test_a_rewriting_that_changes_the_outputs_is_not_used(opened, monkeypatch, c
     assert not space.layout.rewrites
     assert "not rewritten, since y differs" in caplog.text
     assert space.error(space.build(space.layout.mildest.choices)) < 1e-5
+
+
+def test_a_small_file_gets_no_scales_for_channels_that_are_even(tmp_path):
+    source = net(f"{SHIFTED} u = Mul(c, t)  r = Div(u, six)", PADDED)
+    result = lpcore.tune(source, data=feeds(2, 16, 6, 5), approach="static", objective="size", out=tmp_path)
+    assert Counter(node.op_type for node in onnx.load(result.path).graph.node)["Mul"] == 1

@@ -89,7 +89,12 @@ class OrtBackend:
         return constant(operand(*place)) if place and operator.layer.takes_bias else None
 
     def channel_groups(self) -> Sequence[ChannelGroup]:
-        return [region.group for region in self._regions.values()]
+        # Unless speed is a goal, gates stay in float, where even a hard one needs a Mul for its scales.
+        gates_in_float = "seconds" not in self._request.resources
+        return [
+            evolve(region.group, costs_time=True) if gates_in_float and region.adds_nodes else region.group
+            for region in self._regions.values()
+        ]
 
     def rescale(self, scales: Mapping[str, Array]) -> None:
         self._scales = scales
