@@ -9,6 +9,7 @@ import lpcore
 from lpcore import Batch, InputError
 from lpcore.checks.batching import Mixer
 from lpcore.checks.sizes import OtherSizes
+from lpcore.metrics.fidelity import Fidelity
 from lpcore_ort import Options
 from lpcore_ort.adaptor import OrtAdaptor
 from tests.ort import transformers
@@ -85,11 +86,10 @@ def test_a_ceil_mode_pool_is_right_at_odd_sizes(tmp_path, count_include_pad):
 
 
 def test_a_kernel_that_is_wrong_at_another_size_is_found_and_left_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "lpcore_ort.operators.why_no_kernel", lambda node: None if node.op_type == "AveragePool" else "none"
-    )
+    monkeypatch.setattr("lpcore_ort.writer.hide_integers", lambda context, node: None)
     trials, net, feed = [], pooled(), {"x": normal(2, 16, 15, 15)}
-    result = tune(net, tmp_path, data=normal(16, 16, 16, 16), approach="static", on_trial=trials.append)
+    data, metric = normal(16, 16, 16, 16), Fidelity()  # an object keeps the lab in this process
+    result = tune(net, tmp_path, data=data, metric=metric, approach="static", on_trial=trials.append)
     assert "along axis" in trials[0].objection
     assert result.status == "met"
     assert error(run(result.path, feed)[0], run(net, feed)[0]) < 0.05
