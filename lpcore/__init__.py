@@ -16,7 +16,7 @@ from lpcore.contracts import (
     OpensSpace, Outcome, Outputs, Override, Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader,
     Recipe, Remote, Report, Resource, RouteOutcome, Runs, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest,
     Status, Stop, Strategy, Study, TakesOptionalInputs, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial,
-    Varies, require_inputs, steady_seconds,
+    UsesCompanions, Varies, require_inputs, steady_seconds,
 )  # fmt: skip
 from lpcore.descriptors import (
     AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
@@ -51,6 +51,6 @@ __all__ = [
     "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Settings", "Shareable", "Site", "SiteCost",
     "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study",
     "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial",
-    "Varies", "apply", "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs",
+    "UsesCompanions", "Varies", "apply", "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs",
     "runtime", "steady_seconds", "tune",
 ]  # fmt: skip

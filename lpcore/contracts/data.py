@@ -77,6 +77,8 @@ class Dataset:
     batches: Iterable[Batch]
     metric: str | None = None
     """The metric that suits this data, used unless the user names one."""
+    companions: Mapping[str, Path] = field(factory=dict)
+    """Files from elsewhere that prepared the batches, such as a tokenizer, by the names that they ship under."""
 
 
 class Reader(Protocol):

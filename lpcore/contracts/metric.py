@@ -1,6 +1,7 @@
 """Metrics: how good a model's answers are."""
 
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from attrs import frozen
@@ -44,6 +45,14 @@ class Prepares(Protocol):
     """A metric that looks at the original model's outputs before it scores any. It `needs_reference`."""
 
     def prepare(self, observations: Iterable[Observation]) -> None: ...
+
+
+@runtime_checkable
+class UsesCompanions(Protocol):
+    """A metric that reads the files which travel with a model, such as those that say how it is pooled."""
+
+    def use_companions(self, folder: Path) -> None:
+        """It is called before any batch is scored. The folder may not exist."""
 
 
 @runtime_checkable

@@ -86,6 +86,12 @@ def lpcore_metrics() -> list[Descriptor]:
             ("embedding-similarity", "EmbeddingSimilarity", "Mean cosine with the original's embeddings."),
         ),
         *_metrics(
+            "ranking",
+            scoring.RankingOptions,
+            ("ndcg", "Ndcg", "Normalized discounted cumulative gain of each query's best passages."),
+            ("mrr", "Mrr", "Mean reciprocal rank of each query's first relevant passage."),
+        ),
+        *_metrics(
             "detection",
             scoring.MapOptions,
             ("coco-map", "CocoMap", "Mean average precision over IoU 0.5 to 0.95."),

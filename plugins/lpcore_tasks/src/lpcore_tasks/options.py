@@ -95,6 +95,10 @@ class YoloOptions(ImageOptions):
 class TextOptions(FileOptions):
     tokenizer: str | None = option(None, "A hub name, a folder or a tokenizer.json.", flag=True, path=True)
     max_length: int | None = option(None, "The most tokens in one sample.", flag=True)
+    prompt: str | None = option(
+        None,
+        "What goes before each text: the name of a prompt of the model's, or any text. Default: its own.",
+    )
 
     def __attrs_post_init__(self) -> None:
         at_least(self, 2, "max_length")

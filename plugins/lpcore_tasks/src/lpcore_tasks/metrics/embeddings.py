@@ -38,7 +38,7 @@ class _Embeddings:
         real = (
             mask if mask is not None and mask.shape == states.shape[:2] else np.ones(states.shape[:2], bool)
         )
-        pool = POOLS[self.options.pooling]
+        pool = POOLS[self.options.pooling or "mean"]
         return np.stack([pool(tokens[own]) for tokens, own in zip(states, real, strict=True)])
 
     def _closeness(self, observation: Observation) -> Array:

@@ -46,7 +46,17 @@ class EmbeddingOptions:
     output: str | None = option(
         None, "The output with the embeddings. Default: sentence_embedding or the first."
     )
-    pooling: Literal["mean", "cls", "last", "max"] = option("mean", "How tokens' embeddings become one.")
+    pooling: Literal["mean", "cls", "last", "max"] | None = option(
+        None, "How tokens' embeddings become one. Default: as the model's own files say, or else mean."
+    )
+
+
+@frozen
+class RankingOptions(EmbeddingOptions):
+    k: int = option(10, "How many of the best passages count.")
+
+    def __attrs_post_init__(self) -> None:
+        at_least(self, 1, "k")
 
 
 @frozen
