@@ -1,42 +1,55 @@
 """The files that come with a Hugging Face model: in a folder, beside a file, or on the hub."""
 
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lpcore import InputError
+from lpcore.hub import PROCESSOR, SENTENCES, TOKENIZER, Repository, beside, parse_name, standard_files
 from lpcore_tasks.files import read_json_object
 
+__all__ = ["as_folder", "beside", "companions", "find", "lent", "model_config", "settings"]
 
-def beside(path: Path, name: str) -> Path | None:
-    """A folder's file, or the one next to a file. `bert.config.json` goes with `bert.onnx`."""
-    if path.is_dir():
-        candidates = [path / name]
-    else:
-        stems = (path.stem, path.name.split(".")[0])
-        candidates = [*(path.parent / f"{stem}.{name}" for stem in stems), path.parent / name]
-    return next(filter(Path.is_file, candidates), None)
+
+def companions(source: str | Path) -> dict[str, Path]:
+    """The files of a local path or of a repository, by their standard names."""
+    path = Path(source).expanduser()
+    if path.exists() or isinstance(source, Path):
+        return standard_files(path)
+    if not (name := parse_name(source)):
+        raise InputError(f"{source} does not exist. Check the path.")
+    repository = Repository(name)
+    if not (found := repository.fetch_companions()):
+        raise repository.lacks("config, tokenizer or processor")
+    return found
+
+
+def lent(source: str, kind: Literal["tokenizer", "processor"]) -> dict[str, Path]:
+    """The files of `--tokenizer` or `--preprocess` that a result needs beside it."""
+    found, given = companions(source), Path(source).expanduser()
+    if given.is_file() and given.absolute() not in found.values():  # under a name of the user's
+        as_text = kind == "tokenizer" and given.suffix == ".txt"
+        found["vocab.txt" if as_text else TOKENIZER[0] if kind == "tokenizer" else PROCESSOR[0]] = given
+    if kind == "processor":
+        return {name: path for name, path in found.items() if name in PROCESSOR}
+    return {name: path for name, path in found.items() if name in TOKENIZER + SENTENCES or "/" in name}
+
+
+@contextmanager
+def as_folder(files: Mapping[str, Path]) -> Iterator[Path]:
+    """A temporary folder with the files under their names, as transformers wants them."""
+    with tempfile.TemporaryDirectory(prefix="lpcore-") as folder:
+        for name, path in files.items():
+            (target := Path(folder, name)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, target)
+        yield Path(folder)
 
 
 def find(source: str, name: str) -> Path | None:
-    """The file `name` of a local path or a hub repository, if it has one."""
-    path = Path(source).expanduser()
-    if path.exists():
-        return beside(path, name)
-    if path.is_absolute() or path.suffix in (".json", ".txt") or source.startswith((".", "~")):
-        raise InputError(f"{source} does not exist. Check the path.")
-
-    import huggingface_hub
-    from huggingface_hub.errors import EntryNotFoundError
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(source, name))
-    except EntryNotFoundError:
-        return None
-    except Exception as error:  # the client's errors for names, access and the network share no base
-        raise InputError(
-            f"{source!r} is no file or folder here, and the Hugging Face hub did not provide it "
-            f"({type(error).__name__}). Check the name, or download it and give its folder."
-        ) from error
+    return companions(source).get(name)
 
 
 def settings(source: str, name: str) -> dict[str, Any]:

@@ -1,0 +1,7 @@
+"""Hugging Face's repositories and folders: their names, and the files that come with a model."""
+
+from lpcore.hub.companions import PROCESSOR, SENTENCES, TOKENIZER, beside, standard_files
+from lpcore.hub.fetching import Repository
+from lpcore.hub.names import parse_name
+
+__all__ = ["PROCESSOR", "SENTENCES", "TOKENIZER", "Repository", "beside", "parse_name", "standard_files"]
