@@ -69,6 +69,8 @@ class SourceDescriptor(Descriptor):
 
     accepts: Callable[[Any], bool] = field(kw_only=True)
     """Says, without importing anything heavy, whether a `Path`, or a `PoolRequest`, is of its kind."""
+    accepts_object: Callable[[Any, Any], bool] | None = field(default=None, kw_only=True)
+    """Says whether a reader takes data that was given from Python, for the model of a `ReadRequest`."""
 
 
 @frozen(kw_only=True)

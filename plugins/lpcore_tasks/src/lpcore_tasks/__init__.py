@@ -1,14 +1,22 @@
 """Readers for images, text and tables, and the metrics of their tasks. Announcing them imports none."""
 
-from lpcore import Descriptor, SourceDescriptor, hookimpl
+from lpcore import Descriptor, ReadRequest, SourceDescriptor, hookimpl
 from lpcore_tasks import options
 from lpcore_tasks.metrics import options as scoring
-from lpcore_tasks.sniffing import reader_for
+from lpcore_tasks.sniffing import reader_for, reader_for_object
 
 
 def _reader(name: str, summary: str, target: str, settings: type) -> SourceDescriptor:
+    def takes(source: object, request: ReadRequest) -> bool:
+        return reader_for_object(source, request) == name
+
     return SourceDescriptor(
-        name, summary, f"{__name__}.{target}", options=settings, accepts=lambda path: reader_for(path) == name
+        name,
+        summary,
+        f"{__name__}.{target}",
+        options=settings,
+        accepts=lambda path: reader_for(path) == name,
+        accepts_object=takes if name in ("table", "images") else None,
     )
 
 
@@ -33,7 +41,7 @@ def lpcore_readers() -> list[SourceDescriptor]:
         _reader("yolo", "Boxes in YOLO label files.", "images.boxes:YoloReader", options.YoloOptions),
         _reader(
             "table",
-            "Sentences, pairs or numbers in CSV, TSV or JSON Lines.",
+            "Sentences, pairs or numbers in CSV, TSV, JSON Lines, Parquet, Excel or a DataFrame.",
             "tables.reader:TableReader",
             options.TableOptions,
         ),

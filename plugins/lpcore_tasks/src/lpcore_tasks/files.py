@@ -13,6 +13,8 @@ import webencodings
 from lpcore import InputError
 
 MAX_BYTES = 2 * 1024**3
+MAX_EXPANSION = 500  # times a compressed file's size...
+ALWAYS_ALLOWED = 2**28  # ...once it expands past this many bytes
 
 logger = logging.getLogger("lpcore")
 
@@ -79,7 +81,15 @@ def read_json_object(path: Path, encoding: str | None = None) -> dict[str, Any]:
     return value
 
 
-def empty(path: Path) -> InputError:
+def check_expansion(path: Path, expanded: int) -> None:
+    """Refuses a small file that decompresses to a huge one."""
+    if expanded > ALWAYS_ALLOWED and expanded > MAX_EXPANSION * path.stat().st_size:
+        raise InputError(
+            f"{path} expands to more than {MAX_EXPANSION} times its size. If that is meant, save it as CSV."
+        )
+
+
+def empty(path: Path | str) -> InputError:
     return InputError(f"{path} holds no samples. Check that it is the right file or folder.")
 
 

@@ -41,6 +41,13 @@ class LabelOptions(FileOptions):
 class DelimitedOptions(LabelOptions):
     delimiter: str | None = option(None, "What separates the columns: one character, tab or space.")
     header: bool | None = option(None, "Whether the columns have names. Default: found from the file.")
+    sheet: str | None = option(None, "A workbook's sheet: a name, or a number from 1.", flag=True)
+    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark, where numbers do not tell.")
+
+    @property
+    def mark(self) -> str:
+        """The decimal mark with which typed numbers are spelled."""
+        return "," if self.decimal == "comma" else "."
 
     def __attrs_post_init__(self) -> None:
         if self.delimiter not in (None, "tab", "space") and (
@@ -119,7 +126,6 @@ class TableOptions(TaggedTextOptions, DelimitedOptions):
     inputs: Mapping[str, str] = option(
         Factory(dict), "The columns of each numeric input, as 2-14 or age,sex."
     )
-    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark, where numbers do not tell.")
     missing: float | None = option(None, "The value of an empty numeric cell. Default: it is an error.")
 
     def __attrs_post_init__(self) -> None:

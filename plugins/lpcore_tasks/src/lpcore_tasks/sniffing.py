@@ -1,18 +1,25 @@
-"""Decides which reader a path is for, from its name and its first lines. There is never more than one."""
+"""Decides which reader a source is for, from its name and its first rows. There is never more than one."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import webencodings
+
+from lpcore import InputError, ReadRequest
+from lpcore_tasks.tables.objects import is_image, is_samples
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+ARROW_SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".feather")
+SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TEXT_SUFFIXES = (".txt", ".text", ".raw", ".tokens", ".md", ".lst", ".list")
 CONLL_SUFFIXES = (".conll", ".iob", ".iob2", ".bio")
 YAML_SUFFIXES = (".yaml", ".yml")
 HEAD_BYTES = 65536
+HEAD_ROWS = 20
 
 IMAGE_SUFFIX = f"(?i:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})"
 _NAMES_AN_IMAGE = re.compile(rf"""{IMAGE_SUFFIX}["']?\s*($|[,;|\t]|\s\S+(\s\S+){{0,2}}\s*$)""")
@@ -23,6 +30,8 @@ def reader_for(path: Path) -> str | None:
     if path.is_dir():
         return _folder_reader(path)
     suffix = path.suffix.lower()
+    if suffix in ARROW_SUFFIXES + SHEET_SUFFIXES:
+        return _table_reader(path)
     if suffix in YAML_SUFFIXES:
         return "yolo"
     if suffix in CONLL_SUFFIXES:
@@ -48,6 +57,47 @@ def reader_for(path: Path) -> str | None:
     return "text"
 
 
+def reader_for_object(source: Any, request: ReadRequest) -> str | None:
+    """The reader for data that was given from Python. None for arrays and batches."""
+    if not is_samples(source, request.inputs):
+        return None
+    return "table" if takes_text(request) else _table_reader(source)
+
+
+def takes_text(request: ReadRequest) -> bool:
+    """Whether the model's inputs are token ids, or one string."""
+    takes_tokens = any("input_ids" in spec.name or "input_word_ids" in spec.name for spec in request.inputs)
+    return takes_tokens or [spec.dtype for spec in request.inputs] == ["str"]
+
+
+def shards(folder: Path) -> list[Path]:
+    """The Parquet or Arrow files that a folder holds as one table, unless it holds images."""
+    found = []
+    for path in folder.rglob("*"):
+        if any(part.startswith((".", "_")) for part in path.relative_to(folder).parts):
+            continue
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            return []
+        # `datasets` keeps the results of `map` beside the data.
+        if path.suffix.lower() in ARROW_SUFFIXES and path.is_file() and not path.name.startswith("cache-"):
+            found.append(path)
+    return sorted(found)
+
+
+def _table_reader(source: Any) -> str:
+    """`images` for a table of typed cells that holds images or names them, and otherwise `table`."""
+    from lpcore_tasks.tables.parsing import first_rows
+
+    try:
+        names, rows = first_rows(source, HEAD_ROWS)
+    except InputError:  # which the reader will raise again
+        return "table"
+    if any(is_image(cell) for row in rows for cell in row):
+        return "images"
+    naming = sum(any(isinstance(c, str) and c.lower().endswith(IMAGE_SUFFIXES) for c in row) for row in rows)
+    return "images" if 2 * naming >= max(1, len(rows)) and not {"text", "sentence"} & set(names) else "table"
+
+
 def labels_folder(images: Path) -> Path | None:
     """Where YOLO keeps the labels of a folder of images: the same path, with `labels` for `images`."""
     parts = list(images.absolute().parts)
@@ -58,6 +108,8 @@ def labels_folder(images: Path) -> Path | None:
 
 
 def _folder_reader(folder: Path) -> str:
+    if shards(folder):
+        return _table_reader(folder)
     labels = labels_folder(folder / "images" if (folder / "images").is_dir() else folder)
     return "yolo" if labels and any(labels.rglob("*.txt")) else "images"
 

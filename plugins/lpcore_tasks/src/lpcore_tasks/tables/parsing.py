@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from lpcore import InputError
 from lpcore_tasks.files import MAX_BYTES, empty, logger, read_json_values, read_text
 from lpcore_tasks.options import DelimitedOptions
-from lpcore_tasks.sniffing import IMAGE_SUFFIXES, JSON_SUFFIXES
+from lpcore_tasks.sniffing import ARROW_SUFFIXES, IMAGE_SUFFIXES, JSON_SUFFIXES
 from lpcore_tasks.tables.numbers import MISSING, is_number, is_numeric
 from lpcore_tasks.tables.table import ID_NAMES, LABEL_NAMES, TEXT_NAMES, Table, key
 
@@ -29,8 +29,19 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: Path, options: DelimitedOptions, expected: Collection[str] = ()) -> Table:
+def first_rows(source: Any, count: int) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The names and the first rows of a table of typed cells."""
+    from lpcore_tasks.tables import arrow
+
+    return arrow.first_rows(source, count)
+
+
+def read_table(path: Any, options: DelimitedOptions, expected: Collection[str] = ()) -> Table:
     """`expected` holds column names that the caller knows of, beside the usual ones."""
+    if not isinstance(path, Path) or path.is_dir() or path.suffix.lower() in ARROW_SUFFIXES:
+        from lpcore_tasks.tables.typed import typed_table
+
+        return typed_table(path, options)
     if path.suffix.lower() in JSON_SUFFIXES:
         return _json_table(path, options)
     text = read_text(path, options.encoding)

@@ -1,13 +1,18 @@
 """Reads a table as text or as numbers, whichever the model takes."""
 
-from pathlib import Path
+from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from lpcore import Dataset, ReadRequest
+from lpcore_tasks import specs
 from lpcore_tasks.options import TableOptions
+from lpcore_tasks.sniffing import takes_text
 from lpcore_tasks.tables.features import read_features
+from lpcore_tasks.tables.numbers import is_numeric
+from lpcore_tasks.tables.objects import is_frame
 from lpcore_tasks.tables.parsing import read_table
+from lpcore_tasks.tables.table import SURE_LABEL_NAMES, Table
 from lpcore_tasks.text.sentences import read_sentences
 
 
@@ -15,10 +20,22 @@ from lpcore_tasks.text.sentences import read_sentences
 class TableReader:
     options: TableOptions
 
-    def read(self, path: Path, request: ReadRequest) -> Dataset:
+    def read(self, source: Any, request: ReadRequest) -> Dataset:
         inputs = [spec.name for spec in request.inputs]
-        table = read_table(path, self.options, [*self.options.text_columns, *inputs])
-        takes_tokens = any("input_ids" in name or "input_word_ids" in name for name in inputs)
-        takes_one_string = [spec.dtype for spec in request.inputs] == ["str"]
-        is_text = self.options.tokenizer or self.options.text_columns or takes_tokens or takes_one_string
+        table = read_table(source, self.options, [*self.options.text_columns, *inputs])
+        if is_frame(source) and _is_matrix(table, request, self.options):
+            whole = {inputs[0]: f"1-{len(table.columns)}"}
+            options = evolve(self.options, inputs=whole, label_column="none")
+            return read_features(evolve(table, names=None), request, options)
+        is_text = self.options.tokenizer or self.options.text_columns or takes_text(request)
         return (read_sentences if is_text else read_features)(table, request, self.options)
+
+
+def _is_matrix(table: Table, request: ReadRequest, options: TableOptions) -> bool:
+    """Whether a data frame of numbers is the model's one input as it stands, whatever its columns are called."""
+    is_chosen = options.label_column or options.inputs or options.text_columns
+    if is_chosen or len(request.inputs) != 1 or table.named(SURE_LABEL_NAMES):
+        return False
+    [spec] = request.inputs
+    fits = len(spec.shape or ()) == 2 and specs.fixed(spec, 1) == len(table.columns)
+    return fits and spec.dtype != "str" and all(map(is_numeric, table.columns))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from lpcore import InputError
 from lpcore_tasks.files import logger
@@ -30,12 +30,17 @@ def key(name: str) -> str:
 
 @frozen
 class Table:
-    path: Path
+    path: Path | str
+    """The file, or what to call a Python object."""
     names: Sequence[str] | None
     columns: Sequence[Sequence[str]]
     lines: Sequence[int]
     """Where each row starts in the file."""
     delimiter: str | None = None
+    typed: bool = False
+    """Whether the source knows numbers from text, and has rows rather than lines."""
+    classes: Mapping[int, Sequence[str]] = field(factory=dict)
+    """By column, the names that the source gives to its class numbers."""
 
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names and self.names[column] else str(column + 1)
@@ -44,7 +49,9 @@ class Table:
         return preview([self.title(column) for column in columns])
 
     def place(self, row: int, column: int) -> str:
-        return f"{self.path}, line {self.lines[row]}, column {self.title(column)}"
+        return (
+            f"{self.path}, {'row' if self.typed else 'line'} {self.lines[row]}, column {self.title(column)}"
+        )
 
     def named(self, names: Iterable[str]) -> list[int]:
         """The columns that have these names, in the order of the names."""
