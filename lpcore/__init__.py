@@ -1,7 +1,7 @@
 """Makes trained neural networks faster and smaller, within an accuracy loss that it measures.
 
 The public names are those below, and those that `lpcore.numerics`, `lpcore.quantization`, `lpcore.pruning`,
-`lpcore.serving`, `lpcore.report` and `lpcore.testing` export.
+`lpcore.serving`, `lpcore.hub`, `lpcore.report` and `lpcore.testing` export.
 """
 
 import importlib
@@ -12,11 +12,11 @@ from lpcore.contracts import (
     Adaptor, Amount, Array, Arrays, Batch, Best, Bindable, Candidate, Check, CheckRequest, Chooses, Composite,
     Conversion, Converter, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed, Deployment,
     Describes, Diverges, Estimate, Exports, Figures, Finding, Grade, HasConstant, HasCoverage, Hosted, Illustrates,
-    Inspectable, Knob, Layout, Load, Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation,
-    OpensSpace, Outcome, Outputs, Override, Pool, PoolRequest, Prepares, Previews, Progress, ReadRequest, Reader,
-    Recipe, Remote, Report, Resource, RouteOutcome, Runs, Runtime, Shareable, Site, SiteCost, Space, SpaceRequest,
-    Status, Stop, Strategy, Study, TakesOptionalInputs, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial,
-    UsesCompanions, Varies, require_inputs, steady_seconds,
+    Inspectable, Knob, Layout, Load, Locator, Measurement, MeasuresMemory, Metric, Model, Objection, Objective,
+    Observation, OpensSpace, Outcome, Outputs, Override, Package, Packager, Pool, PoolRequest, Prepares, Previews,
+    Progress, ReadRequest, Reader, Recipe, Remote, Report, Resource, RouteOutcome, Runs, Runtime, Shareable, Site,
+    SiteCost, Space, SpaceRequest, Status, Stop, Strategy, Study, TakesOptionalInputs, TensorSpec, Timer,
+    TimerRequest, Timing, Trainable, Trial, UsesCompanions, Varies, require_inputs, steady_seconds,
 )  # fmt: skip
 from lpcore.descriptors import (
     AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
@@ -45,12 +45,12 @@ __all__ = [
     "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Conversion", "Converter", "Costed", "CountsCalls",
     "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment", "Describes", "Descriptor", "Diverges",
     "Estimate", "Exports", "Figures", "Finding", "Grade", "HasConstant", "HasCoverage", "Hosted", "Illustrates",
-    "InputError", "Inspectable", "Knob", "Layout", "Load", "LpcoreError", "Measurement", "MeasuresMemory", "Metric",
-    "Model", "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Outputs", "Override", "Pool",
-    "PoolRequest", "Prepares", "Previews", "Progress", "ReadRequest", "Reader", "Recipe", "Registry", "Remote",
-    "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Settings", "Shareable", "Site", "SiteCost",
-    "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study",
-    "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing", "Trainable", "Trial",
-    "UsesCompanions", "Varies", "apply", "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs",
-    "runtime", "steady_seconds", "tune",
+    "InputError", "Inspectable", "Knob", "Layout", "Load", "Locator", "LpcoreError", "Measurement", "MeasuresMemory",
+    "Metric", "Model", "Objection", "Objective", "Observation", "OpensSpace", "Outcome", "Outputs", "Override",
+    "Package", "Packager", "Pool", "PoolRequest", "Prepares", "Previews", "Progress", "ReadRequest", "Reader",
+    "Recipe", "Registry", "Remote", "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Settings",
+    "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop",
+    "Strategy", "Study", "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing",
+    "Trainable", "Trial", "UsesCompanions", "Varies", "apply", "compose_yaml", "convert", "hookimpl", "load",
+    "optimize", "option", "prune", "require_inputs", "runtime", "steady_seconds", "tune",
 ]  # fmt: skip

@@ -14,6 +14,7 @@ from lpcore import (
     hookimpl,
 )
 from lpcore.config.settings import Settings
+from lpcore.hub.names import holds_model
 from lpcore.metrics.options import OutputOptions, TopKOptions
 from lpcore.pruning.options import PRUNING
 from lpcore.quantization.options import QUANTIZATION
@@ -77,6 +78,18 @@ def lpcore_config_formats() -> SourceDescriptor:
 def lpcore_converters() -> Descriptor:
     summary = "Tries a model's export routes, and keeps the first file that gives the same outputs."
     return Descriptor("checked", summary, "lpcore.conversion.command:Checked")
+
+
+@hookimpl
+def lpcore_locators() -> SourceDescriptor:
+    summary = "A Hugging Face folder, or OWNER/NAME[@REVISION][:FILE]."
+    return SourceDescriptor("hub", summary, "lpcore.hub.locating:HuggingFace", accepts=holds_model)
+
+
+@hookimpl
+def lpcore_packagers() -> Descriptor:
+    summary = "A result takes its config, tokenizer and side files along, in Hugging Face's layout."
+    return Descriptor("hub", summary, "lpcore.hub.packaging:HuggingFaceLayout")
 
 
 @hookimpl

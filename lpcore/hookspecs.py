@@ -52,6 +52,16 @@ def lpcore_converters() -> Iterable[Descriptor]:
 
 
 @hookspec
+def lpcore_locators() -> Iterable[SourceDescriptor]:
+    """Each factory makes a `Locator`, for the model names that its descriptor accepts."""
+
+
+@hookspec
+def lpcore_packagers() -> Iterable[Descriptor]:
+    """Each factory makes a `Packager`. The last one is used."""
+
+
+@hookspec
 def lpcore_timers() -> Iterable[descriptors.TimerDescriptor]:
     """Each factory makes a `Timer` from a `TimerRequest`."""
 

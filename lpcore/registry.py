@@ -22,6 +22,8 @@ KINDS: dict[str, tuple[str, type[Descriptor]]] = {
     "reader": ("lpcore_readers", SourceDescriptor),
     "config format": ("lpcore_config_formats", SourceDescriptor),
     "converter": ("lpcore_converters", Descriptor),
+    "locator": ("lpcore_locators", SourceDescriptor),
+    "packager": ("lpcore_packagers", Descriptor),
     "timer": ("lpcore_timers", descriptors.TimerDescriptor),
     "check": ("lpcore_checks", Descriptor),
     "pool": ("lpcore_pools", SourceDescriptor),

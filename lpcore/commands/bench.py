@@ -26,7 +26,7 @@ from lpcore.output import folder
 from lpcore.output.journal import Journal
 from lpcore.report import words
 from lpcore.result import read_result
-from lpcore.run import backends, prepare
+from lpcore.run import backends, prepare, shipping
 from lpcore.search import questions
 from lpcore.search.runner import LabHost
 from lpcore.timing.memory import peak_memory
@@ -54,8 +54,9 @@ def _job(path: Path, settings: Settings, work: Path, registry: Registry, host: L
         if not (name := outcome.model or outcome.closest):
             raise InputError(f"The run in {path} saved no model.")
         path, settings = path / name, evolve(settings, backend=outcome.backend)
-    chosen = backends.choose(path, None, settings, registry, host.takers)
-    return path, prepare.make_job(path, chosen, work, evolve(settings, via=chosen.via))
+    model, settings = shipping.located(path, settings, registry)
+    chosen = backends.choose(model, None, settings, registry, host.takers)
+    return path, prepare.make_job(model, chosen, work, evolve(settings, via=chosen.via))
 
 
 def _as_file(originals: Originals, folder: Path, runtime: Runtime) -> Model:

@@ -6,6 +6,7 @@ from lpcore.contracts.metric import *
 from lpcore.contracts.model import *
 from lpcore.contracts.objective import *
 from lpcore.contracts.outcome import *
+from lpcore.contracts.packing import *
 from lpcore.contracts.pool import *
 from lpcore.contracts.recipe import *
 from lpcore.contracts.space import *

@@ -144,7 +144,10 @@ class Outcome(Searched):
     baseline_backend: str | None = None
     """The one that ran the original, where the run had `routes`."""
     loading: str | None = None
-    """Code that loads the model without lpcore, where `--backend` was given."""
+    """Python that loads the model in its folder, without lpcore."""
+    loading_in_javascript: str | None = None
+    companions: tuple[str, ...] = ()
+    """The files that went into the folder with the model."""
     faster_backend: str | None = None
     """One that was not tried, and that is likely to be much faster on this CPU."""
     timer: str | None = None

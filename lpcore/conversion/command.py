@@ -12,7 +12,7 @@ from lpcore.conversion.export import export
 from lpcore.errors import InputError
 from lpcore.measure.originals import EXAMPLES, Originals
 from lpcore.registry import Registry
-from lpcore.run import backends, prepare
+from lpcore.run import backends, prepare, shipping
 from lpcore.search.runner import LabHost
 
 
@@ -23,7 +23,9 @@ def _write(model: Any, settings: Settings, registry: Registry, progress: Progres
     _check_free(out, settings)
     examples = settings.calib if settings.data is None else settings.data
     settings = evolve(settings, data=None, calib=examples, holdout=None, via=out.suffix[1:].lower())
-    host = LabHost(progress, registry)
+    host, (model, located) = LabHost(progress, registry), shipping.located(model, settings, registry)
+    if located.via is None:
+        raise InputError(f"The model is such a file already: {model}")
     chosen = backends.choose(model, None, settings, registry, host.takers)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -78,6 +78,11 @@ class Job:
         return self.work / "metric.json"
 
     @property
+    def companions(self) -> Path:
+        """A folder of the files that travel with the model."""
+        return (self.shared or self.work) / "companions"
+
+    @property
     def candidates(self) -> Path:
         return self.work / "candidates"
 

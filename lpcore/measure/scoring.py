@@ -12,7 +12,7 @@ from lpcore import usercode
 from lpcore.config import options
 from lpcore.config.settings import Settings
 from lpcore.config.units import format_figure
-from lpcore.contracts import Chooses, Composite, Metric, Observation, Prepares
+from lpcore.contracts import Chooses, Composite, Metric, Observation, Prepares, UsesCompanions
 from lpcore.errors import InputError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.goal import Limits
@@ -59,6 +59,8 @@ def create_metric(
             metric = options.create(registry.find("metric", name), job.settings.set)
         summary = registry.find("metric", name).summary.rstrip(".")
         words = summary if summary[1:2].isupper() else summary[:1].lower() + summary[1:]
+    if isinstance(metric, UsesCompanions):
+        metric.use_companions(job.companions)
     if isinstance(metric, Composite):
         metric.prepare(several())
         words = f"{metric.words}, against the original's own outputs"

@@ -1,9 +1,11 @@
 """The output folder: who may write to it, and how a new run takes an old one's place."""
 
 import contextlib
+import filecmp
 import json
+import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import filelock
@@ -31,6 +33,12 @@ def model_files(folder: Path) -> list[Path]:
     """What a finished run saved as its model."""
     names = _result(folder).get("files")
     return [path for path in folder.iterdir() if isinstance(names, list) and path.name in names]
+
+
+def companions(folder: Path) -> list[str]:
+    """What a finished run put beside its model."""
+    names = _result(folder).get("companions")
+    return list(map(str, names)) if isinstance(names, list) else []
 
 
 def is_finished(folder: Path) -> bool:
@@ -129,6 +137,23 @@ class OutputFolder:
         for path in inputs:
             if not doomed.isdisjoint(ledger.tree(path.resolve())) or path.resolve().is_relative_to(stages):
                 raise InputError(f"{path} lies in the output folder, and would be replaced. Change --out.")
+
+    def is_users(self, name: str) -> bool:
+        """Whether something that lpcore did not write has this name, or keeps a file from having it."""
+        path, ours = self.out / name, _written(self.out)
+        return (os.path.lexists(path) and path not in ours) or (
+            path.parent.is_file() and path.parent not in ours
+        )
+
+    def make_room(self, companions: Mapping[str, Path]) -> None:
+        """Refuses to run where the model's companions would meet other files of their names."""
+        for name in filter(self.is_users, companions):
+            if not (
+                (self.out / name).is_file() and filecmp.cmp(self.out / name, companions[name], shallow=False)
+            ):
+                raise InputError(
+                    f"{self.out} holds another {name} than the model's. Move it, or change --out."
+                )
 
     def finish(self) -> None:
         remove_work(self.path)

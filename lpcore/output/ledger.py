@@ -55,7 +55,8 @@ def publish(place: Path, staged: Path, name: str) -> None:
     paths = [target / path.relative_to(staged) for path in tree(staged)]
     if taken := [path for path in paths if path.exists() and path not in ours]:
         raise in_the_way(taken[0])
-    record(place, paths)
+    record(place, [*paths, *(parent for parent in target.parents if not parent.exists())])
+    target.parent.mkdir(parents=True, exist_ok=True)
     if staged.is_dir():
         remove(place, name)
         merge(staged, target)

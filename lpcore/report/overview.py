@@ -166,12 +166,16 @@ def _loading(run: StoredRun, spaces: Spaces) -> Iterator[Content]:
         return
     if snippet := report_of(run.space, spaces).snippet(run.result) or run.result.loading:
         yield tag("p", "The model is ", code(model), ", in the run's folder. These lines need no lpcore:")
-        yield tag("pre", snippet.strip())
+        yield from (
+            tag("pre", lines.strip()) for lines in (snippet, run.result.loading_in_javascript) if lines
+        )
     else:
         kind = f"{PurePosixPath(model).suffix} file".strip()
         yield tag(
             "p", code(model), f", in the run's folder, is an ordinary {kind} that loads without lpcore."
         )
+    if companions := summary.companions(run.result):
+        yield tag("p", companions)
     yield tag(
         "pre",
         f"import lpcore\nmodel = lpcore.load({run.name!r})  # model.native is the framework's own object",

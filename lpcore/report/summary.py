@@ -47,18 +47,30 @@ def summary(result: Outcome, folder: Path, spaces: Spaces) -> str:
         lines += [f"  {label:<10} {text}" for label, text in _figures(result, result.best)]
         lines += [*evidence(result), *certainty(result), *changes(result, spaces)]
     lines += [*routes.baseline(result), *routes.lines(result)]
-    if result.model and (snippet := report_of(result.space, spaces).snippet(result) or result.loading):
-        lines.append("\n" + textwrap.indent(snippet, "    "))
     spent = f"{words.count(result.trials, 'trial')} and {result.seconds:.0f} s"
     lines += [f"The search stopped after {spent}: {result.stopped_because}."]
     lines += [f"Warning: {warning}" for warning in result.warnings]
     if result.model:
-        lines.append(f"The model is {folder / result.model}. It loads without lpcore.")
+        lines += _loading(result, folder / result.model, spaces)
     elif result.closest:
         lines.append(f"The closest candidate, whose figures are above, is {folder / result.closest}.")
     if result.frontier:
         lines.append(f"{len(result.frontier)} models with other trades are under {folder / 'frontier'}.")
     return "\n".join(filter(None, [*lines, routes.suggestion(result), advice(result, spaces)]))
+
+
+def companions(result: Outcome) -> str | None:
+    return f"With it are {', '.join(result.companions)}." if result.companions else None
+
+
+def _loading(result: Outcome, model: Path, spaces: Spaces) -> Iterator[str]:
+    code = report_of(result.space, spaces).snippet(result) or result.loading
+    yield " ".join(filter(None, [f"The model is {model}.", companions(result)]))
+    yield "It loads without lpcore" + (
+        f". In its folder:\n\n{textwrap.indent(code, '    ')}" if code else "."
+    )
+    if result.loading_in_javascript:
+        yield f"Or in JavaScript:\n\n{textwrap.indent(result.loading_in_javascript, '    ')}"
 
 
 def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:

@@ -134,15 +134,12 @@ def contest(
 def introduced(
     outcome: Outcome, routes: tuple[RouteOutcome, ...], home: Job, settings: Settings, registry: Registry
 ) -> Outcome:
-    """The outcome with what it has to say of backends: its routes and how to load the model, or a backend to try."""
+    """The outcome with what it has to say of backends: its routes, or a backend to try."""
     if not outcome.backend:
         return outcome
     if settings.backend is None:
         return evolve(outcome, faster_backend=_likely_faster(outcome, home, registry))
-    snippet = registry.find("adaptor", outcome.backend).snippet
-    is_plain = registry.find("space", outcome.space).changes_weights  # or else the space says how to run it
-    loading = snippet(outcome.model) if snippet and outcome.model and is_plain else None
-    return evolve(outcome, routes=routes, baseline_backend=home.backend if routes else None, loading=loading)
+    return evolve(outcome, routes=routes, baseline_backend=home.backend if routes else None)
 
 
 def _likely_faster(outcome: Outcome, job: Job, registry: Registry) -> str | None:

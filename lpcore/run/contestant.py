@@ -2,13 +2,12 @@
 
 import contextlib
 import logging
-import os
 import shutil
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from attrs import define, evolve
 
+from lpcore import files
 from lpcore.contracts import RouteOutcome, Trial
 from lpcore.errors import InputError
 from lpcore.measure.job import Job, ModelReference
@@ -24,15 +23,6 @@ from lpcore.search.oracle import Clock, Oracle
 from lpcore.search.runner import Runner
 
 log = logging.getLogger("lpcore")
-
-
-def _link(source: str | Path, target: str | Path) -> None:
-    """Files under `work` are replaced and never changed, so routes can share them."""
-    Path(target).unlink(missing_ok=True)
-    try:
-        os.link(source, target)
-    except OSError:  # a file system without links
-        shutil.copyfile(source, target)
 
 
 def _job_beside(home: Route, backends: Backends, others: Iterable[Job]) -> Job:
@@ -52,10 +42,10 @@ def _job_beside(home: Route, backends: Backends, others: Iterable[Job]) -> Job:
     for path in own.work.iterdir():
         is_scored_anew = job.settings.eval_fn is not None and path.name.endswith(".rows.npz")
         if path.suffix in (".npz", ".json") and not is_scored_anew:
-            _link(path, job.work / path.name)
+            files.link(path, job.work / path.name)
     for other in (own, *others):
         if other.settings.via == job.settings.via and other.exported.exists():
-            shutil.copytree(other.exported, job.exported, copy_function=_link, dirs_exist_ok=True)
+            shutil.copytree(other.exported, job.exported, copy_function=files.link, dirs_exist_ok=True)
     return job
 
 

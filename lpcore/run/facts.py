@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 import attrs
 from attrs import define, field
 
-from lpcore.contracts import Best, EarlierSearch, Figures, FrontierModel, Outcome, StatedLimits, Stop, Timing
+from lpcore.contracts import (
+    Best,
+    EarlierSearch,
+    Figures,
+    FrontierModel,
+    Outcome,
+    Package,
+    StatedLimits,
+    Stop,
+    Timing,
+)
 from lpcore.measure.goal import Aim, Limits
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
@@ -27,6 +37,8 @@ class Saved(NamedTuple):
     model: str | None = None
     files: tuple[str, ...] = ()
     frontier: tuple[FrontierModel, ...] | None = None
+    companions: tuple[str, ...] = ()
+    package: Package | None = None
 
 
 @define
@@ -57,6 +69,8 @@ class Facts:
     ) -> Outcome:
         settings, verdict, study, trial = job.settings, self.verdict, self.study, self.verdict.trial
         counts = self.samples.counts if self.samples else None
+        # A space that only chooses how a model is run says itself how to load it.
+        package = saved.package if registry.find("space", job.space).changes_weights else None
         findings = verdict.findings
         dependence = [each.batch_dependence for each in findings if each.batch_dependence is not None]
         return Outcome(
@@ -65,6 +79,9 @@ class Facts:
             model=saved.model if verdict.status == "met" else None,
             closest=None if verdict.status == "met" else saved.model,
             files=saved.files,
+            companions=saved.companions,
+            loading=package.loading if package else None,
+            loading_in_javascript=package.javascript if package else None,
             trials=self.trials,
             stop=self.stop,
             seconds=round(seconds, 1),

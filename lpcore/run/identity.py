@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from lpcore import usercode
+from lpcore import files, usercode
 from lpcore.config.options import Options
 from lpcore.config.settings import FUNCTIONS, MAY_CHANGE, Settings, flag
 from lpcore.config.values import plain
@@ -25,11 +25,14 @@ def identity(
     if given.ratio and not given.quantize:  # no answer depends on which, so another ratio reuses the curves
         kept["ratio"] = "given"
     kept["set"] = {f"{o}.{k}": str(v) for o, values in chosen.items() for k, v in values.items()}
-    return {"space": job.space, "model": model_digest, "data": plain(data), "settings": kept}
+    contents = {"model": model_digest, "companions": files.digest([job.companions]), "data": plain(data)}
+    return {"space": job.space, **contents, "settings": kept}
 
 
 def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matters: bool) -> None:
     differences = ["the model's content differs"] if before["model"] != now["model"] else []
+    if before.get("companions", now["companions"]) != now["companions"]:  # an earlier version has none
+        differences.append("the files beside the model differ")
     if before["space"] != now["space"]:
         differences.append(f"it is a run of {before['space']}, and not of {now['space']}")
     for role in ROLES:

@@ -20,7 +20,7 @@ from lpcore.output import folder, ledger
 from lpcore.output.recipes import StoredRecipe, read_recipe
 from lpcore.process.failures import Stopped
 from lpcore.result import Result, read_result
-from lpcore.run import plan
+from lpcore.run import plan, shipping
 from lpcore.run.plan import Order, Search
 from lpcore.run.stage import Stage
 
@@ -30,6 +30,8 @@ log = logging.getLogger("lpcore")
 def run(order: Order) -> Result:
     """Runs the searches in turn. The last has the output folder, and each earlier one a folder under `stages/`."""
     *earlier, last = order.searches
+    model, settings = shipping.located(order.model, order.settings, order.registry)
+    order = evolve(order, model=model, settings=settings, named=None if model is order.model else order.model)
     with _output_folder(order) as out, Stage(order, last).opened(out) as final:
         with final.stoppable():
             final.prepare()
@@ -91,7 +93,7 @@ def _order_before(final: Stage, search: Search) -> Iterator[Order]:
             for path in (job.spool("data"), job.spool("calib"))
         )
         settings = evolve(settings, data=data, calib=calib, metric=metric)
-        yield evolve(final.order, settings=settings, searches=[search])
+        yield evolve(final.order, settings=settings, searches=[search], lent=shipping.gathered(job))
 
 
 @contextlib.contextmanager

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -42,6 +43,10 @@ class Order:
     on_trial: Callable[[Trial], None] | None = None
     applied: StoredRecipe | None = None
     """The recipe that is being built again."""
+    named: Any = None
+    """What the caller gave, where `model` was located by that."""
+    lent: Mapping[str, Path] | None = None
+    """The companions that the run has gathered, for an earlier search."""
 
 
 def searches(space: SpaceDescriptor, settings: Settings, registry: Registry) -> list[Search]:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
 from lpcore.measure.split import ROLES
 from lpcore.registry import Registry
+from lpcore.run import shipping
 from lpcore.run.backends import Backends, local_file
 
 
@@ -39,7 +40,7 @@ def make_job(model: Any, chosen: Backends, work: Path, settings: Settings) -> Jo
     """A model in memory is saved under `work`, unless it is code."""
     path, in_memory = work.absolute() / "original", None
     if isinstance(model, str | os.PathLike):
-        # What is no file may be a name that the adaptor knows.
+        # What is no file may be a name that a plugin's backend knows.
         path = Path(model).absolute() if local_file(model).exists() else Path(model)
     elif isinstance(loaded := options.create(chosen.loading, settings.set).load(model, Runtime(1)), Exports):
         in_memory = model
@@ -57,15 +58,18 @@ def for_space(job: Job, space: SpaceDescriptor, timer: TimerDescriptor) -> Job:
 
 
 def spool_data(
-    job: Job, settings: Settings, interface: Interface, registry: Registry, progress: Progress, only: int = 0
-) -> dict[str, Fingerprint]:
-    """Reads each source once. A resumed run keeps its spools, and with them the order that it started in.
+    job: Job, settings: Settings, interface: Interface, registry: Registry, progress: Progress, only: int = 0,
+    lent: Mapping[str, Path] | None = None,
+) -> dict[str, Fingerprint]:  # fmt: skip
+    """Reads each source once, and gathers the model's companions, among them those that are `lent`.
 
+    A resumed run keeps its spools, and with them the order that it started in.
     With `only`, that many batches are read as examples, whose labels play no part.
     """
     main_file = interface.files[0] if interface.files else job.model
     request = ReadRequest(interface.inputs, interface.outputs, batch_size(job, interface.inputs), main_file)
     fingerprints: dict[str, Fingerprint] = {}
+    lent = dict(lent or {})
     for role in (role for role in ROLES if getattr(settings, role) is not None):
         is_scored = role != "calib" or (settings.data is None and settings.eval_fn is None)
         dataset = open_source(role, settings, evolve(request, needs_labels=is_scored and not only), registry)
@@ -80,7 +84,8 @@ def spool_data(
             write_spool(job.spool(role), batches)
         if dataset.metric and not fingerprints:
             files.write_json(job.suggested_metric, dataset.metric)
-        fingerprints[role] = fingerprinter.result()
+        fingerprints[role], lent = fingerprinter.result(), {**dataset.companions, **lent}
+    shipping.gather(job, interface, settings, lent, registry)
     return fingerprints
 
 

@@ -16,6 +16,7 @@ from lpcore.output.journal import FORMAT_VERSION
 from lpcore.output.recipes import StoredRecipe, portable_settings, read_recipe
 from lpcore.registry import Registry
 from lpcore.result import read_result
+from lpcore.run import shipping
 from lpcore.run.facts import Facts, Saved
 from lpcore.run.plan import Order
 from lpcore.search.ranking import frontier
@@ -37,15 +38,20 @@ def write_trials(place: Path, trials: Iterable[Trial]) -> None:
         partial.write_text("".join(map(_line, trials)), encoding="utf-8")
 
 
-def save_models(place: Path, job: Job, order: Order, facts: Facts) -> Saved:
+def save_models(output: folder.OutputFolder, job: Job, order: Order, facts: Facts) -> Saved:
     """Saves the winner or the closest candidate with its recipe, and the frontier if that is asked for."""
+    place = output.path
     model, names = _save_model(place, job, facts.verdict)
     if facts.study is None:
         return Saved(model, names)
     write_trials(place, facts.study.trials.values())
     write_recipe(place, job, order, facts)
     trades = _save_frontier(place, job, facts.study) if job.settings.keep_frontier else None
-    return Saved(model, names, trades)
+    if not (model and facts.verdict.status == "met" and facts.interface):
+        return Saved(model, names, trades)
+    package = shipping.package(job, dict.fromkeys([model, *names]), facts.interface, order.registry)
+    users = filter(output.is_users, [*package.companions, *package.aliases])
+    return Saved(model, names, trades, shipping.publish(place, job, package, users), package)
 
 
 def write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
@@ -58,7 +64,9 @@ def write_recipe(place: Path, job: Job, order: Order, facts: Facts) -> None:
         found = Recipe(found.choices, {name: found.knobs[name] for name in found.knobs if name in known})
     if via and not any(stage["kind"] == "convert" for stage in stages):
         stages.append({"kind": "convert", "to": via})
-    source = locations.stored_path(job.model, place) if job.model.is_absolute() else str(job.model)
+    given = job.model if order.named is None else Path(order.named)
+    is_path = given.is_absolute() or given.exists()
+    source = locations.stored_path(given.absolute(), place) if is_path else given.as_posix()
     recipe = {
         "format_version": FORMAT_VERSION,
         "source": None if job.model.is_relative_to(job.shared or job.work) else source,
@@ -80,6 +88,8 @@ def _save_model(place: Path, job: Job, verdict: Verdict) -> tuple[str | None, tu
     shutil.copytree(job.candidate(verdict.trial.recipe), staged)
     met = verdict.status == "met"
     earlier = [*folder.model_files(place), place / folder.CLOSEST]
+    for name in folder.companions(place):
+        ledger.remove(place, name.partition("/")[0])
     moved = sorted(staged.iterdir()) if met else [staged]
     for path in moved:
         ledger.publish(place, path, path.name)

@@ -19,7 +19,7 @@ from lpcore.output import folder, ledger, locations
 from lpcore.output.journal import FORMAT_VERSION
 from lpcore.process.failures import Stopped
 from lpcore.result import Result, to_details
-from lpcore.run import backends, identity, plan, prepare, record, sampling
+from lpcore.run import backends, identity, plan, prepare, record, sampling, shipping
 from lpcore.run.contest import Contest
 from lpcore.run.facts import Facts, Saved, collected_warnings
 from lpcore.run.plan import Order, Search
@@ -152,7 +152,10 @@ class Stage:
         self._output.protect(interface.files)
         missing = [job.spool(role) for role in ROLES if not job.spool(role).exists()]
         try:
-            data = prepare.spool_data(job, order.settings, interface, order.registry, progress)
+            data = prepare.spool_data(
+                job, order.settings, interface, order.registry, progress, lent=order.lent
+            )
+            self._output.make_room(shipping.gathered(job))
             if interface.needs_export:
                 interface = self._oracle.ask_uncached(questions.export()).required()
             chosen = order.settings.set
@@ -187,7 +190,7 @@ class Stage:
         got_somewhere = facts.trials and facts.verdict.status != "interrupted"
         if keeps_earlier := folder.is_finished(self.place) and not got_somewhere:
             folder.remove_work(self.place)
-        saved = Saved() if keeps_earlier else record.save_models(self.place, job, route.order, facts)
+        saved = Saved() if keeps_earlier else record.save_models(self._output, job, route.order, facts)
         routes = self._contest.outcomes(saves=not keeps_earlier) if self._contest else ()
         outcome = facts.outcome(job, saved, self.clock.elapsed, warnings, registry)
         details = to_details(backends.introduced(outcome, routes, self.job, self.order.settings, registry))

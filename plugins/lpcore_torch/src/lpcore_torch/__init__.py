@@ -1,7 +1,6 @@
 """The PyTorch backend. Importing it imports no framework."""
 
 import platform
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +11,6 @@ from lpcore.pruning import PruningOptions
 from lpcore.quantization import QuantizationOptions
 
 SUFFIXES = (".pt", ".pth", ".pt2", ".ts", ".torchscript", ".jit", ".ckpt", ".bin", ".safetensors")
-# A name such as `models/net.onxx` is a mistyped path, and is not worth asking the hub about.
-HUB_NAME = re.compile(r"\w[\w.-]*/\w(?!.*\.[a-zA-Z]{2,}\d?$)[\w.-]*")
 
 
 @frozen
@@ -37,8 +34,7 @@ def _accepts(source: object) -> bool:
         return any(kind.__module__.startswith("torch.") for kind in type(source).__mro__)
     if source.is_dir():
         return (source / "config.json").is_file()
-    is_name = HUB_NAME.fullmatch(source.as_posix()) and not source.parent.exists()
-    return source.suffix.lower() in SUFFIXES or bool(is_name)
+    return source.suffix.lower() in SUFFIXES
 
 
 def _snippet(name: str) -> str:

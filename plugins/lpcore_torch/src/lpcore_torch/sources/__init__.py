@@ -11,7 +11,7 @@ from attrs import evolve
 from torch.nn.utils import parametrize
 
 from lpcore import InputError
-from lpcore_torch import SUFFIXES, Options
+from lpcore_torch import Options
 from lpcore_torch.sources import files, hub, programs
 from lpcore_torch.sources.source import Source, parse_specs
 
@@ -33,7 +33,7 @@ def load(given: Any, options: Options) -> Source:
 
 def _from_path(path: Path, options: Options) -> Source:
     suffix = path.suffix.lower()
-    if path.is_dir() or suffix not in SUFFIXES:
+    if path.is_dir():
         return hub.load(path)
     if not path.is_file():
         raise InputError(f"The model {path} does not exist.")

@@ -1,0 +1,38 @@
+"""From what the user names to a model's file, and from a result's file to a folder that deploys."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from attrs import field, frozen
+
+from lpcore.contracts.data import TensorSpec
+
+
+class Locator(Protocol):
+    def locate(self, given: Path, can_load: Callable[[Path], bool]) -> Path:
+        """The local file or folder that a name stands for. `can_load` says whether a backend takes a path."""
+
+
+@frozen
+class Package:
+    """A result as it is shipped."""
+
+    files: tuple[str, ...]
+    """The model's own, main file first."""
+    companions: Mapping[str, Path]
+    inputs: Sequence[TensorSpec]
+    outputs: Sequence[TensorSpec]
+    loading: str | None = None
+    """Python that loads it in its folder, without lpcore."""
+    javascript: str | None = None
+    aliases: Mapping[str, str] = field(factory=dict)
+    """Further names under which other tools look for some of its `files`."""
+
+
+class Packager(Protocol):
+    def companions(self, model: Path, lent: Mapping[str, Path]) -> Mapping[str, Path]:
+        """The files that travel with a model, by their names in the output folder. `lent` are the readers'."""
+
+    def arrange(self, package: Package) -> Package:
+        """The package with the aliases and the code that suit its companions."""

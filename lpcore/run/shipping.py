@@ -1,0 +1,80 @@
+"""What surrounds a model's file: the name that stands for it, and the companions that travel with it."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from lpcore import files, usercode
+from lpcore.config.settings import Settings
+from lpcore.contracts import Locator, Package, Packager
+from lpcore.errors import InputError
+from lpcore.measure.job import Job
+from lpcore.measure.originals import Interface
+from lpcore.measure.split import ROLES
+from lpcore.output import ledger
+from lpcore.registry import Registry
+
+
+def located(model: Any, settings: Settings, registry: Registry) -> tuple[Any, Settings]:
+    """The model that a name or a repository's folder stands for. If that has the form of `--via`, this lapses."""
+    if not isinstance(model, str | os.PathLike) or usercode.split_reference(model):
+        return model, settings
+    if not (locators := registry.accepting("locator", Path(model))):
+        return model, settings
+    locator: Locator = locators[-1].create()
+    path = locator.locate(
+        Path(model), lambda path: any(not a.lacks for a in registry.accepting("adaptor", path))
+    )
+    return path, evolve(settings, via=None) if path.suffix == f".{settings.via}" else settings
+
+
+def _packager(registry: Registry) -> Packager:
+    packager: Packager = registry.descriptors("packager")[-1].create()
+    return packager
+
+
+def gather(
+    job: Job, interface: Interface, given: Settings, lent: Mapping[str, Path], registry: Registry
+) -> None:
+    """Copies the model's companions under `work`, so that those which are measured with are those that ship."""
+    main, *others = interface.files or [job.model]
+    sources = [source for role in ROLES if isinstance(source := getattr(given, role), str | os.PathLike)]
+    left = {Path(path).resolve() for path in (*others, *sources)}
+    shutil.rmtree(job.companions, ignore_errors=True)
+    for name, path in _packager(registry).companions(main, lent).items():
+        if path.resolve() not in left:
+            (target := job.companions / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                content = path.read_bytes()
+            except OSError as error:
+                raise InputError(
+                    f"{path} belongs to the model, and cannot be read: {error.strerror}."
+                ) from error
+            target.write_bytes(content)
+
+
+def gathered(job: Job) -> dict[str, Path]:
+    return {path.relative_to(job.companions).as_posix(): path for path in files.files_under([job.companions])}
+
+
+def package(job: Job, names: Iterable[str], interface: Interface, registry: Registry) -> Package:
+    """How a saved model is shipped. Its main file is the first of the `names`."""
+    names, snippet = tuple(names), registry.find("adaptor", job.backend).snippet
+    companions = {name: path for name, path in gathered(job).items() if name not in names}
+    plain = Package(names, companions, interface.inputs, interface.outputs, snippet and snippet(names[0]))
+    return _packager(registry).arrange(plain)
+
+
+def publish(place: Path, job: Job, shipped: Package, users: Iterable[str]) -> tuple[str, ...]:
+    """Puts the companions and aliases beside the model, but for the names that are the `users`. Returns theirs."""
+    aliases = {alias: place / name for alias, name in shipped.aliases.items()}
+    wanted = {**shipped.companions, **aliases}
+    names, staged = tuple(sorted(wanted.keys() - set(users))), job.work / "staged"
+    for name in names:
+        files.link(wanted[name], staged)
+        ledger.publish(place, staged, name)
+    return names
