@@ -68,11 +68,11 @@ def _path_reader(path: Path, name: str, wished: str | None, registry: Registry) 
 
 
 def _choices(registry: Registry) -> str:
-    readers = registry.descriptors("reader")
-    known = " ".join(f"{reader.name}: {reader.summary}" for reader in readers)
-    has_tasks = any(plugin.name == "lpcore_tasks" for plugin in registry.plugins)
-    cure = "name a reader with --reader" if has_tasks else "install lpcore_tasks for images, text and tables"
-    return f"Give an .npz or FILE.py:FUNCTION, or {cure}. The readers are these. {known}{registry.advice()}"
+    if not any(plugin.name.replace("-", "_") == "lpcore_tasks" for plugin in registry.plugins):
+        cure = "Give an .npz or FILE.py:FUNCTION, or install lpcore_tasks for images, text and tables."
+        return cure + registry.advice()
+    known = "".join(f"\n  {reader.name}: {reader.summary}" for reader in registry.descriptors("reader"))
+    return f"Give FILE.py:FUNCTION or one of these kinds, or name its --reader.{registry.advice()}{known}"
 
 
 def _only(readers: Sequence[Any], name: str) -> Any:

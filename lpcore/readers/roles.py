@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from unicodedata import normalize
 
 from attrs import define, field
 
@@ -48,8 +49,10 @@ class Roles:
         return inputs, label
 
     def _label(self, names: Collection[str]) -> str | None:
-        if self.chosen in names:
-            return self.chosen
+        if chosen := [
+            name for name in names if name and normalize("NFC", name) == normalize("NFC", self.chosen or "")
+        ]:
+            return chosen[0]
         inputs = {spec.name for spec in self.request.inputs}
         free = {name.lower(): name for name in names if name not in inputs}
         # A lone array is the input, whatever it is called.

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.lib import format as npy
 
-from lpcore import InputError, ReadRequest, TensorSpec
+from lpcore import Batch, Dataset, InputError, ReadRequest, SourceDescriptor, TensorSpec, hookimpl
 from lpcore.config.settings import Settings
 from lpcore.data.sources import open_source
 from lpcore.data.spool import Spool, write_spool
@@ -277,3 +277,42 @@ def test_an_array_that_may_be_the_labels_is_asked_about(tune):
     with pytest.raises(InputError, match=r"'truth', which may be the labels.*--label-column"):
         tune(data={"x": X, "truth": Y})
     assert tune(data={"x": X, "truth": Y}, label_column="none", max_trials=1).details["metric"] == "closeness"
+
+
+class Words:
+    """An outside reader of sets of words."""
+
+    def read(self, source, request):
+        lengths = np.array([[len(word)] * 16 for word in sorted(source)])
+        return Dataset([Batch({"x": lengths})], "fidelity", {"vocab.txt": Path("words")})
+
+
+def test_objects_reach_only_the_readers_that_ask_for_them():
+    asked = []
+
+    class Plugin:
+        @hookimpl
+        def lpcore_readers(self):
+            return [
+                SourceDescriptor("paths", "", Words, accepts=asked.append),
+                SourceDescriptor(
+                    "words",
+                    "",
+                    Words,
+                    accepts=asked.append,
+                    accepts_object=lambda data, _: isinstance(data, set),
+                ),
+            ]
+
+    request, registry = ReadRequest(SPECS, [], 8, Path("model")), Registry([Plugin()])
+    for source in ({"a", "bcd"}, lambda: {"a", "bcd"}):
+        dataset = open_source("data", Settings(data=source), request, registry)
+        assert [batch.inputs["x"][:, 0].tolist() for batch in dataset.batches] == [[1, 3]]
+        assert (dataset.metric, dataset.companions) == ("fidelity", {"vocab.txt": Path("words")})
+    assert len(list(open_source("data", Settings(data=PAIRS), request, registry).batches)) == len(PAIRS)
+    assert not asked
+
+
+def test_the_label_array_is_found_in_either_unicode_form():
+    batches = read({"x": X, "e\u0301tat": Y}, set={"numpy": {"label_column": "\xe9tat"}})
+    np.testing.assert_array_equal(np.concatenate([batch.labels for batch in batches]), Y)

@@ -11,9 +11,17 @@ from lpcore_tasks.metrics.options import MapOptions
 def test_announcing_imports_nothing_heavy():
     code = "import sys, lpcore_tasks as t; t.lpcore_readers(), t.lpcore_metrics(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"PIL", "tokenizers", "scipy", "sklearn", "pycocotools", "huggingface_hub"} & set(
-        modules.split()
-    )
+    assert not {
+        "pyarrow",
+        "pandas",
+        "python_calamine",
+        "PIL",
+        "tokenizers",
+        "scipy",
+        "sklearn",
+        "pycocotools",
+        "huggingface_hub",
+    } & set(modules.split())
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.py", "a.onnx"])

@@ -1,6 +1,7 @@
 """Text and JSON files, read within limits."""
 
 import codecs
+import io
 import json
 import logging
 from collections.abc import Iterator
@@ -19,35 +20,53 @@ ALWAYS_ALLOWED = 2**28  # ...once it expands past this many bytes
 logger = logging.getLogger("lpcore")
 
 
-def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+@contextmanager
+def _readable(path: Path, limit: int) -> Iterator[None]:
     try:
         if path.stat().st_size > limit:
             raise InputError(
                 f"{path} is larger than the limit of {limit // 1024**2} MiB. Use a sample of it."
             )
-        return path.read_bytes()
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    with _readable(path, limit):
+        return path.read_bytes()
+
+
+def read_lines(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -> Iterator[str]:
+    """Each line, with \\n for any line end. A byte-order mark goes before `encoding`, and that before UTF-8."""
+    encoding, count = encoding or "utf-8", 0
+    with _readable(path, limit), path.open("rb") as file:
+        try:
+            named = webencodings.Encoding(encoding, codecs.lookup(encoding))
+            codec = webencodings.decode(file.peek(4)[:4], named)[1].codec_info.name
+            with io.TextIOWrapper(file, codec) as text:
+                for count, line in enumerate(text, 1):
+                    if "\0" in line:
+                        raise InputError(
+                            f"{path} is not {encoding} text. Save it as UTF-8, or name its --encoding, "
+                            "such as utf-16-le."
+                        )
+                    yield (line if count > 1 else line.lstrip("\ufeff")).rstrip("\x1a")
+        except LookupError as error:
+            raise InputError(
+                f"Unknown encoding {encoding!r}. Use a name such as cp1252 or shift_jis."
+            ) from error
+        except UnicodeError as error:
+            # The decoder works ahead of the lines that it has given.
+            ahead = error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
+            raise InputError(
+                f"{path}, line {count + ahead + 1}, is not {getattr(error, 'encoding', encoding)} text. Name the "
+                "file's encoding: --encoding cp1252 is right for Excel and Notepad in Western languages."
+            ) from error
+
+
 def read_text(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -> str:
-    """The text, with every kind of line end as \\n. A byte-order mark goes before `encoding`, and that before UTF-8."""
-    raw, encoding = read_bytes(path, limit), encoding or "utf-8"
-    try:
-        text, _ = webencodings.decode(raw, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")
-    except LookupError as error:
-        raise InputError(f"Unknown encoding {encoding!r}. Use a name such as cp1252 or shift_jis.") from error
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}, is not {error.encoding} text. Name the file's encoding: --encoding cp1252 is "
-            "right for Excel and Notepad in Western languages."
-        ) from error
-    if "\0" in text:
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as UTF-8, or name its --encoding, such as utf-16-le."
-        )
-    return str(text).lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    return "".join(read_lines(path, encoding, limit))
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
@@ -55,10 +74,24 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-def read_json_values(path: Path, encoding: str | None = None) -> list[tuple[int, Any]]:
-    """Each top-level value of a JSON or JSON Lines file, with the line where it starts."""
-    text, decoder = read_text(path, encoding).rstrip(), json.JSONDecoder()
-    values, line, start, end = [], 1, 0, 0
+def read_json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
+    """Each top-level value of a JSON or JSON Lines file, with the line where it starts. JSON Lines stream."""
+    lines, is_empty = read_lines(path, encoding), True
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        is_empty = False
+        try:
+            values = [(number, json.loads(line))]
+        except (ValueError, RecursionError):  # the value goes on over several lines
+            values = _json_values(path, "".join(["\n" * (number - 1), line, *lines]).rstrip())
+        yield from values
+    if is_empty:
+        raise empty(path)
+
+
+def _json_values(path: Path, text: str) -> list[tuple[int, Any]]:
+    decoder, values, line, start, end = json.JSONDecoder(), [], 1, 0, 0
     while end < len(text):
         while text[end].isspace():
             end += 1
@@ -66,11 +99,13 @@ def read_json_values(path: Path, encoding: str | None = None) -> list[tuple[int,
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            cause = (
+                "it is nested too deeply"
+                if isinstance(error, RecursionError)
+                else str(error).partition(" (char")[0]
+            )
             raise InputError(f"{path} is not valid JSON: {cause}. Repair it or save it again.") from error
         values.append((line, value))
-    if not values:
-        raise empty(path)
     return values
 
 

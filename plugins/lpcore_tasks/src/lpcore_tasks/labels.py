@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from lpcore_tasks.files import expecting, numbered_lines, read_text
 from lpcore_tasks.options import LabelOptions
@@ -11,9 +13,11 @@ from lpcore_tasks.options import LabelOptions
 IGNORED = -100  # the usual label of a position that is not scored
 
 
+@lru_cache(maxsize=2**14)
 def fold(word: str) -> str:
-    """Letter case and the choice of hyphen, underscore or space do not tell names apart."""
-    return re.sub(r"[\s_-]+", " ", word.casefold()).strip()
+    """The form in which names are compared: without letter case, Unicode form, or hyphen, underscore and space."""
+    caseless = normalize("NFC", normalize("NFD", word).casefold())
+    return re.sub(r"[\s_-]+", " ", caseless).strip()
 
 
 def given_names(options: LabelOptions) -> list[str]:
@@ -41,6 +45,28 @@ def class_numbers(names: Sequence[str]) -> dict[str, int]:
                 shared.add(part)
     parts = {part: number for part, number in numbers.items() if part not in shared}
     return parts | {fold(name): number for number, name in enumerate(names)}
+
+
+def match_classes(own: Sequence[str], model: Sequence[str]) -> list[int | None]:
+    """The model's number for each class of a data set, or None where the names do not tell."""
+    by_name = class_numbers(model)
+    are_placeholders = all(fold(name) in (str(n), f"label {n}") for n, name in enumerate(own))
+    if not model or (are_placeholders and not all(fold(name) in by_name for name in own)):
+        return list(range(len(own)))
+
+    def match(number: int, name: str) -> int | None:
+        if number < len(model) and name == fold(model[number]):  # two classes may share a name
+            return number
+        longer = [other for other, full in enumerate(model) if len(name) > 2 and fold(full).startswith(name)]
+        # `neg` is `NEGATIVE` only where the numbers agree too.
+        return by_name.get(name, number if longer == [number] else None)
+
+    found = [match(number, fold(name)) for number, name in enumerate(own)]
+    matched = [number for number, other in enumerate(found) if other is not None]
+    # Lists that agree in most places and differ in none are one list, spelled in two ways.
+    if len(own) == len(model) < 2 * len(matched) and all(found[number] == number for number in matched):
+        return list(range(len(own)))
+    return found
 
 
 def preview(names: Sequence[object], most: int = 8) -> str:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import webencodings
 
-from lpcore import InputError, ReadRequest
+from lpcore import ReadRequest
 from lpcore_tasks.tables.objects import is_image, is_samples
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -31,7 +32,7 @@ def reader_for(path: Path) -> str | None:
         return _folder_reader(path)
     suffix = path.suffix.lower()
     if suffix in ARROW_SUFFIXES + SHEET_SUFFIXES:
-        return _table_reader(path)
+        return _file_reader(path.absolute(), path.stat().st_mtime_ns)
     if suffix in YAML_SUFFIXES:
         return "yolo"
     if suffix in CONLL_SUFFIXES:
@@ -84,13 +85,27 @@ def shards(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def is_columnar(source: Any) -> bool:
+    """Whether a table is one that pyarrow reads: an object, a Parquet or Arrow file, or a folder of them."""
+    return not isinstance(source, Path) or source.is_dir() or source.suffix.lower() in ARROW_SUFFIXES
+
+
+@lru_cache(maxsize=8)
+def _file_reader(path: Path, _modified: int) -> str:
+    """Every reader asks, and a workbook is slow to open."""
+    return _table_reader(path)
+
+
 def _table_reader(source: Any) -> str:
     """`images` for a table of typed cells that holds images or names them, and otherwise `table`."""
-    from lpcore_tasks.tables.parsing import first_rows
+    if is_columnar(source):
+        from lpcore_tasks.tables.arrow import first_rows
+    else:
+        from lpcore_tasks.tables.sheets import first_rows
 
     try:
         names, rows = first_rows(source, HEAD_ROWS)
-    except InputError:  # which the reader will raise again
+    except Exception:  # the reader will meet it again, and report it
         return "table"
     if any(is_image(cell) for row in rows for cell in row):
         return "images"

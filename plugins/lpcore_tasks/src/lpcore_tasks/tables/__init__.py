@@ -1,1 +1,1 @@
-"""Delimited and JSON tables, of text or of numbers."""
+"""Tables of text or of numbers: delimited, JSON, Parquet, Excel, and from Python."""

@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +88,7 @@ def _parts(source: Any, rows: int) -> Iterable[Any]:
             _batch(piece.columns, piece.get_columns()) for piece in source.lazy().collect().iter_slices(rows)
         )
     if is_samples_and_labels(source):
-        return _column_parts({"": source[0], "label": source[1]}, rows)
+        return _column_parts({"sample": source[0], "label": source[1]}, rows)
     if isinstance(source, Mapping):
         return _column_parts(source, rows)
     if is_series(source):
@@ -111,7 +110,7 @@ def _dataset_parts(dataset: Any, rows: int) -> Iterator[Any]:
 
 def _column_parts(columns: Mapping[Any, Any], rows: int) -> Iterator[pa.RecordBatch]:
     if len({len(column) for column in columns.values()}) > 1:
-        found = ", ".join(f"{name or 'samples'} has {len(column)}" for name, column in columns.items())
+        found = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
         raise InputError(f"The columns must have the same number of samples, but {found}.")
     for pieces in zip(*(chunks(column, rows) for column in columns.values()), strict=True):
         yield _batch(columns, pieces)
@@ -137,7 +136,7 @@ def _row_parts(samples: Iterable[Any], rows: int) -> Iterator[pa.RecordBatch]:
             names = list(dict.fromkeys(name for sample in piece for name in sample))
             yield _batch(names, [[sample.get(name) for sample in piece] for name in names])
         else:
-            columns = [piece] if usual == "one value" else list(zip_longest(*piece))
+            columns = [piece] if usual == "one value" else list(zip(*piece, strict=True))
             yield _batch(getattr(piece[0], "_fields", [""] * len(columns)), columns)
 
 
@@ -150,7 +149,7 @@ def _array(values: Any) -> pa.Array:
     refusals = (pa.ArrowException, OverflowError, TypeError, ValueError)
     is_polars = is_a(values, "polars", "Series")
     try:
-        if not is_polars or values.dtype.is_object():
+        if not is_polars or str(values.dtype) == "Object":
             found = pa.array(values.to_list() if is_polars else values, from_pandas=True)
         else:
             found = values.to_arrow()

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lpcore import InputError
@@ -13,7 +15,8 @@ from lpcore_tasks.files import check_expansion
 from lpcore_tasks.labels import preview
 from lpcore_tasks.sniffing import shards
 
-BATCH_BYTES = 2**28
+USUAL_BATCH_BYTES, MOST_BATCH_BYTES = 2**24, 2**28
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _SPLIT = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test|unsupervised)(_[a-z]+)?(?![a-z])")
 
 
@@ -53,31 +56,42 @@ def _one_split(folder: Path) -> list[Path]:
 def _checked(path: Path, rows: int) -> Iterator[pa.RecordBatch]:
     expanded = 0
     try:
-        with pa.OSFile(str(path)) as file:
+        with path.open("rb") as file:
             start = file.read(24)
             file.seek(0)
             if start.startswith(b"version https://git-lfs"):
                 raise InputError(f"{path} is a Git LFS pointer, not the data. Fetch it with `git lfs pull`.")
             is_arrow = start.startswith((b"ARROW1", b"\xff\xff\xff\xff"))
             for batch in _arrow(file, start) if is_arrow else _parquet(file, path, rows):
-                expanded += max(batch.nbytes, batch.num_rows * batch.num_columns)
-                check_expansion(path, expanded)
                 batch.validate(full=True)
+                expanded += sum(map(_decoded_bytes, batch.columns))
+                check_expansion(path, expanded)
                 yield batch
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is damaged, or is no Parquet or Arrow file ({str(error).strip()}). Save or download it again."
         ) from error
 
 
-def _arrow(file: pa.NativeFile, start: bytes) -> Iterator[pa.RecordBatch]:
-    if not start.startswith(b"ARROW1"):
-        return iter(pa.ipc.open_stream(file))
-    reader = pa.ipc.open_file(file)
-    return map(reader.get_batch, range(reader.num_record_batches))
+def _decoded_bytes(column: pa.Array) -> int:
+    """At least one for each row. A category counts in each row that has it."""
+    size = column.get_total_buffer_size()
+    if pa.types.is_dictionary(column.type) and column.type.value_type in TEXT_TYPES:
+        size = pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+    return max(int(size), len(column))
 
 
-def _parquet(file: pa.NativeFile, path: Path, rows: int) -> Iterator[pa.RecordBatch]:
+def _arrow(file: BinaryIO, start: bytes) -> Iterator[pa.RecordBatch]:
+    if start.startswith(b"ARROW1"):
+        reader = pa.ipc.open_file(file)
+        yield from map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        yield from pa.ipc.open_stream(file)
+
+
+def _parquet(file: BinaryIO, path: Path, rows: int) -> Iterator[pa.RecordBatch]:
     reader = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
     groups = map(reader.metadata.row_group, range(reader.num_row_groups))
     parts = [group.column(column) for group in groups for column in range(group.num_columns)]
@@ -86,7 +100,9 @@ def _parquet(file: pa.NativeFile, path: Path, rows: int) -> Iterator[pa.RecordBa
     longest = max(
         (_dictionary_bytes(part) for part in parts if part.physical_type == "BYTE_ARRAY"), default=0
     )
-    yield from reader.iter_batches(max(1, min(rows, BATCH_BYTES // (longest + 1))), use_threads=False)
+    usual = sum(part.total_uncompressed_size for part in parts) // max(1, reader.metadata.num_rows)
+    fitting = min(MOST_BATCH_BYTES // (longest + 1), USUAL_BATCH_BYTES // (abs(usual) + 1))
+    yield from reader.iter_batches(max(1, min(rows, fitting)), use_threads=False)
 
 
 def _dictionary_bytes(part: pq.ColumnChunkMetaData) -> int:

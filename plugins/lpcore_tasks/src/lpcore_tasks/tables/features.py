@@ -1,18 +1,20 @@
 """Feeds a table of numbers to a tabular or recommendation model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
 
 from lpcore import Array, Batch, Dataset, InputError, ReadRequest, TensorSpec
 from lpcore_tasks import hub, specs
+from lpcore_tasks.batching import chunks
 from lpcore_tasks.labels import config_names
 from lpcore_tasks.options import TableOptions
-from lpcore_tasks.tables.labels import read_labels, undecided
-from lpcore_tasks.tables.numbers import is_numeric, numbers
-from lpcore_tasks.tables.table import ID_NAMES, LABEL_NAMES, SURE_LABEL_NAMES, Table
+from lpcore_tasks.tables.cells import BLOCK_CELLS
+from lpcore_tasks.tables.labels import read_labels, undecided, unless_withheld
+from lpcore_tasks.tables.numbers import is_numeric, number_blocks
+from lpcore_tasks.tables.table import ID_NAMES, LABEL_NAMES, SURE_LABEL_NAMES, Table, key
 
 CLASS_WORDS = ("prob", "logit", "class", "click", "sigmoid")  # in the name of an output that says yes or no
 
@@ -41,21 +43,26 @@ def read_features(table: Table, request: ReadRequest, options: TableOptions) -> 
     if options.unlabelled and wanted != len(free):  # a column named as labels is no feature either
         free = [column for column in free if column not in table.named(SURE_LABEL_NAMES)]
     bound |= _in_order(table, [column for column in free if column != label], unbound, request)
+    label = unless_withheld(table, label)
     table.tell(bound, label)
 
-    arrays = {spec.name: _array(table, bound[spec.name], spec, options) for spec in request.inputs}
+    # Whole batches, but many rows at a time, which convert faster.
+    size = request.batch_size * max(1, BLOCK_CELLS // len(table.columns) // request.batch_size)
+    blocks = {spec.name: _arrays(table, bound[spec.name], spec, options, size) for spec in request.inputs}
     labels = None
     if label is not None and request.needs_labels:
         names = config_names(hub.model_config(request.model_path))
         labels = read_labels(table, label, options, names, specs.class_count(request), options.decimal)
-    cuts = (
-        slice(start, start + request.batch_size) for start in range(0, len(table.lines), request.batch_size)
-    )
-    batches = (
-        Batch({name: array[cut] for name, array in arrays.items()}, None if labels is None else labels[cut])
-        for cut in cuts
-    )
-    return Dataset(batches, single_score_metric(labels, request, "rmse"))
+
+    def batches() -> Iterator[Batch]:
+        for start in range(0, len(table.lines), size):
+            arrays = {name: next(block) for name, block in blocks.items()}
+            for row in range(0, min(size, len(table.lines) - start), request.batch_size):
+                cut = slice(row, row + request.batch_size)
+                inputs = {name: array[cut] for name, array in arrays.items()}
+                yield Batch(inputs, None if labels is None else labels[start:][cut])
+
+    return Dataset(batches(), single_score_metric(labels, request, "rmse"))
 
 
 def single_score_metric(labels: Array | None, request: ReadRequest, for_real_values: str) -> str | None:
@@ -73,7 +80,9 @@ def _width(spec: TensorSpec) -> int | None:
 
 def _own(table: Table, spec: TensorSpec) -> list[int]:
     """The column that is named after an input, or the columns of a JSON list that is."""
-    listed = [column for column, name in enumerate(table.names or ()) if name.startswith(f"{spec.name}[")]
+    listed = [
+        column for column, name in enumerate(table.names or ()) if key(name).startswith(key(f"{spec.name}["))
+    ]
     return listed or (table.named([spec.name]) if _width(spec) in (1, None) else [])
 
 
@@ -122,7 +131,9 @@ def _may_regress(request: ReadRequest) -> bool:
 
 def _holds_classes(cells: Sequence[str], request: ReadRequest) -> bool:
     classes = {str(number) for number in range(specs.class_count(request) or 2)}
-    return not is_numeric(cells) or {cell.removesuffix(".0").removesuffix(",0") for cell in cells} <= classes
+    return not is_numeric(cells) or all(
+        cell.removesuffix(".0").removesuffix(",0") in classes for cell in cells
+    )
 
 
 def _in_order(
@@ -145,25 +156,33 @@ def _in_order(
     }
 
 
-def _array(table: Table, columns: Sequence[int], spec: TensorSpec, options: TableOptions) -> Array:
+def _arrays(
+    table: Table, columns: Sequence[int], spec: TensorSpec, options: TableOptions, size: int
+) -> Iterator[Array]:
+    """One input, `size` rows at a time."""
     if len(columns) != (_width(spec) or len(columns)) or not columns:
         raise InputError(f"The input {spec} cannot take the {len(columns)} columns {table.titles(columns)}.")
     if spec.dtype == "str":
-        array = np.array([table.columns[column] for column in columns]).T
+        rows = zip(*(table.columns[column] for column in columns), strict=True)
+        arrays: Iterator[Array] = map(np.array, chunks(rows, size))
     else:
-        values = numbers(table, columns, options.decimal, options.missing)
-        spec = specs.assumed(spec, "float64")  # which holds ids too, until the model shows what it takes
-        with np.errstate(invalid="ignore", over="ignore"):
-            array = values.astype(spec.dtype)
-        # Beyond 2**53, the float that a cell was read into may already be another whole number.
-        changed = (
-            ~np.isfinite(array) if array.dtype.kind == "f" else (array != values) | (abs(values) >= 2**53)
-        )
-        if changed.any():
-            row, index = np.argwhere(changed)[0]
-            raise InputError(
-                f"{table.place(row, columns[index])}: {table.columns[columns[index]][row]!r} does not fit "
-                f"the input {spec}. Correct it, or choose other columns with table.inputs."
-            )
+        blocks = number_blocks(table, columns, options.decimal, options.missing, size)
+        arrays = (_cast(values, table, n * size, columns, spec) for n, values in enumerate(blocks))
     axes = [specs.fixed(spec, axis) or -1 for axis in range(1, len(spec.shape or "nc"))]
-    return array.reshape(len(array), *axes) if axes.count(-1) < 2 else array
+    return (array.reshape(len(array), *axes) if axes.count(-1) < 2 else array for array in arrays)
+
+
+def _cast(values: Array, table: Table, start: int, columns: Sequence[int], spec: TensorSpec) -> Array:
+    spec = specs.assumed(spec, "float64")  # which holds ids too, until the model shows what it takes
+    with np.errstate(invalid="ignore", over="ignore"):
+        array = values.astype(spec.dtype)
+    # Beyond 2**53, the float that a cell was read into may already be another whole number.
+    changed = ~np.isfinite(array) if array.dtype.kind == "f" else (array != values) | (abs(values) >= 2**53)
+    if changed.any():
+        row, index = np.argwhere(changed)[0]
+        row, column = start + row, columns[index]
+        raise InputError(
+            f"{table.place(row, column)}: {table.columns[column][row]!r} does not fit "
+            f"the input {spec}. Correct it, or choose other columns with table.inputs."
+        )
+    return array

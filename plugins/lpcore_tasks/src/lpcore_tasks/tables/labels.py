@@ -6,12 +6,13 @@ import numpy as np
 
 from lpcore import Array, InputError
 from lpcore_tasks.files import logger
-from lpcore_tasks.labels import class_numbers, fold, given_names, preview
+from lpcore_tasks.labels import class_numbers, fold, given_names, match_classes, preview
 from lpcore_tasks.options import LabelOptions
 from lpcore_tasks.tables.numbers import MISSING, is_number, is_numeric, numbers
 from lpcore_tasks.tables.table import LABEL_NAMES, Table
 
 NO_AND_YES = ("no", "yes")
+WITHHELD = ("-1", "-1.0", "-1,0")
 
 
 def label_column(
@@ -19,12 +20,22 @@ def label_column(
 ) -> int | None:
     """The user's choice, else the column with a usual name, else the caller's guess."""
     if options.label_column is not None:
-        return None if options.unlabelled else table.column(options.label_column)
-    named = [column for column in table.named(LABEL_NAMES) if column not in taken]
+        return None if options.unlabelled else unless_withheld(table, table.column(options.label_column))
+    named = [column for column in (*table.named(LABEL_NAMES), *table.classes) if column not in taken]
     if not named:
-        return guess()
+        return unless_withheld(table, guess())
+    if named[0] not in table.named(LABEL_NAMES) and len(named) > 1:
+        raise undecided(table, named)
     assert table.names is not None
-    return table.column(table.names[named[0]])
+    return unless_withheld(table, table.column(table.names[named[0]]))
+
+
+def unless_withheld(table: Table, column: int | None) -> int | None:
+    """The column of the labels, unless all are -1, as in a test split that is published without them."""
+    if column is None or not all(cell in WITHHELD for cell in table.columns[column]):
+        return column
+    logger.warning("%s is read without labels: all in column %s are -1.", table.path, table.title(column))
+    return None
 
 
 def sole_candidate(table: Table, taken: Sequence[int]) -> int | None:
@@ -72,6 +83,8 @@ def read_labels(
                 f"{table.place(row, column)}: the label is missing. Add it, remove the row, or read the "
                 "file without labels: --label-column none."
             )
+    if column in table.classes and is_numeric(cells):
+        return _renumbered(table, column, given or model_names)
     if is_numeric(cells) and not (given and all(fold(cell) in by_name for cell in cells)):
         values = numbers(table, [column], decimal)[:, 0]
         return values.astype(np.int64) if (values % 1 == 0).all() and abs(values).max() < 2**53 else values
@@ -84,6 +97,30 @@ def read_labels(
                 "with --label-names."
             )
     return np.array([by_name[fold(cell)] for cell in cells], np.int64)
+
+
+def _renumbered(table: Table, column: int, model_names: Sequence[str]) -> Array:
+    """Class numbers that the source has names for, as the model's numbers for those names."""
+    own, values = table.classes[column], numbers(table, [column], None)[:, 0]
+    if len(strange := np.flatnonzero(~np.isin(values, np.arange(len(own))))):
+        row = int(strange[0])
+        raise InputError(
+            f"{table.place(row, column)}: the label {table.columns[column][row]} is none of the {len(own)} "
+            "classes. Remove the rows that have no label, or read it without labels: --label-column none."
+        )
+    labels: Array = values.astype(np.int64)
+    found = match_classes(own, model_names)
+    if unmatched := [own[number] for number in np.unique(labels) if found[number] is None]:
+        raise InputError(
+            f"{table.path}: its classes {preview(unmatched)} are none of the model's ({preview(model_names)}). "
+            f"List its classes ({preview(own)}) in the model's order with --label-names."
+        )
+    if any(found[number] != number for number in np.unique(labels)):
+        logger.info(
+            "%s: the labels are numbered anew, since the model has their names in another order.", table.path
+        )
+    renumbered: Array = np.array([number or 0 for number in found], np.int64)[labels]
+    return renumbered
 
 
 def _assumed_order(table: Table, column: int, classes: int | None) -> dict[str, int]:

@@ -80,7 +80,7 @@ def _is_list(value: Any) -> bool:
 
 
 def _first(values: Any) -> Any:
-    first = next(iter(values), None)
+    first: Any = next(iter(values), None)
     return first.as_py() if is_a(first, "pyarrow", "Scalar") else first
 
 

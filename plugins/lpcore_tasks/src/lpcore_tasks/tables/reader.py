@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 from lpcore import Dataset, ReadRequest
 from lpcore_tasks import specs
 from lpcore_tasks.options import TableOptions
-from lpcore_tasks.sniffing import takes_text
+from lpcore_tasks.sniffing import is_columnar, takes_text
 from lpcore_tasks.tables.features import read_features
 from lpcore_tasks.tables.numbers import is_numeric
 from lpcore_tasks.tables.objects import is_frame
@@ -21,6 +21,11 @@ class TableReader:
     options: TableOptions
 
     def read(self, source: Any, request: ReadRequest) -> Dataset:
+        if is_columnar(source):
+            from lpcore_tasks.tables import tensors  # which imports pyarrow
+
+            if columns := tensors.input_columns(source, request, self.options):
+                return tensors.read_tensors(source, columns, request, self.options)
         inputs = [spec.name for spec in request.inputs]
         table = read_table(source, self.options, [*self.options.text_columns, *inputs])
         if is_frame(source) and _is_matrix(table, request, self.options):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -17,18 +17,18 @@ from lpcore_tasks.tables.table import Table
 LONGEST_LIST = 4096  # numbers in a cell, above which they do not become columns
 
 
-def typed_table(source: Any, options: DelimitedOptions, without: Collection[str] = ()) -> Table:
-    """`without` names columns that the caller reads by itself."""
+def typed_table(source: Any, options: DelimitedOptions, *, spread: bool = True) -> Table:
+    """With `spread`, a list of numbers becomes as many columns."""
     path, store = source_name(source), Store[tuple[str, int]]()
     noted: dict[str, dict[str, Any]] = {}
     for batch in record_batches(source):
         noted, first, seen, columns = features(batch.schema), len(store.lines) + 1, Counter[str](), {}
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            for title, cells in () if name in without else _spelled(name.strip(), column, options.mark):
+            for title, cells in _spelled(name.strip(), column, options.mark, spread=spread):
                 seen[title] += 1
                 columns[title, seen[title]] = cells
         store.add(range(first, first + batch.num_rows), columns)
-    if not store.lines:
+    if not store.columns():
         raise empty(path)
     names = [name for name, _ in store.columns()]
     classes = {
@@ -36,8 +36,8 @@ def typed_table(source: Any, options: DelimitedOptions, without: Collection[str]
         for column, name in enumerate(names)
         if noted.get(name, {}).get("_type") == "ClassLabel" and noted[name].get("names")
     }
-    cells = list(store.columns().values())
-    return Table(path, names if any(names) else None, cells, store.lines, typed=True, classes=classes)
+    stored = list(store.columns().values())
+    return Table(path, names if any(names) else None, stored, store.lines, typed=True, classes=classes)
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -51,17 +51,16 @@ def is_number(kind: pa.DataType) -> bool:
     return any(check(kind) for check in checks)
 
 
-def _spelled(name: str, column: pa.Array, mark: str) -> Iterator[tuple[str, list[str]]]:
-    """A column's cells as text. A list of numbers becomes as many columns."""
+def _spelled(name: str, column: pa.Array, mark: str, *, spread: bool) -> Iterator[tuple[str, list[str]]]:
+    """The names and the cells of the columns that one becomes."""
     column = getattr(column, "storage", column)
     kind = column.type
-    if pa.types.is_dictionary(kind):
-        if pa.types.is_nested(kind.value_type):
-            yield from _spelled(name, column.dictionary_decode(), mark)
-        else:
-            words = _texts(column.dictionary, mark)
-            yield name, ["" if index is None else words[index] for index in column.indices.to_pylist()]
-    elif is_list(kind) and is_number(kind.value_type) and 0 < (longest := _longest(column)) <= LONGEST_LIST:
+    if (
+        spread
+        and is_list(kind)
+        and is_number(kind.value_type)
+        and (longest := _longest(column)) <= LONGEST_LIST
+    ):
         items = iter(_texts(column.flatten(), mark))
         lengths = pc.list_value_length(column).to_pylist()
         rows = [[next(items) for _ in range(length or 0)] for length in lengths]
@@ -76,6 +75,7 @@ def _longest(lists: pa.Array) -> int:
 
 
 def _texts(column: pa.Array, mark: str) -> list[str]:
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     kind = column.type
     if pa.types.is_floating(kind):
         column = column.cast(pa.float32()) if pa.types.is_float16(kind) else column
