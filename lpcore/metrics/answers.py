@@ -1,5 +1,6 @@
 """Recognises what kind of answer a model's output is, from its name, shape and values."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -18,7 +19,8 @@ PEAK = 1.5  # a trained classifier's best score stands out this much more than t
 CLEAR_PIXELS = 0.8  # the share of a mask's pixels that are plainly on or off
 SMOOTH_PIXELS = 0.8  # the share of a class map's pixels that equal their neighbour
 SHORTEST_SIDE = 4  # a narrower axis holds something else, such as the two states of an LSTM
-STRIDES = (8, 16, 32)
+STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))  # YOLO's usual ones, and then rarer ones
+FEWEST_QUERIES = 100  # of a detection transformer
 
 
 def kinds_of(name: str, seen: Sequence[Observation]) -> tuple[Kind, ...]:
@@ -68,17 +70,65 @@ def is_detector(outputs: Arrays, batch: Batch) -> bool:
     names = " ".join(outputs).lower()
     if "box" in names and ("score" in names or "logits" in names):
         return any(array.ndim >= 3 for array in batch.inputs.values())
-    (first, *others), image = outputs.values(), image_of(batch)
-    if image is None or first.ndim != 3 or first.dtype.kind != "f":
+    if (image := image_of(batch)) is None:
         return False
-    height, width = as_planes(image).shape[2:]
-    cells = sum((height // stride) * (width // stride) for stride in STRIDES)
-    has_boxes = any(
-        o.ndim == 3 and o.shape[1] == first.shape[1] and 4 in (first.shape[2], o.shape[2]) for o in others
+    arrays = [array for array in outputs.values() if array.dtype.kind == "f"]
+    if len(outputs) == len(arrays) == 1 and arrays[0].shape[1:] == (7,):
+        return _is_flat_list(arrays[0], batch.size)
+    tables = [array for array in arrays if array.ndim == 3]
+    if not tables:
+        return False
+    if any(_are_paired(boxes, scores) for boxes in arrays for scores in tables if boxes is not scores):
+        return True
+    first, sides = tables[0], as_planes(image).shape[2:]
+    usual, *rarer = (sum(math.prod(math.ceil(side / n) for side in sides) for n in each) for each in STRIDES)
+    if not {usual, 3 * usual}.isdisjoint(first.shape[1:]) and min(first.shape[1:]) > 4:
+        return True
+    if first.shape[1] * sides[1] == first.shape[2] * sides[0]:  # a picture
+        return False
+    anchors = {count * cells for cells in rarer for count in (1, 3)}
+    return _has_box_rows(first, anchors) or (
+        first.shape[2] >= first.shape[1] and _has_box_rows(first.swapaxes(1, 2), anchors)
     )
-    is_dense = not {cells, 3 * cells}.isdisjoint(first.shape[1:]) and min(first.shape[1:]) > 4
-    is_listed = first.shape[2] == 6 and are_shares(first[..., 4]) and not (first[..., 5] % 1).any()
-    return has_boxes or is_dense or is_listed
+
+
+def _are_paired(boxes: Array, scores: Array) -> bool:
+    """Whether one has four numbers for each of the other's rows, or for each of its columns of shares."""
+    if boxes.shape[2:] in ((4,), (1, 4)) and boxes.shape[1] == scores.shape[1]:
+        return True
+    shapes = ((4, scores.shape[2]), (scores.shape[2], 4))
+    return boxes.shape[1:] in shapes and scores.size > 0 and are_shares(scores)
+
+
+def _has_box_rows(table: Array, anchors: set[int]) -> bool:
+    """Whether each row is a box with a score: an anchor's, a finished detection's, or a query's."""
+    _, rows, columns = table.shape
+    if columns < 5 or not table.size or not are_shares(table[..., 4]):
+        return False
+    if are_shares(table) and table.any() and are_probabilities(table):
+        return False
+    is_listed = columns > 5 and not (table[..., 5] % 1).any()
+    is_listed = is_listed and (columns == 6 or (rows >= FEWEST_QUERIES and not are_shares(table)))
+    may_be_queries = FEWEST_QUERIES <= rows <= 10 * FEWEST_QUERIES and are_shares(table)
+    return rows in anchors or is_listed or (may_be_queries and _are_queries(table))
+
+
+def _are_queries(table: Array) -> bool:
+    """Whether most rows score low, and the best ones start with a centre and a size."""
+    scores = table[..., 4:].max(-1)
+    typical = np.median(table[scores >= scores.max() / 2][:, :4], axis=0)
+    return bool(np.median(scores) < 0.5 and (typical > (0.1, 0.1, 0, 0)).all())
+
+
+def _is_flat_list(rows: Array, samples: int) -> bool:
+    """Whether each row is an image's number, corners, and a score and a class in either order."""
+    is_listed = any(
+        not len(rows) or (are_shares(rows[:, score]) and not (rows[:, kind] % 1).any())
+        for score, kind in ((5, 6), (6, 5))
+    )
+    return is_listed and bool(
+        np.isin(rows[:, 0], np.arange(samples)).all() and (rows[:, 3:5] > rows[:, 1:3]).all()
+    )
 
 
 def _is_picture(array: Array) -> bool:

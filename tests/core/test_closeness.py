@@ -102,6 +102,12 @@ def test_embeddings_count_by_angle():
         ({"a": normal(500, 2), "b": normal(500, 4)}, True),
         ({"last_hidden_state": normal(17, 384)}, False),
         ({"y": normal(1000)}, False),
+        ({"y": expit(normal(197, 20))}, False),
+        ({"y": expit(normal(197, 20) - 4)}, False),
+        ({"y": np.full((1, 120, 40), 1 / 40)}, False),
+        ({"y": expit(normal(128, 128) - 2)}, False),
+        ({"y": normal(7)}, False),
+        ({"tokens": normal(4, 256), "hidden": normal(17, 256)}, False),
     ],
 )
 def test_detectors_are_recognised(outputs, expected):

@@ -62,15 +62,22 @@ class RankingOptions(EmbeddingOptions):
 @frozen
 class DetectionOptions:
     head: Literal[
-        "auto", "yolov8", "yolov5", "yolox", "end-to-end", "detr", "detr-sigmoid", "ssd", "decoded"
-    ] = option("auto", "The form of the detector's outputs.")
+        "auto", "yolov8", "yolov5", "yolox", "yolo-nas", "end-to-end", "rt-detr", "detr", "detr-sigmoid", "ssd",
+        "decoded", "flat",
+    ] = option("auto", "The form of the detector's outputs.")  # fmt: skip
+    keypoints: tuple[int, ...] = option(
+        (), "A pose model's keypoints and the numbers in each, as in 17,3. Default: by the outputs' values."
+    )
     min_score: float = option(0.001, "Detections below this score are dropped.")
     nms_iou: float = option(0.7, "A box that overlaps a better one of its class by more is suppressed.")
-    max_detections: int = option(100, "The most detections in an image.")
+    max_detections: int = option(100, "The most detections of one class in an image, as COCO limits them.")
+    max_per_image: int = option(1000, "The most detections of all classes in an image.")
 
     def __attrs_post_init__(self) -> None:
         at_least(self, 0, "min_score", "nms_iou")
-        at_least(self, 1, "max_detections")
+        at_least(self, 1, "max_detections", "max_per_image")
+        if self.keypoints and (self.keypoints[0] < 0 or self.keypoints[1:] not in ((2,), (3,))):
+            raise ValueError("keypoints must be their number and then 2 or 3, as in 17,3")
 
 
 @frozen

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import zlib
+from collections.abc import Callable
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -34,25 +35,47 @@ def _collection(boxes: Array, classes: Array, **fields: Array) -> COCO:
 
 
 def match(
-    boxes: Array, scores: Array, classes: Array, objects: Array, object_classes: Array, length: int
+    boxes: Array,
+    scores: Array,
+    classes: Array,
+    objects: Array,
+    object_classes: Array,
+    length: int,
+    likeness: Callable[[int, int], float] | None = None,
 ) -> Array:
-    """One image's row. Boxes are left, top, width and height, and objects also have their crowd flag."""
-    table = np.zeros((length, COLUMNS))
+    """One image's row. Boxes are left, top, width and height, best first, and objects also have their crowd flag.
+
+    A detection overlaps an object by no more than their `likeness`.
+    """
+    table = np.zeros((length, COLUMNS), np.float32)
     table[:, CLASS] = NO_DETECTION
     table[: len(scores), SCORE], table[: len(scores), CLASS] = scores, classes
     kinds, counts = np.unique(object_classes[objects[:, 4] == 0], return_counts=True)
     if len(kinds) > length:
-        raise InputError(f"An image has objects of {len(kinds)} classes. Raise the metric's max_detections.")
+        raise InputError(f"An image has objects of {len(kinds)} classes. Raise the metric's max_per_image.")
     table[: len(kinds), OBJECT_CLASS], table[: len(kinds), OBJECT_COUNT] = kinds, counts
     if not len(objects) or not len(boxes):
         return table.ravel()
     with contextlib.redirect_stdout(io.StringIO()):
         wanted = _collection(objects[:, :4], object_classes, iscrowd=objects[:, 4].astype(int))
-        evaluation = COCOeval(wanted, _collection(boxes, classes, score=scores), "bbox")
+        shared = np.flatnonzero(np.isin(classes, object_classes))  # the others can match nothing
+        found = _collection(boxes[shared], classes[shared], score=scores[shared])
+        evaluation = COCOeval(wanted, found, "bbox")
+        if likeness is not None:
+            overlaps = evaluation.computeIoU
+
+            def limited(image: int, kind: int) -> Array:
+                own, its = np.flatnonzero(classes == kind), np.flatnonzero(object_classes == kind)
+                ious = np.reshape(overlaps(image, kind), (len(own), len(its)))
+                for n, m in np.argwhere(ious >= THRESHOLDS[0]):
+                    ious[n, m] = min(ious[n, m], np.nan_to_num(likeness(own[n], its[m])))
+                return ious
+
+            evaluation.computeIoU = limited
         evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [length]
         evaluation.evaluate()
     for result in filter(None, evaluation.evalImgs):
-        rows = np.array(result["dtIds"], np.intp) - 1
+        rows = shared[np.array(result["dtIds"], np.intp) - 1]
         table[rows, HITS], table[rows, IGNORED] = (
             _BITS @ (result["dtMatches"] > 0),
             _BITS @ result["dtIgnore"],
@@ -64,7 +87,11 @@ def average_precision(rows: Array, thresholds: int) -> float:
     """The mean over the first so many thresholds, and over the classes that have objects."""
     # Quantized scores are often equal. Images are put in an order of their own, so that the caller's order
     # does not settle those ties.
-    table = np.array(sorted(rows, key=lambda row: zlib.crc32(row.tobytes()))).reshape(-1, COLUMNS)
+    tables = [
+        each[(each[:, CLASS] != NO_DETECTION) | (each[:, OBJECT_COUNT] > 0)]
+        for each in rows.reshape(len(rows), -1, COLUMNS)
+    ]
+    table = np.concatenate(sorted(tables, key=lambda each: zlib.crc32(each.tobytes()))).astype(np.float64)
     objects = table[table[:, OBJECT_COUNT] > 0]
     kinds, members = np.unique(objects[:, OBJECT_CLASS], return_inverse=True)
     found = table[np.isin(table[:, CLASS], kinds)]
