@@ -106,9 +106,9 @@ def export(
             if size and name != list(routes)[-1]:
                 raise _Mismatch(f"it takes only batches of {size}")
             errors = _errors(converted, cases, progress)
-        except (OSError, MemoryError):
-            raise
         except Exception as error:  # exporters raise every kind
+            if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+                raise
             problems.append(f"By {name}: {error if isinstance(error, _Mismatch) else _brief(error)}")
             log.debug("%s", problems[-1], exc_info=True)
         else:

@@ -41,7 +41,8 @@ def parse_name(text: str) -> Name | None:
     if not (found := NAME.fullmatch(text)) or ".." in text:
         return None
     suffix = Path(found[1]).suffix.lower()
-    return None if difflib.get_close_matches(suffix, FILE_SUFFIXES, cutoff=0.75) else Name(*found.groups())
+    nearness = 0.75 if suffix[1:].isalpha() else 1
+    return None if difflib.get_close_matches(suffix, FILE_SUFFIXES, 1, nearness) else Name(*found.groups())
 
 
 def holds_model(path: Path) -> bool:

@@ -1,10 +1,13 @@
 """PyTorch's process-wide settings, changed only while lpcore works."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+NO_ASSERTIONS = "TRANSFORMERS_DISABLE_TORCH_CHECK"
 
 
 @contextmanager
@@ -30,11 +33,18 @@ def inference(threads: int) -> Iterator[None]:
 
 @contextmanager
 def exporting() -> Iterator[None]:
-    """Attention's fast path is one opaque operator, inside which no layer could be reached."""
-    before = torch.backends.mha.get_fastpath_enabled()
+    """Switches off what a trace cannot hold.
+
+    Attention's fast path is one opaque operator, inside which no layer could be reached. And transformers'
+    assertions read the data, which would pass for branching on it.
+    """
+    before, is_set = torch.backends.mha.get_fastpath_enabled(), NO_ASSERTIONS in os.environ
     torch.backends.mha.set_fastpath_enabled(False)
+    os.environ.setdefault(NO_ASSERTIONS, "1")
     try:
         with quiet(), torch.no_grad():
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(before)
+        if not is_set:
+            del os.environ[NO_ASSERTIONS]
