@@ -49,13 +49,18 @@ def tokens(ids):
     return " ".join(VOCABULARY[token] for token in ids if token)
 
 
-def read(path, inputs, outputs, /, batch_size=1, model=Path("nowhere/model.onnx"), **options):
-    """The batches and the default metric, from the one reader that accepts the path."""
+def opened(path, inputs, outputs, /, batch_size=1, model=Path("nowhere/model.onnx"), asking=None, **options):
+    """The data set from the one reader that accepts the path. `asking` has other fields of the request."""
     [reader] = [each for each in lpcore_tasks.lpcore_readers() if each.accepts(path)]
-    own = {
-        name: value for name, value in options.items() if name in attrs.fields_dict(reader.options)
-    }  # as flags are
-    dataset = reader.create(reader.options(**own)).read(path, ReadRequest(inputs, outputs, batch_size, model))
+    fields = attrs.fields_dict(reader.options)
+    own = {name: value for name, value in options.items() if name in fields}  # as flags are
+    request = ReadRequest(inputs, outputs, batch_size, model, **asking or {})
+    return reader.create(reader.options(**own)).read(path, request)
+
+
+def read(*arguments, **options):
+    """The batches and the default metric."""
+    dataset = opened(*arguments, **options)
     return list(dataset.batches), dataset.metric
 
 

@@ -13,6 +13,7 @@ from tests.tasks.support import (
     floats,
     labels_of,
     metric,
+    opened,
     read,
     score,
     tokens,
@@ -226,3 +227,52 @@ def test_a_question_may_have_no_answer(tmp_path, tokenizer, none, credits):
 def test_unfit_questions(tmp_path, tokenizer, content, message):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path / "a.json", content), TEXT_INPUTS, ANSWERER, tokenizer=tokenizer)
+
+
+@pytest.fixture
+def left(tmp_path):
+    write(tmp_path / "left/tokenizer_config.json", {"padding_side": "left"})
+    return write_tokenizer(tmp_path / "left", TAGS)
+
+
+def test_labels_and_offsets_move_with_padding_on_the_left(tmp_path, left):
+    [batch], _ = read(write(tmp_path / "a.txt", CONLL), TEXT_INPUTS, TAGGER, 2, tokenizer=left)
+    assert batch.labels[1].tolist() == [-100] * 7 + [0, 4, -100]
+    assert tokens(batch.inputs["input_ids"][1, -4:]) == "[CLS] # paris [SEP]"
+    path = write(tmp_path / "a.json", squad(["New York"], ["John Smith"]))
+    [batch], _ = read(path, TEXT_INPUTS, ANSWERER, 9, tokenizer=left, max_length=30)
+    assert (batch.mask[:, 0].all(), batch.mask[:, -1].all()) == (False, True)
+    assert metric("squad-em").rows(answering(batch, "new", "york")).tolist() == [1, 0]
+
+
+def test_no_answer_is_still_read_at_the_first_token(tmp_path, left):
+    path = write(tmp_path / "a.json", squad(["New York"], []))
+    [batch], _ = read(path, TEXT_INPUTS, ANSWERER, 9, tokenizer=left, max_length=30)
+    assert metric("squad-em").rows(answering(batch, "new", "york", 9.0)).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", PAIRS), ("a.txt", "good film"), ("a.conll", CONLL), ("a.json", squad(["john"]))],
+    ids=["table", "text", "conll", "squad"],
+)
+def test_a_named_tokenizer_travels_with_the_result(tmp_path, left, name, content):
+    path = write(tmp_path / name, content)
+    assert set(opened(path, TEXT_INPUTS, TAGGER, tokenizer=left).companions) == {
+        "vocab.txt",
+        "tokenizer_config.json",
+    }
+    assert not opened(path, TEXT_INPUTS, TAGGER, model=tmp_path / "left/m.onnx").companions
+
+
+def test_texts_are_tokenized_as_batches_are_drawn(tmp_path, tokenizer, monkeypatch, caplog):
+    sizes, encode = [], Tokenizer.encode
+    monkeypatch.setattr(
+        Tokenizer, "encode", lambda self, texts: sizes.append(len(texts)) or encode(self, texts)
+    )
+    path = write(tmp_path / "a.csv", "text,label\n" + "good film,1\nthe film is bad,0\n" * 1000)
+    batches = iter(opened(path, TEXT_INPUTS, CLASSIFIER, 8, tokenizer=tokenizer, max_length=5).batches)
+    first = next(batches)
+    assert sum(sizes) < 300
+    assert labels_of([first, *batches]) == [1, 0] * 1000
+    assert caplog.text.count("1000 of 2000 texts are cut") == 1

@@ -149,3 +149,24 @@ def test_questions_of_several_windows_on_a_model_with_a_fixed_batch(tmp_path, to
     ]
     data = write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, lines)))
     assert baseline(tmp_path, model, data, "--tokenizer", tokenizer, "--max-length", "16")[0] == 0.5
+
+
+def test_queries_with_their_passages(tmp_path, tokenizer):
+    graph = """m (int64[n, t] input_ids, int64[n, t] attention_mask) => (float[n, 1] logits) {
+        rows = Gather(table, input_ids)
+        most = ReduceMax<axes = [1], keepdims = 0>(rows)
+        logits = MatMul(most, weights)
+    }"""
+    table = np.array([[word == "good", word == "very"] for word in VOCABULARY])
+    model = save(tmp_path / "m.onnx", graph, table=table, weights=[[1], [2]])
+    # The relevant passage comes first, but for one query in four.
+    rows = [
+        f"who is {number},{passage},{int(passage == 'good')}"
+        for passage in ("bad", "good", "film", "very")
+        for number in range(40)
+        if passage != "very" or number % 4 == 0
+    ]
+    data = write(tmp_path / "a.csv", "\n".join(["query,passage,relevance", *rows]))
+    calib = write(tmp_path / "calib.txt", "a good film\nvery bad\n")
+    found, _ = baseline(tmp_path, model, data, "--tokenizer", tokenizer, "--calib", calib)
+    assert found == pytest.approx((3 + 1 / np.log2(3)) / 4)

@@ -10,7 +10,6 @@ import numpy as np
 from attrs import evolve, frozen
 
 from lpcore import Dataset, InputError, ReadRequest
-from lpcore_tasks import specs
 from lpcore_tasks.files import empty, logger, read_text
 from lpcore_tasks.labels import IGNORED, config_names, given_names
 from lpcore_tasks.options import TaggedTextOptions
@@ -33,7 +32,7 @@ class ConllReader:
         words = table.column(next(iter(self.options.text_columns), "1"))
         last = len(table.columns) - 1
         column = label_column(table, self.options, [words], lambda: None if last == words else last)
-        if specs.embeds(request) or feeder.predicts_next_token:
+        if feeder.embeds or feeder.predicts_next_token:
             column = None  # the tags are not for this model
         names = given_names(self.options) or config_names(feeder.config)
         tags = [IGNORED] * len(sentences)
@@ -60,10 +59,12 @@ class ConllReader:
             )
         batches = feeder.batches(_sample(part, feeder, labelled=column is not None) for part in parts)
         if column is None:
-            return Dataset(batches)
+            return Dataset(batches, feeder.unlabelled_metric, feeder.companions)
         named = (evolve(batch, extras={"tags": np.tile(names, (batch.size, 1))}) for batch in batches)
         marks_entities = any(re.match("[BI]-", name) for name in names)
-        return Dataset(named if names else batches, "entity-f1" if marks_entities else "top1")
+        return Dataset(
+            named if names else batches, "entity-f1" if marks_entities else "top1", feeder.companions
+        )
 
 
 def _parse(path: Path, encoding: str | None) -> tuple[Table, list[int]]:

@@ -9,7 +9,7 @@ from lpcore_tasks.batching import chunks
 from lpcore_tasks.files import empty, numbered_lines, read_text
 from lpcore_tasks.options import PlainTextOptions
 from lpcore_tasks.text.feeding import Feeder, Sample
-from lpcore_tasks.text.sentences import sequences
+from lpcore_tasks.text.sequences import sequences
 
 
 @frozen
@@ -24,9 +24,11 @@ class PlainTextReader:
         unit, tokenizer = self.options.unit, feeder.tokenizer
         if unit == "block" or (unit == "auto" and feeder.predicts_next_token):
             blocks = chunks(tokenizer.encode([text])[0], tokenizer.room(feeder.max_length, 1))
-            framed = list(map(tokenizer.frame, blocks))
+            samples = (Sample(tokenizer.frame(block)) for block in blocks)
+            batches = feeder.batches(samples)
         else:
-            framed = sequences(path, [[line.strip() for _, line in numbered_lines(text)]], feeder)
-        return Dataset(
-            feeder.batches(map(Sample, framed)), "perplexity" if feeder.predicts_next_token else None
-        )
+            batches = feeder.batches(
+                sequences(path, ([line.strip()] for _, line in numbered_lines(text)), feeder)
+            )
+        metric = "perplexity" if feeder.predicts_next_token else feeder.unlabelled_metric
+        return Dataset(batches, metric, feeder.companions)

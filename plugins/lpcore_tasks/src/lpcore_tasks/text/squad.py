@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from lpcore import Batch, Dataset, ReadRequest
+from lpcore import Dataset, ReadRequest
 from lpcore_tasks.files import empty, expecting, logger, read_json_values
 from lpcore_tasks.labels import IGNORED
 from lpcore_tasks.options import SquadOptions
@@ -41,9 +41,11 @@ class SquadReader:
         if not questions:
             raise empty(path)
         feeder = Feeder(request, self.options, USUAL_LENGTH)
+        if any(question.answers == [] for question in questions):
+            feeder.pads_left = False  # the score for no answer is read at the first position
         groups = self._windows(path, questions, feeder, has_answers)
-        batches = _whole_questions(groups, feeder, request.batch_size)
-        return Dataset(batches, "squad-f1" if has_answers else None)
+        metric = "squad-f1" if has_answers else feeder.unlabelled_metric
+        return Dataset(feeder.whole(groups), metric, feeder.companions)
 
     def _windows(
         self, path: Path, questions: Sequence[Question], feeder: Feeder, has_answers: bool
@@ -75,17 +77,6 @@ class SquadReader:
                 offsets[framed.start : framed.start + len(own)] = own
                 windows.append(Sample(framed, answers, extras | {"offsets": offsets}))
             yield windows
-
-
-def _whole_questions(groups: Iterator[list[Sample]], feeder: Feeder, size: int) -> Iterator[Batch]:
-    """A question's windows stay in one batch, so that each question is scored as a unit."""
-    pending: list[Sample] = []
-    for windows in groups:
-        if pending and len(pending) + len(windows) > size:
-            yield feeder.batch(pending)
-            pending = []
-        pending += windows
-    yield feeder.batch(pending)
 
 
 def _questions(node: Any, context: Any = None) -> Iterator[Question]:

@@ -1,15 +1,25 @@
 """Loads a Hugging Face tokenizer, and makes model sequences of its tokens."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tokenizers
-
 from lpcore import InputError
 from lpcore_tasks import hub
-from lpcore_tasks.files import read_json_object, read_text
+from lpcore_tasks.files import read_json_object
+from lpcore_tasks.text.library import TransformersBackend
+from lpcore_tasks.text.light import LightBackend, load_bare, load_class
+
+BARE = ("tokenizer.json", "vocab.txt")
+VOCABULARIES = (
+    *BARE,
+    "vocab.json",
+    "tokenizer.model",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+)
 
 
 class Framed(NamedTuple):
@@ -22,36 +32,27 @@ class Framed(NamedTuple):
 
 
 class Tokenizer:
-    """Uses only what `tokenizers` offers both before and after 1.0, since `transformers` pins its version."""
-
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self.settings = hub.settings(source, "tokenizer_config.json")
-        definition = _definition(source, self.settings)
-        try:
-            loaded: Any = tokenizers.Tokenizer.from_str(
-                json.dumps(definition | {"padding": None, "truncation": None})
-            )
-            self._backend = loaded.compile() if hasattr(loaded, "compile") else loaded
-        except Exception as error:  # the library raises plain Exception
-            raise InputError(f"{source} is not a valid tokenizer: {error}. Check --tokenizer.") from error
+    def __init__(self, source: str | Path, *, lowercase: bool = False) -> None:
+        """`source` is a model's file, or as text what `--tokenizer` takes."""
+        self._source, files = source, _files(source)
+        self.settings = _json(files, "tokenizer_config.json")
+        self._backend = _backend(source, files, self.settings, lowercase=lowercase)
         self._templates = {count: self._template(count) for count in (1, 2)}
-        self.size: int = self._backend.get_vocab_size()
-        pads = (self._backend.token_to_id(token) for token in ("[PAD]", "<pad>"))
-        self.pad_id: int = next((pad for pad in pads if pad is not None), 0)
+        self.size, self.pad_id = self._backend.size, self._backend.pad_id
+        self.pads_left = self._backend.pads_left
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's tokens, without special ones."""
         # Half of a surrogate pair, which JSON can hold, is no text to the library.
         texts = [text.encode(errors="replace").decode() for text in texts]
         try:
-            return [each.ids for each in self._backend.encode_batch(texts, add_special_tokens=False)]
+            return self._backend.encode(texts)
         except Exception as error:
             raise InputError(f"The tokenizer {self._source} fails on this text: {error}.") from error
 
     def spelling(self, token: int) -> str:
         """The text that a token stands for, as far as the token still tells."""
-        return str(self._backend.decode([token])).strip().removeprefix("##")
+        return self._backend.decode(token).strip().removeprefix("##")
 
     def room(self, length: int, texts: int) -> int:
         """How many tokens of `texts` texts fit in a sequence, beside its special tokens."""
@@ -59,6 +60,21 @@ class Tokenizer:
         if room < texts:
             raise InputError(f"A sequence of {length} tokens leaves no room for text. Raise --max-length.")
         return room
+
+    def cut(self, texts: Sequence[list[int]], room: int) -> list[list[int]]:
+        """One text or two, in `room` tokens. The longer of a pair gives way first."""
+        if len(texts) == 2 and len(texts[0]) > len(texts[1]):
+            return self.cut(texts[::-1], room)[::-1]
+        first = min(len(texts[0]), room if len(texts) == 1 else max(room // 2, room - len(texts[1])))
+        return [
+            text[max(len(text) - kept, 0) :] if self._backend.cuts_left else text[:kept]
+            for text, kept in zip(texts, (first, room - first), strict=False)
+        ]
+
+    def prompt_length(self, prompt: str) -> int:
+        """How many tokens stand before a text that follows this prompt."""
+        ids = self.frame(*self.encode([prompt])).ids if prompt else []
+        return len(ids) - (bool(ids) and ids[-1] in self._backend.special_ids)
 
     def frame(self, *texts: Sequence[int]) -> Framed:
         ids: list[int] = []
@@ -74,61 +90,66 @@ class Tokenizer:
     def _template(self, count: int) -> list[tuple[int | None, int]]:
         """(token, type) of each special token, with None where a text goes, as seen on a sample text."""
         [probe] = self.encode(["a"])
-        [sample] = self._backend.encode_batch(["a" if count == 1 else ("a", "a")])
-        ids, template, position = sample.ids, [], 0
+        ids, types = self._backend.framed(*["a"] * count)
+        template, position = [], 0
         while position < len(ids):
             is_text = bool(probe) and ids[position : position + len(probe)] == probe
-            template.append((None if is_text else ids[position], sample.type_ids[position]))
+            template.append((None if is_text else ids[position], types[position]))
             position += len(probe) if is_text else 1
         if sum(token is None for token, _ in template) != count:
             raise InputError(f"The tokenizer {self._source} frames text in a way that lpcore cannot follow.")
         return template
 
 
-def _definition(source: str, settings: dict[str, Any]) -> dict[str, Any]:
-    given = Path(source).expanduser()
-    path = given if given.is_file() else hub.find(source, "tokenizer.json") or hub.find(source, "vocab.txt")
-    if path is None:
+def _json(files: Mapping[str, Path], name: str) -> dict[str, Any]:
+    return read_json_object(files[name]) if name in files else {}
+
+
+def _files(source: str | Path) -> dict[str, Path]:
+    files = hub.companions(source)
+    if isinstance(source, str) and (given := Path(source).expanduser()).is_file():
+        files |= hub.lent(source, "tokenizer")
+        if given.name != "merges.txt" and given.suffix == ".txt":
+            files.pop("tokenizer.json", None)
+    if files.keys() & {*VOCABULARIES, "tokenizer_config.json"}:
+        return files
+    if isinstance(source, Path):
         raise InputError(
-            f"{source} has no tokenizer.json or vocab.txt, or cannot be reached. Check --tokenizer; "
-            "transformers writes the file with AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
+            "Text needs the model's tokenizer. Give --tokenizer its hub name, folder or tokenizer.json."
         )
-    return _word_pieces(path, settings) if path.suffix == ".txt" else read_json_object(path)
+    raise _no_vocabulary(source)
 
 
-def _word_pieces(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """The `tokenizer.json` that stands for a BERT `vocab.txt`, which is all that older models publish."""
-    vocabulary = {
-        token: number for number, token in enumerate(read_text(path).removesuffix("\n").split("\n"))
-    }
-    specials = [token for token in ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]") if token in vocabulary]
-    if not {"[UNK]", "[CLS]", "[SEP]"} <= set(specials):
-        raise InputError(f"{path} is not a BERT vocabulary. Give --tokenizer a tokenizer.json.")
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    return {
-        "version": "1.0",
-        "added_tokens": [
-            {"id": vocabulary[token], "content": token, "special": True, **flags} for token in specials
-        ],
-        "normalizer": {
-            "type": "BertNormalizer",
-            "clean_text": True,
-            "handle_chinese_chars": settings.get("tokenize_chinese_chars", True),
-            "strip_accents": settings.get("strip_accents"),
-            "lowercase": settings.get("do_lower_case", "The" not in vocabulary),
-        },
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {
-            "type": "BertProcessing",
-            "sep": ["[SEP]", vocabulary["[SEP]"]],
-            "cls": ["[CLS]", vocabulary["[CLS]"]],
-        },
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
-        "model": {
-            "type": "WordPiece",
-            "unk_token": "[UNK]",
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": vocabulary,
-        },
-    }
+def _no_vocabulary(source: str | Path) -> InputError:
+    return InputError(
+        f"{source} has no tokenizer.json or vocab.txt, nor another vocabulary with the name of its class. Check "
+        "--tokenizer; transformers writes the file with AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
+    )
+
+
+def _backend(
+    source: str | Path, files: Mapping[str, Path], settings: Mapping[str, Any], *, lowercase: bool
+) -> LightBackend | TransformersBackend:
+    """transformers' own tokenizer where the files name a class and it is installed, and else ours."""
+    config, has_bare = _json(files, "config.json"), bool(files.keys() & BARE)
+    named = settings.get("tokenizer_class") or config.get("tokenizer_class")
+    # A lone tokenizer.json need not be of the class that is usual for the model beside it.
+    model_type = config.get("model_type") if named or settings or not has_bare else None
+    if not (named or model_type or has_bare):
+        raise _no_vocabulary(source)
+    try:
+        if not (named or model_type):
+            return load_bare(files, settings, lowercase=lowercase)
+        if find_spec("transformers"):
+            return TransformersBackend(files, lowercase=lowercase)
+        try:
+            return load_class(files, settings, named, model_type, lowercase=lowercase)
+        except NotImplementedError as error:
+            raise InputError(
+                f"{source} has {error}, which only transformers loads as the model's authors do. "
+                "Install it, with or without PyTorch: pip install transformers."
+            ) from error
+    except InputError:
+        raise
+    except Exception as error:  # the libraries raise plain Exception
+        raise InputError(f"{source} is not a valid tokenizer: {error}. Check --tokenizer.") from error

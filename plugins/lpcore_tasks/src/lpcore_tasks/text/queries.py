@@ -1,0 +1,159 @@
+"""Finds a table's queries, each with its passages and how relevant they are."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import repeat
+
+from attrs import field, frozen
+
+from lpcore import InputError
+from lpcore_tasks.options import TableOptions
+from lpcore_tasks.tables.labels import label_column, read_labels, sole_candidate
+from lpcore_tasks.tables.numbers import is_numeric
+from lpcore_tasks.tables.table import LABEL_NAMES, Table, key
+
+QUERY_NAMES = ("query", "querytext", "question", "anchor")
+PASSAGE_NAMES = (
+    *("passage", "passagetext", "document", "doc", "context", "paragraph", "answer", "response", "positive"),
+    *("text", "sentence"),
+)
+RELEVANCE_NAMES = ("relevance", "relevant", "isrelevant", "isselected", "rel")
+QUERY_ID_NAMES = ("qid", "queryid", "questionid")
+CANDIDATE_NAMES = ("documents", "passages", "candidates")
+_POSITIVE = re.compile(r"(pos|positive)(s|passages?)?\d*")
+_NEGATIVE = re.compile(r"(neg|negative|hardnegative)(s|passages?)?\d*")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+
+
+@frozen
+class Query:
+    text: str
+    passages: list[str] = field(factory=list)
+    relevance: list[float] = field(factory=list)
+
+
+@frozen
+class Columns:
+    """The columns of a table that may be a ranking."""
+
+    query: int
+    passages: Sequence[int]
+    negatives: Sequence[int] = ()
+    candidates: Sequence[int] = ()
+    """Negative, except those that are also among the passages."""
+    listed: bool = False
+    """Whether the passages are positive ones, of which a cell may hold a list."""
+
+    @property
+    def texts(self) -> list[int]:
+        return [self.query, *self.passages, *self.negatives, *self.candidates]
+
+
+def named_columns(table: Table, options: TableOptions) -> Columns | None:
+    """The columns of queries and passages, if their names are the usual ones."""
+    chosen = [table.column(choice) for choice in options.text_columns]
+
+    def worded(columns: Iterable[int]) -> list[int]:
+        return [c for c in columns if (c in chosen or not chosen) and not is_numeric(table.columns[c])]
+
+    def matching(pattern: re.Pattern[str]) -> list[int]:
+        return worded(c for c, name in enumerate(table.names or ()) if pattern.fullmatch(key(name)))
+
+    if not (queries := worded(table.named(QUERY_NAMES))):
+        return None
+    if positives := matching(_POSITIVE):
+        return Columns(queries[0], positives, matching(_NEGATIVE), worded(table.named(CANDIDATE_NAMES)), True)
+    passages = worded(table.named(PASSAGE_NAMES))
+    return Columns(queries[0], passages[:1]) if passages else None
+
+
+def relevance_column(table: Table, options: TableOptions, columns: Columns) -> int | None:
+    if columns.listed:
+        return None
+    if options.label_column is None and (named := table.named(RELEVANCE_NAMES)):
+        return named[0]
+    ids = [c for c, name in enumerate(table.names or ()) if re.search(r"(^[pq]|doc|[\W_])id$|Id$|ID$", name)]
+    taken = [*columns.texts, *ids, *table.named(QUERY_ID_NAMES)]
+    has_numbers = any(is_numeric(table.columns[column]) for column in table.unclaimed(taken))
+    return label_column(table, options, taken, lambda: sole_candidate(table, taken) if has_numbers else None)
+
+
+def _keys(table: Table, columns: Columns) -> Iterable[tuple[str, str]]:
+    """What tells each row's query from the others."""
+    ids = table.named(QUERY_ID_NAMES)
+    return zip(table.columns[ids[0]] if ids else repeat(""), table.columns[columns.query], strict=False)
+
+
+def is_ranking(table: Table, columns: Columns, label: int) -> bool:
+    """Whether labelled pairs are the candidates of queries, rather than classes or ratings.
+
+    Those too repeat a text now and then: QNLI has a question once or twice.
+    """
+    is_plain = columns.query in table.named(["query"]) or label in table.named(RELEVANCE_NAMES)
+    least = 2 if is_plain or columns.passages[0] in table.named(["passage", "document"]) else 3
+    return len(table.lines) >= least * len(set(map(hash, _keys(table, columns))))
+
+
+def is_retrieval(table: Table, columns: Columns, label: int | None) -> bool:
+    """Whether each row is a query with a passage that answers it."""
+    if label is not None:
+        return all(cell.lower() in ("1", "1.0", "true") for cell in table.columns[label])
+    return not table.named([*RELEVANCE_NAMES, *LABEL_NAMES]) and columns.passages != table.named(["sentence"])
+
+
+def read_queries(table: Table, options: TableOptions, columns: Columns, label: int | None) -> list[Query]:
+    """The queries in the order in which they first appear. Without labels, every passage is relevant."""
+    grades = repeat(1.0) if label is None else _relevance(table, options, label)
+    others = columns.texts[1:]
+    rows = zip(_keys(table, columns), grades, *(table.columns[column] for column in others), strict=False)
+    queries: dict[tuple[str, str], Query] = {}
+    known: dict[str, str] = {}  # so that a passage is held once, however many queries have it
+    for row, (name, grade, *cells) in enumerate(rows):
+        if not name[1]:
+            raise InputError(f"{table.place(row, columns.query)}: the query is empty. Give it on every row.")
+        query = queries.setdefault(name, Query(name[1]))
+        found: list[tuple[str, float]] = []
+        # Rows of triplets repeat a query's positive passage beside each negative one.
+        held = set(query.passages) if columns.listed else set()
+        for column, cell in zip(others, cells, strict=True):
+            texts = _texts(cell, table.place(row, column)) if columns.listed else [cell]
+            left_out = held | {text for text, _ in found} if column in columns.candidates else held
+            found += [(t, grade * (column in columns.passages)) for t in texts if t not in left_out]
+        query.passages.extend(known.setdefault(text, text) for text, _ in found)
+        query.relevance.extend(grade for _, grade in found)
+        if not query.passages:
+            raise InputError(
+                f"{table.place(row, others[0])}: the query has no passage. Add one or remove it."
+            )
+    return list(queries.values())
+
+
+def _relevance(table: Table, options: TableOptions, column: int) -> list[float]:
+    grades = read_labels(table, column, options, (), 2, options.decimal)
+    if grades.min() < 0:
+        raise InputError(
+            f"{table.place(int(grades.argmin()), column)}: a relevance is 0 or more, and this is {grades.min()}. "
+            "Give irrelevant passages 0, or score the labels as ratings with another --metric."
+        )
+    return list(map(float, grades))
+
+
+def _texts(cell: str, place: str) -> list[str]:
+    """The texts of a cell: one, or a list as JSON, Python or NumPy writes it."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return [cell] if cell else []
+    items = None
+    with suppress(ValueError, RecursionError):
+        items = json.loads(cell)
+    if items is None and re.fullmatch(rf"\[(?:\s*+{_QUOTED}\s*+,?)+\]", cell):
+        with suppress(ValueError, SyntaxError):
+            items = list(map(ast.literal_eval, re.findall(_QUOTED, cell)))
+    if items is None:
+        return [cell]
+    texts = [item.get("text") if isinstance(item, dict) else item for item in items]
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError(f"{place}: {cell[:60]!r} is not a list of texts. Give the passages themselves.")
+    return [str(text).strip() for text in texts]
