@@ -372,7 +372,7 @@ def test_keypoints_can_be_stated():
     scene = Scene(2)
     table = yolov8(scene, in_shares=True)
     seen = scene.observe({"y": turned(join(table, scene.rng.random((*table.shape[:2], 6))))})
-    with pytest.raises(InputError, match="not those of"):
+    with pytest.raises(InputError, match=r"shapes allow .*yolov8.*values are unusual"):
         scored("coco-map", seen)
     assert scored("coco-map", seen, keypoints=(2, 3)) == pytest.approx(1)
     with pytest.raises(ValueError, match="2 or 3"):

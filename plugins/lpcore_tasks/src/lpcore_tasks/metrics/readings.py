@@ -55,7 +55,7 @@ def is_rotated(seen: Evidence) -> bool:
     if last.min() < -np.pi or last.max() > np.pi or are_classes(last):
         return False
     if seen.is_short:
-        return scores.shape[1] == 2 and _is_list(scores) and not seen.in_shares
+        return scores.shape[1] == 2 and _is_list(scores)
     # Where angles stay within 0 to 1, they still differ from scores, which are low on most anchors.
     is_raised = np.median(seen.rows[:, -1]) > 0.1 > np.median(seen.rows[:, 4:-1].max(1))
     return are_shares(scores) and bool(is_raised or not are_shares(last))

@@ -32,14 +32,18 @@ def recognise(observations: Sequence[Observation], options: DetectionOptions, me
     evidence, is_named = list(_evidence(observations)), options.head != "auto"
     if evidence and not any(len(seen.used) for seen in evidence):
         return None
-    found = [
+    possible = [
         (head, is_likely, seen)
         for seen in evidence
         if len(seen.used)
         for head, is_likely in readings(seen, options.keypoints)
-        if (head.name == options.head if is_named else is_likely)
     ]
-    found.sort(key=lambda each: not each[1])
+    if is_named:
+        found = sorted(
+            (each for each in possible if each[0].name == options.head), key=lambda each: not each[1]
+        )
+    else:
+        found = [each for each in possible if each[1]]
     heads: dict[str, Head] = {}
     for head, _, seen in found:
         if head.name not in heads and _gives_boxes(head, seen):
@@ -61,12 +65,17 @@ def recognise(observations: Sequence[Observation], options: DetectionOptions, me
             "--metric or an --eval-fn of your own."
         )
     expected = f"a {options.head} head" if is_named else "a known detector"
-    cause = (
-        f": read as {found[0][0].name}, their boxes have no size or lie outside the input" if found else ""
-    )
+    cause = ""
+    if found:
+        cause = f": read as {found[0][0].name}, their boxes have no size or lie outside the input"
+    elif names := dict.fromkeys(head.name for head, _, seen in possible if _gives_boxes(head, seen)):
+        cause = f": their shapes allow {' or '.join(names)}" + (
+            "" if is_named else ", but their values are unusual"
+        )
     raise InputError(
-        f"{outputs} are not those of {expected}{cause}. Set the metric's head, or give --postprocess a "
-        "function that returns boxes, scores and labels. If the model is no detector, name another --metric."
+        f"{outputs} are not those of {expected}{cause}. Check --preprocess, set the metric's head, or give "
+        "--postprocess a function that returns boxes, scores and labels. If the model is no detector, "
+        "name another --metric."
     )
 
 
