@@ -71,6 +71,19 @@ def workbook(path, **sheets):
     return path
 
 
+def open_document(path, rows):
+    def cell(value):
+        kind = '"string"' if isinstance(value, str) else f'"float" office:value="{value}"'
+        return f"<table:table-cell office:value-type={kind}><text:p>{value}</text:p></table:table-cell>"
+
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="a">{body}</table:table>')
+    return path
+
+
 def rows_of(columns):
     return [list(columns), *zip(*columns.values(), strict=True)]
 
@@ -105,6 +118,7 @@ FORMS = {
     "xlsx with a title": lambda columns, folder: workbook(
         folder / "d.XLSX", data=[[], [None, "Final"], [], *([None, *row] for row in rows_of(columns))]
     ),
+    "ods": lambda columns, folder: open_document(folder / "d.ods", rows_of(columns)),
     "pandas": lambda columns, _: pd.DataFrame(columns, index=[7, 3, 9]),
     "pandas categories": lambda columns, _: pd.DataFrame(columns).astype("category"),
     "pandas objects": lambda columns, _: pd.DataFrame(columns, dtype=object),
@@ -292,6 +306,8 @@ def test_folders_of_partitions_and_of_splits(tmp_path):
         (datasets.DatasetDict(train=classed(["a", "b"]), test=classed(["a", "b"])), "splits train, test"),
         (pd.DataFrame({"text": []}), "holds no samples"),
         (["a film", ("a", "b")], "Sample 2 is a row of 2, but the first is one value"),
+        (pa.table({"text": [b"good", b"tr\xe8s"]}), "row 2, column 'text': the bytes are not UTF-8"),
+        (pa.table({"text": ["good"], "label": [[0, 1]]}), "neither a number nor a word"),
         ((TEXTS, [1, 0]), "sample has 3, label has 2"),
     ],
 )
@@ -305,7 +321,7 @@ def test_bad_objects_are_named(source, message, tokenizer):
     [
         ("d.parquet", "a,b\n1,2\n", "no Parquet or Arrow file"),
         ("d.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("d.xlsx", "a,b\n1,2\n", "no workbook"),
+        ("d.xlsx", "a,b\n1,2\n", "cannot be read as a workbook"),
         ("d.sav", "", r"(?s)^(?!.*install lpcore_tasks).*no reader knows.*Parquet, Excel"),
     ],
 )

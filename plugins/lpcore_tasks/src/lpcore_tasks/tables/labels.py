@@ -9,7 +9,7 @@ from lpcore_tasks.files import logger
 from lpcore_tasks.labels import class_numbers, fold, given_names, match_classes, preview
 from lpcore_tasks.options import LabelOptions
 from lpcore_tasks.tables.numbers import MISSING, is_number, is_numeric, numbers
-from lpcore_tasks.tables.table import LABEL_NAMES, Table
+from lpcore_tasks.tables.table import ARRAY, BYTES, LABEL_NAMES, Table
 
 NO_AND_YES = ("no", "yes")
 WITHHELD = ("-1", "-1.0", "-1,0")
@@ -78,6 +78,11 @@ def read_labels(
     cells, given = table.columns[column], given_names(options)
     by_name = class_numbers(given or model_names)
     for row, cell in enumerate(cells):
+        if cell in (ARRAY, BYTES):
+            raise InputError(
+                f"{table.place(row, column)}: the label is neither a number nor a word. Choose another "
+                "column with --label-column, or give it none."
+            )
         if not cell or (cell.lower() in MISSING and fold(cell) not in by_name and is_numeric(cells)):
             raise InputError(
                 f"{table.place(row, column)}: the label is missing. Add it, remove the row, or read the "

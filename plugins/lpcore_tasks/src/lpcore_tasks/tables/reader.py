@@ -11,7 +11,7 @@ from lpcore_tasks.sniffing import is_columnar, takes_text
 from lpcore_tasks.tables.features import read_features
 from lpcore_tasks.tables.numbers import is_numeric
 from lpcore_tasks.tables.objects import is_frame
-from lpcore_tasks.tables.parsing import read_table
+from lpcore_tasks.tables.parsing import read_table, require_pyarrow
 from lpcore_tasks.tables.table import SURE_LABEL_NAMES, Table
 from lpcore_tasks.text.sentences import read_sentences
 
@@ -22,17 +22,18 @@ class TableReader:
 
     def read(self, source: Any, request: ReadRequest) -> Dataset:
         if is_columnar(source):
-            from lpcore_tasks.tables import tensors  # which imports pyarrow
+            require_pyarrow()
+            from lpcore_tasks.tables import tensors
 
             if columns := tensors.input_columns(source, request, self.options):
                 return tensors.read_tensors(source, columns, request, self.options)
         inputs = [spec.name for spec in request.inputs]
-        table = read_table(source, self.options, [*self.options.text_columns, *inputs])
+        is_text = self.options.tokenizer or self.options.text_columns or takes_text(request)
+        table = read_table(source, self.options, [*self.options.text_columns, *inputs], spread=not is_text)
         if is_frame(source) and _is_matrix(table, request, self.options):
             whole = {inputs[0]: f"1-{len(table.columns)}"}
             options = evolve(self.options, inputs=whole, label_column="none")
             return read_features(evolve(table, names=None), request, options)
-        is_text = self.options.tokenizer or self.options.text_columns or takes_text(request)
         return (read_sentences if is_text else read_features)(table, request, self.options)
 
 

@@ -63,7 +63,7 @@ def main(choice: str, memory: str, rows: str) -> int:
     except (CalamineError, OSError) as error:
         if "Cell limit" in str(error):
             raise MemoryError from error
-        message = f"is damaged, or is no workbook ({error}). Save it again as .xlsx or CSV."
+        message = f"cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
     else:
         return 0
     print(json.dumps(message), file=sys.stderr)

@@ -22,6 +22,8 @@ LABEL_NAMES = (
     *("sentiment", "score", "similarity", "similarityscore", "rating", "category"),
 )
 ID_NAMES = ("", "id", "idx", "index", "unnamed:0", "#1id", "#2id", "qid1", "qid2", "pairid")
+# What stands in a cell for a list of numbers, and for a file or anything else that is not text.
+ARRAY, BYTES = "<array>", "<bytes>"
 
 
 def key(name: str) -> str:

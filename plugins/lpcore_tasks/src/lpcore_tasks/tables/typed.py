@@ -8,23 +8,27 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lpcore import InputError
 from lpcore_tasks.files import empty
 from lpcore_tasks.options import DelimitedOptions
 from lpcore_tasks.tables.arrow import features, record_batches, source_name
 from lpcore_tasks.tables.cells import Store
-from lpcore_tasks.tables.table import Table
+from lpcore_tasks.tables.table import ARRAY, BYTES, TEXT_NAMES, Table, key
 
 LONGEST_LIST = 4096  # numbers in a cell, above which they do not become columns
 
 
 def typed_table(source: Any, options: DelimitedOptions, *, spread: bool = True) -> Table:
-    """With `spread`, a list of numbers becomes as many columns."""
+    """With `spread`, a list of numbers becomes as many columns. A table of text is read without."""
     path, store = source_name(source), Store[tuple[str, int]]()
     noted: dict[str, dict[str, Any]] = {}
     for batch in record_batches(source):
         noted, first, seen, columns = features(batch.schema), len(store.lines) + 1, Counter[str](), {}
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             for title, cells in _spelled(name.strip(), column, options.mark, spread=spread):
+                if not spread and key(title) in TEXT_NAMES and BYTES in cells:
+                    place = f"{path}, row {first + cells.index(BYTES)}, column {title!r}"
+                    raise InputError(f"{place}: the bytes are not UTF-8 text. Save the column as strings.")
                 seen[title] += 1
                 columns[title, seen[title]] = cells
         store.add(range(first, first + batch.num_rows), columns)
@@ -88,7 +92,7 @@ def _texts(column: pa.Array, mark: str) -> list[str]:
         spelled: list[str] = (texts if mark == "." else pc.replace_substring(texts, ".", mark)).to_pylist()
         return spelled
     if is_list(kind) and (is_list(kind.value_type) or is_number(kind.value_type)):
-        return ["<array>" if length else "" for length in pc.list_value_length(column).to_pylist()]
+        return [ARRAY if length else "" for length in pc.list_value_length(column).to_pylist()]
     return list(map(_text, column.to_pylist()))
 
 
@@ -99,7 +103,7 @@ def _text(cell: Any) -> str:
         try:
             return cell.decode().strip()
         except UnicodeDecodeError:
-            return "<bytes>"
+            return BYTES
     if isinstance(cell, dict) and "bytes" in cell:
-        return "<bytes>" if cell["bytes"] else str(cell.get("path") or "")
+        return BYTES if cell["bytes"] else str(cell.get("path") or "")
     return "" if cell is None else json.dumps(cell, default=lambda _: "<object>", ensure_ascii=False)
