@@ -1,8 +1,14 @@
+import subprocess
+import sys
+import unicodedata
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from lpcore import InputError, TensorSpec
+from lpcore import InputError, ReadRequest, TensorSpec
+from lpcore_tasks.images.reader import ImageReader
+from lpcore_tasks.options import ImageListOptions
 from tests.tasks.support import floats, labels_of, picture, read, write
 
 SMALL = [floats("input", "n", 3, 8, 8)]
@@ -16,6 +22,12 @@ def images(path, inputs=SMALL, outputs=TWO_CLASSES, preprocess="raw", **options)
 
 def first(path, inputs=SMALL, **options):
     return images(path, inputs, **options)[0].inputs[inputs[0].name][0]
+
+
+def processor(folder, name, **settings):
+    return write(
+        folder / "preprocessor_config.json", {"image_processor_type": f"{name}ImageProcessor", **settings}
+    )
 
 
 def noise(path, width, height):
@@ -74,26 +86,20 @@ def test_options_override_a_preset_and_integer_inputs_get_plain_pixels(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("config", "resized", "box"),
+    ("name", "config", "resized", "box"),
     [
-        ({"size": 16}, (16, 16), (0, 0, 16, 16)),
-        ({"size": {"height": 12, "width": 20}}, (20, 12), (0, 0, 20, 12)),
-        ({"size": 14, "crop_pct": 0.875, "resample": 3}, (32, 16), (9, 1, 23, 15)),
-        (
-            {"size": {"shortest_edge": 20}, "crop_size": {"height": 16, "width": 16}},
-            (40, 20),
-            (12, 2, 28, 18),
-        ),
-        ({"size": {"height": 20, "width": 20}, "crop_size": 16}, (20, 20), (2, 2, 18, 18)),
-        ({"size": 20, "crop_size": 16, "do_center_crop": False}, (20, 20), (0, 0, 20, 20)),
-        ({"size": {"shortest_edge": 20, "longest_edge": 30}}, (30, 15), (0, 0, 30, 15)),
+        ("ViT", {"size": 16}, (16, 16), (0, 0, 16, 16)),
+        ("ViT", {"size": {"height": 12, "width": 20}}, (20, 12), (0, 0, 20, 12)),
+        ("ConvNext", {"size": 14, "crop_pct": 0.875, "resample": 3}, (32, 16), (9, 1, 23, 15)),
+        ("MobileNetV2", {"size": {"shortest_edge": 20}, "crop_size": 16}, (40, 20), (12, 2, 28, 18)),
+        ("DeiT", {"size": 20, "crop_size": 16, "resample": 2}, (20, 20), (2, 2, 18, 18)),
+        ("Beit", {"size": 20, "crop_size": 16, "resample": 2}, (20, 20), (0, 0, 20, 20)),
+        ("Detr", {"size": {"shortest_edge": 20, "longest_edge": 30}}, (30, 15), (0, 0, 30, 15)),
     ],
 )
-def test_hugging_face_configs(tmp_path, config, resized, box):
+def test_hugging_face_configs(tmp_path, name, config, resized, box):
     image = noise(tmp_path / "data/a.png", 64, 32).resize(resized, config.get("resample", 2)).crop(box)
-    path = write(
-        tmp_path / "preprocessor_config.json", config | {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
-    )
+    path = processor(tmp_path, name, **config, image_mean=[0.5] * 3, image_std=[0.25] * 3)
     inputs = [floats("pixel_values", "n", "h", "w", 3), TensorSpec("pixel_mask", "int64", ("n", "h", "w"))]
     for source in ({"preprocess": str(path)}, {"preprocess": None, "model": tmp_path / "model.onnx"}):
         [batch] = images(tmp_path / "data", inputs, **source)
@@ -242,3 +248,209 @@ def test_the_cache_keeps_to_its_limit_and_is_never_needed(tmp_path, cache, monke
     monkeypatch.setenv("LPCORE_CACHE", str(tmp_path / "a.png"))
     assert first(tmp_path).max() == 3
     assert "are not kept" in caplog.text
+
+
+OPEN = [floats("pixel_values", "n", 3, "h", "w")]
+
+
+@pytest.fixture
+def without_transformers(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"preprocessor_config.json": {"feature_extractor_type": "DeiTFeatureExtractor"}},
+        {"preprocessor_config.json": {"image_processor_type": "DeiTImageProcessorFast"}},
+        {"preprocessor_config.json": {}, "config.json": {"model_type": "deit", "image_size": 518}},
+        {
+            "processor_config.json": {"image_processor": {"image_processor_type": "DeiTImageProcessor"}},
+            "preprocessor_config.json": {"image_processor_type": "ViTImageProcessor", "size": 9},
+        },
+        {
+            "processor_config.json": {"processor_class": "Any"},
+            "preprocessor_config.json": {"image_processor_type": "DeiTImageProcessor"},
+        },
+    ],
+)
+def test_where_a_processors_class_is_written(tmp_path, files):
+    image = noise(tmp_path / "data/a.png", 64, 32).resize((256, 256), 3).crop((16, 16, 240, 240))
+    for name, content in files.items():
+        write(tmp_path / "repo" / name, content)
+    request = ReadRequest(OPEN, TWO_CLASSES, 1, tmp_path / "repo/onnx/model.onnx")
+    for source in (None, str(tmp_path / "repo")):
+        dataset = ImageReader(ImageListOptions(preprocess=source)).read(tmp_path / "data", request)
+        [batch] = dataset.batches
+        np.testing.assert_allclose(
+            batch.inputs["pixel_values"][0].transpose(1, 2, 0), np.asarray(image) / 127.5 - 1, atol=1e-6
+        )
+        assert set(dataset.companions) == (set(files) - {"config.json"} if source else set())
+
+
+@pytest.mark.usefixtures("without_transformers")
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"image_processor_type": "Owlv2ImageProcessor"},
+            "run Owlv2ImageProcessor.*pip install transformers",
+        ),
+        ({"image_processor_type": "ViTImageProcessor", "do_blur": True}, "setting do_blur.*pip install"),
+        ({"image_processor_type": "DetrImageProcessor", "pad_size": [9, 9]}, "setting pad_size"),
+        (
+            {"image_processor_type": "DetrImageProcessor", "size": {"max_height": 9, "max_width": 9}},
+            "max_height",
+        ),
+        ({"pretrained_cfg": {}}, "TimmWrapperImageProcessor.*pip install transformers timm"),
+        ({"auto_map": {"AutoImageProcessor": "own.Processor"}}, "own.Processor is the repository's own code"),
+        ({"size": 224}, "does not name its image processor"),
+        ({"image_processor_type": "ViTImageProcessor", "image_std": 0}, "image_std is 0"),
+        ({"image_processor_type": "ViTImageProcessor", "size": "big"}, "is not an image processor's config"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused_by_name(tmp_path, settings, message):
+    picture(tmp_path / "data/a.png")
+    with pytest.raises(InputError, match=message):
+        images(tmp_path / "data", OPEN, preprocess=str(write(tmp_path / "mine.json", settings)))
+
+
+def test_options_and_a_fixed_size_override_a_processor(tmp_path, caplog):
+    image = noise(tmp_path / "data/a.png", 64, 32)
+    path = str(processor(tmp_path, "Bit", size=32, crop_size=16, do_normalize=False, do_rescale=False))
+    expected = np.asarray(image.resize((32, 16), 3).crop((12, 4, 20, 12))).transpose(2, 0, 1)
+    np.testing.assert_array_equal(
+        first(tmp_path / "data", OPEN, preprocess=path, size=(8,), scale=2), 2.0 * expected
+    )
+    assert first(tmp_path / "data", [floats("x", 1, 3, 16, 16)], preprocess=path).shape == (3, 16, 16)
+    assert not caplog.text
+    np.testing.assert_array_equal(first(tmp_path / "data", preprocess=path), expected)
+    assert "has a fixed size that" in caplog.text
+
+
+def test_a_processor_may_count_a_masks_classes_from_one(tmp_path):
+    picture(tmp_path / "a.png", size=(4, 4))
+    Image.fromarray(np.tile(np.uint8([0, 1, 7, 255]), (4, 1))).save(tmp_path / "mask.png")
+    path = str(processor(tmp_path, "Segformer", size=4, reduce_labels=True))
+    [batch] = images(write(tmp_path / "a.txt", "a.png mask.png"), OPEN, preprocess=path)
+    assert batch.labels[0, 0].tolist() == [255, 0, 6, 255]
+
+
+def test_a_preset_and_a_folder_import_no_heavy_library(tmp_path):
+    picture(tmp_path / "a.png")
+    write(tmp_path / "labels.csv", "file,label\na.png,1")
+    code = (
+        "import sys, pathlib; from tests.tasks.test_images import images; images(pathlib.Path(sys.argv[1])); "
+        "assert not {'transformers', 'pyarrow', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+
+
+def shades_and_labels(source, **options):
+    [batch] = images(source, **options)
+    return batch.inputs["input"][:, 0, 0, 0].tolist(), labels_of([batch])
+
+
+def two_pictures(folder, one="a.png", two="b.png"):
+    picture(folder / one, (1, 1, 1))
+    picture(folder / two, (2, 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pics/metadata.csv", "file_name,width,label\na.png,12,1\nb.png,12,0"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "pics/a.png", "text": "Hi", "label": 1}\n{"file_name": "pics/b.png", "label": 0}',
+        ),
+        ("labels.csv", "image,level\npics/a.png,1\npics/b.png,0"),
+        ("train.csv", "id,breed,age\na.png,dog,3\nb.png,cat,4"),
+        ("val.txt", "pics/a.png 1\npics/b.png 0"),
+    ],
+)
+def test_a_folder_uses_the_list_of_labels_in_it(tmp_path, caplog, name, text):
+    two_pictures(tmp_path / "pics")
+    write(tmp_path / name, text)
+    assert shades_and_labels(tmp_path, label_names=("cat", "dog")) == ([1, 2], [1, 0])
+    assert not caplog.text
+    assert shades_and_labels(tmp_path, label_column="none") == ([1, 2], None)
+    assert shades_and_labels(tmp_path, outputs=[floats("last_hidden_state", "n", 5, 8)]) == ([1, 2], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("metadata.csv", "file_name,text\na.png,A dog\nb.png,A cat"),
+        ("sizes.csv", "file_name,width\na.png,1\nb.png,0"),
+        ("boxes.csv", "filename,class,xmin\na.png,1,0\nb.png,0,0"),
+        ("files.txt", "a.png\nb.png"),
+        ("other.txt", "c.png 1\nd.png 0"),
+        ("a.json", '{"imagePath": "a.png", "label": 1}'),
+    ],
+)
+def test_other_files_in_a_folder_are_not_its_labels(tmp_path, name, text):
+    two_pictures(tmp_path)
+    write(tmp_path / name, text)
+    assert shades_and_labels(tmp_path) == ([1, 2], None)
+
+
+def test_a_list_of_some_of_a_folders_images_and_several_lists(tmp_path, caplog):
+    two_pictures(tmp_path, "train/a.png", "test/b.png")
+    picture(tmp_path / "test/c.png", (3, 3, 3))
+    write(tmp_path / "test/metadata.csv", "file_name,label\nb.png,1\nc.png,0")
+    assert shades_and_labels(tmp_path) == ([2, 3], [1, 0])
+    assert "1 images are not in" in caplog.text
+    write(tmp_path / "train.txt", "train/a.png 1")
+    with pytest.raises(
+        InputError, match=r"several lists of labels: test/metadata.csv, train.txt. Give the one"
+    ):
+        images(tmp_path)
+    calibrating = ReadRequest(SMALL, TWO_CLASSES, 9, tmp_path / "model.onnx", needs_labels=False)
+    [batch] = ImageReader(ImageListOptions(preprocess="raw")).read(tmp_path, calibrating).batches
+    assert batch.size == 3
+
+
+def test_class_folders_stand_beside_lists_of_their_splits_and_yield_to_a_whole_list(tmp_path):
+    two_pictures(tmp_path, "cat/a.png", "dog/b.png")
+    write(tmp_path / "train.txt", "cat/a.png 1")
+    other = write(tmp_path / "val.txt", "dog/b.png 0")
+    assert shades_and_labels(tmp_path) == ([1, 2], [0, 1])
+    other.unlink()
+    write(tmp_path / "train.txt", "cat/a.png 1\ndog/b.png 0")
+    assert shades_and_labels(tmp_path) == ([1, 2], [1, 0])
+
+
+@pytest.mark.parametrize(("on_disk", "in_text"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_names_match_in_any_unicode_form(tmp_path, on_disk, in_text):
+    def disk(name):
+        return tmp_path / unicodedata.normalize(on_disk, name)
+
+    def text(name):
+        return unicodedata.normalize(in_text, name)
+
+    picture(disk("data/été/é.png"), (1, 1, 1))
+    picture(disk("data/hiver/한.png"), (2, 2, 2))
+    assert shades_and_labels(tmp_path / "data") == ([2, 1], [0, 1])
+    assert shades_and_labels(tmp_path / "data", label_names=(text("été"), "hiver")) == ([2, 1], [1, 0])
+    listing = write(tmp_path / "data/val.txt", text("été/é.png 1\nhiver/한.png 0"))
+    assert shades_and_labels(listing) == shades_and_labels(listing.parent) == ([1, 2], [1, 0])
+
+    picture(disk("masqué.png"), 3, mode="L")
+    assert images(write(tmp_path / "masks.txt", text("data/été/é.png masqué.png")))[0].labels.max() == 3
+    notes = [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}]
+    coco = {"images": [{"id": 1, "file_name": text("data/été/é.png")}], "annotations": notes}
+    assert shades_and_labels(write(tmp_path / "coco.json", coco)) == ([1], [[0]])
+    picture(disk("yolo/images/été/é.png"), (1, 1, 1))
+    write(tmp_path / text("yolo/labels/été/é.txt"), "5 0.5 0.5 0.5 0.5")
+    described = write(tmp_path / "yolo/data.yaml", text("val: images/été"))
+    assert shades_and_labels(tmp_path / "yolo") == shades_and_labels(described) == ([1], [[5]])
+
+
+def test_two_files_that_differ_only_in_unicode_form_are_refused(tmp_path):
+    two_pictures(tmp_path / "data", "\u00e9.png", "e\u0301.png")
+    if len(list((tmp_path / "data").iterdir())) == 1:
+        pytest.skip("this file system takes them for one file")
+    for source in (tmp_path / "data", write(tmp_path / "a.txt", "data/\u00e9.png 1")):
+        with pytest.raises(InputError, match="exists twice, with accents in different Unicode forms"):
+            images(source)

@@ -15,9 +15,9 @@ from attrs import frozen
 
 from lpcore import Array, Arrays, Dataset, InputError, ReadRequest
 from lpcore_tasks.files import empty, expecting, logger, numbered_lines, read_json_object, read_text
-from lpcore_tasks.images.feeding import Item, image_batches
-from lpcore_tasks.images.finding import images_below, locate, roots_for
-from lpcore_tasks.images.geometry import Geometry
+from lpcore_tasks.images.feeding import Item, image_dataset
+from lpcore_tasks.images.finding import Finder, images_below, roots_for
+from lpcore_tasks.images.preprocessing import Preparer
 from lpcore_tasks.options import ImageOptions, YoloOptions
 from lpcore_tasks.sniffing import YAML_SUFFIXES, labels_folder
 
@@ -29,7 +29,7 @@ def _item(path: Path, rows: list[list[float]], stated: tuple[float, float] | Non
     """`rows` are (class, left, top, width, height, crowd), measured on an image of the `stated` size."""
     table = np.array(rows, np.float64).reshape(len(rows), 6)
 
-    def annotate(_geometry: Geometry, size: tuple[int, int]) -> tuple[Array, Arrays]:
+    def annotate(_preparer: Preparer, size: tuple[int, int]) -> tuple[Array, Arrays]:
         if stated == size[::-1] != size:
             raise InputError(
                 f"The boxes of {path} are for its pixels as stored, but its EXIF tag turns it. "
@@ -70,15 +70,15 @@ class CocoReader:
                     int(note.get("iscrowd") or 0),
                 ]
                 rows[str(note["image_id"])].append(row)
-            items, extras = [], {"category_ids": np.array(ids, np.int64)}
+            items, extras, finder = [], {"category_ids": np.array(ids, np.int64)}, Finder()
             for image in document["images"]:
-                file = locate(image["file_name"], roots, str(path))
+                file = finder.locate(image["file_name"], roots, str(path))
                 size = (float(image.get("width") or 0), float(image.get("height") or 0))
                 stated = size if min(size) > 0 else None
                 items.append(_item(file, rows[str(image["id"])], stated, extras) if notes else Item(file))
         if not items:
             raise empty(path)
-        return Dataset(image_batches(items, request, self.options), "coco-map" if notes else None)
+        return image_dataset(items, request, self.options, "coco-map" if notes else None)
 
 
 @frozen
@@ -93,11 +93,15 @@ class YoloReader:
         images = [image for source in sources for image in self._images(source)]
         if not images:
             raise empty(path)
-        files = [(labels_folder(image.parent) or image.parent) / f"{image.stem}.txt" for image in images]
+        finder = Finder()
+        files = [
+            finder.spelt((labels_folder(image.parent) or image.parent) / f"{image.stem}.txt")
+            for image in images
+        ]
         missing = {file for file in files if not file.is_file()}
         if len(missing) == len(set(files)):
             logger.warning("%s is read without labels: there is no label file such as %s.", path, files[0])
-            return Dataset(image_batches(map(Item, images), request, self.options))
+            return image_dataset(map(Item, images), request, self.options)
         if missing:
             logger.warning(
                 "%s: %d images have no label file, and count as having no objects.", path, len(missing)
@@ -106,7 +110,7 @@ class YoloReader:
             _item(image, [] if file in missing else self._boxes(file), (1, 1), {})
             for image, file in zip(images, files, strict=True)
         ]
-        return Dataset(image_batches(items, request, self.options), "coco-map")
+        return image_dataset(items, request, self.options, "coco-map")
 
     def _split_of(self, folder: Path) -> Path:
         """A data set's own folder stands for one of its splits, never for training and validation mixed."""
@@ -141,15 +145,15 @@ class YoloReader:
                 name = name.replace("\\", "/")
                 # Roboflow writes ../valid/images for a folder beside the file.
                 places = (stated / name, path.parent / name, path.parent / name.removeprefix("../"))
-                sources.append(next(filter(Path.exists, places), places[0]))
+                sources.append(next(filter(Path.exists, map(Finder().spelt, places)), places[0]))
             return sources
 
     def _images(self, source: Path) -> list[Path]:
         if source.is_dir():
             return images_below(source)
-        roots = roots_for(source, self.options.root)
+        roots, finder = roots_for(source, self.options.root), Finder()
         lines = numbered_lines(read_text(source, self.options.encoding))
-        return [locate(line.strip(), roots, f"{source}, line {number}") for number, line in lines]
+        return [finder.locate(line.strip(), roots, f"{source}, line {number}") for number, line in lines]
 
     def _boxes(self, path: Path) -> list[list[float]]:
         return [

@@ -1,4 +1,4 @@
-"""Decodes image files, and keeps the results on disk under their content and geometry."""
+"""Decodes images, and keeps the results on disk under their content and preparation."""
 
 import hashlib
 import io
@@ -14,33 +14,51 @@ from typing import NamedTuple
 import numpy as np
 import PIL
 import platformdirs
-from attrs import evolve
+from attrs import frozen
 from PIL import Image, ImageOps
 
 from lpcore import Array, InputError
 from lpcore_tasks.files import logger, read_bytes
-from lpcore_tasks.images.geometry import MAX_PIXELS, Geometry
+from lpcore_tasks.images.geometry import MAX_PIXELS, Size
+from lpcore_tasks.images.preprocessing import Preparer
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # some of Pillow's others run outside programs
-MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 UNLABELLED_PIXEL = 255
 DECODING = 2  # part of each cache key, to be raised whenever a file would decode to other pixels
 
 
+@frozen(eq=False)
+class Held:
+    """An image that is in memory: a file's bytes, or Pillow's object."""
+
+    name: str
+    content: bytes | Image.Image
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Picture = Path | Held
+
+
 class Decoded(NamedTuple):
-    pixels: Array
-    """[height, width, channels] of uint8."""
-    original: tuple[int, int]
+    original: Size
     """The upright image's width and height."""
+    pixels: Array
+    real: Array | None = None
+
+
+def _content(picture: Picture) -> bytes | Image.Image:
+    return picture.content if isinstance(picture, Held) else read_bytes(picture)
 
 
 @contextmanager
-def _opened(path: Path, content: bytes) -> Iterator[Image.Image]:
+def _opened(path: Picture, content: bytes | Image.Image) -> Iterator[Image.Image]:
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(content), formats=FORMATS) as image,
-        ):
+        with warnings.catch_warnings(action="ignore"):
+            image = (
+                Image.open(io.BytesIO(content), formats=FORMATS) if isinstance(content, bytes) else content
+            )
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield ImageOps.exif_transpose(image)
@@ -70,32 +88,35 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(eight.astype(np.uint8))
 
 
-def decode(path: Path, content: bytes, geometry: Geometry) -> Decoded:
-    with _opened(path, content) as image:
-        image = _in_eight_bits(image)
-        pixels = np.asarray(geometry.apply(image.convert(MODES[geometry.channels])))
-        return Decoded(np.atleast_3d(pixels), image.size)
+def decode(picture: Picture, content: bytes | Image.Image, preparer: Preparer) -> Decoded:
+    with _opened(picture, content) as image:
+        return Decoded(image.size, **preparer.prepare(_in_eight_bits(image)))
 
 
-def are_black_and_white(masks: Iterable[Path]) -> bool:
+def are_black_and_white(masks: Iterable[Picture]) -> bool:
     """Whether they hold only 0 and 255. White is then the one class, and marks no unlabelled pixels."""
-    for path in masks:
-        with _opened(path, read_bytes(path)) as image:
+    for mask in masks:
+        with _opened(mask, _content(mask)) as image:
             if not np.isin(np.asarray(image), (0, 255)).all():
                 return False
     return True
 
 
-def decode_mask(path: Path, geometry: Geometry, original: tuple[int, int], *, is_binary: bool) -> Array:
+def decode_mask(mask: Picture, preparer: Preparer, original: Size, *, is_binary: bool) -> Array:
     """A class number for each pixel, placed as its image is."""
-    with _opened(path, read_bytes(path)) as image:
+    with _opened(mask, _content(mask)) as image:
         if len(image.getbands()) > 1:
             raise ValueError("a mask holds class numbers in grey or a palette, not colours")
         if image.size != original:
             raise ValueError(f"the mask has the size {image.size} and its image {original}")
-        pixels = np.asarray(image)
-        classes = Image.fromarray((pixels > 0 if is_binary else pixels).astype(np.int32))
-        return np.asarray(evolve(geometry, interpolation="nearest").apply(classes, UNLABELLED_PIXEL))
+        classes = np.asarray(image).astype(np.int32)
+        if is_binary:
+            classes = classes.clip(0, 1)
+        if preparer.reduces_labels:
+            classes = np.where(np.isin(classes, (0, UNLABELLED_PIXEL)), UNLABELLED_PIXEL, classes - 1)
+        return np.asarray(
+            preparer.place(original).apply(Image.fromarray(classes), "nearest", UNLABELLED_PIXEL)
+        )
 
 
 class Cache:
@@ -107,18 +128,20 @@ class Cache:
         )
         self._limit = self._room = megabytes * 1024**2
 
-    def load(self, path: Path, geometry: Geometry) -> Decoded:
-        content = read_bytes(path)
-        if not self._limit:
-            return decode(path, content, geometry)
-        digest = hashlib.sha256(f"{DECODING} {geometry} {PIL.__version__} ".encode() + content).hexdigest()
+    def load(self, picture: Picture, preparer: Preparer) -> Decoded:
+        content = _content(picture)
+        if not self._limit or not isinstance(content, bytes):
+            return decode(picture, content, preparer)
+        digest = hashlib.sha256(
+            f"{DECODING} {preparer.key} {PIL.__version__} ".encode() + content
+        ).hexdigest()
         entry = self._folder / f"{digest}.npz"
         with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), entry.open("rb") as file:
             stored = np.load(file)
-            found = Decoded(stored["pixels"], tuple(stored["original"].tolist()))
+            found = Decoded(tuple(stored["original"].tolist()), stored["pixels"], stored.get("real"))
             entry.touch()
             return found
-        decoded = decode(path, content, geometry)
+        decoded = decode(picture, content, preparer)
         self._room -= decoded.pixels.nbytes
         if self._room >= 0:
             self._store(entry, decoded)
@@ -128,7 +151,7 @@ class Cache:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".npz", delete=False) as file:
-                np.savez(file, pixels=decoded.pixels, original=decoded.original)
+                np.savez(file, **{name: part for name, part in decoded._asdict().items() if part is not None})
             Path(file.name).replace(entry)
         except OSError as error:
             logger.warning("Decoded images are not kept in %s: %s.", self._folder, error.strerror)

@@ -1,60 +1,70 @@
-"""Turns image files into the batches that one model takes."""
+"""Turns images into the batches that one model takes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from lpcore import Array, Arrays, Batch, InputError, ReadRequest, TensorSpec
-from lpcore_tasks import specs
+from lpcore import Array, Arrays, Batch, Dataset, InputError, ReadRequest, TensorSpec
+from lpcore_tasks import hub, specs
 from lpcore_tasks.batching import chunks, padded
-from lpcore_tasks.images.decoding import Cache, Decoded
-from lpcore_tasks.images.geometry import Geometry
-from lpcore_tasks.images.preprocessing import preprocessing_for
+from lpcore_tasks.images.choosing import preparer_for, processor_source
+from lpcore_tasks.images.decoding import Cache, Decoded, Picture
+from lpcore_tasks.images.geometry import Placement, Size
+from lpcore_tasks.images.preprocessing import Preparer, Preprocessing
 from lpcore_tasks.options import ImageOptions
 
-Annotate = Callable[[Geometry, tuple[int, int]], tuple[Array | None, Arrays]]
-"""Gives an image's labels and extras, once its geometry and its upright width and height are known."""
+Annotate = Callable[[Preparer, Size], tuple[Array | None, Arrays]]
+"""Gives an image's labels and extras, once its upright width and height are known."""
 
 
 class Item(NamedTuple):
-    path: Path
-    annotate: Annotate = lambda _geometry, _size: (None, {})
+    picture: Picture
+    annotate: Annotate = lambda _preparer, _size: (None, {})
 
 
-def image_batches(items: Iterable[Item], request: ReadRequest, options: ImageOptions) -> Iterator[Batch]:
-    """Batches carry `placement`: each image's size, then its scale and shift into the input, in x and y."""
+def image_dataset(
+    items: Iterable[Item], request: ReadRequest, options: ImageOptions, metric: str | None = None
+) -> Dataset:
+    """Batches carry `placement`: each image's size, then its scale and shift into the input, in x and y.
+
+    With a processor of transformers it has to be measured, so only batches with boxes carry it.
+    """
     spec = _image_input(request)
-    preprocessing = preprocessing_for(spec, request, options)
-    geometry, cache = preprocessing.geometry, Cache(options.cache_mb)
+    preparer, cache = preparer_for(spec, request.model_path, options), Cache(options.cache_mb)
 
     def batch(chunk: list[tuple[Item, Decoded]]) -> Batch:
-        pixels = np.stack([image.pixels for _, image in chunk])
-        inputs = {other.name: _all_real(other, pixels) for other in request.inputs if other.name != spec.name}
-        inputs[spec.name] = preprocessing.tensor(pixels, spec.dtype)
-        labels, extras = zip(*(item.annotate(geometry, image.original) for item, image in chunk), strict=True)
+        images = [image for _, image in chunk]
+        inputs = {
+            other.name: np.stack([_pixel_mask(other, image) for image in images])
+            for other in request.inputs
+            if other.name != spec.name
+        }
+        inputs[spec.name] = preparer.tensor(np.stack([image.pixels for image in images]), spec.dtype)
+        labels, extras = zip(*(item.annotate(preparer, image.original) for item, image in chunk), strict=True)
         stacked = {name: _stacked([each[name] for each in extras]) for name in extras[0]}
-        stacked["placement"] = np.array([_placement(geometry, image.original) for _, image in chunk])
+        if "boxes" in stacked or isinstance(preparer, Preprocessing):
+            stacked["placement"] = np.array([_flat(preparer.place(image.original)) for image in images])
         return Batch(inputs, None if labels[0] is None else _stacked(list(labels)), extras=stacked)
 
     def batches() -> Iterator[Batch]:
-        decoded = ((item, cache.load(item.path, geometry)) for item in items)
+        decoded = ((item, cache.load(item.picture, preparer)) for item in items)
         try:
             yield from map(batch, chunks(decoded, request.batch_size, lambda pair: pair[1].pixels.shape))
         finally:
             cache.trim()
 
-    return batches()
+    source = processor_source(options)
+    return Dataset(batches(), metric, hub.lent(source, "processor") if source else {})
 
 
 def _stacked(arrays: list[Array]) -> Array:
     return padded(arrays, 0) if arrays[0].ndim else np.stack(arrays)
 
 
-def _placement(geometry: Geometry, original: tuple[int, int]) -> list[float]:
-    size, corner, _ = geometry.place(*original)
-    return [*original, size[0] / original[0], size[1] / original[1], *corner]
+def _flat(placement: Placement) -> list[float]:
+    return [*placement.original, *np.divide(placement.size, placement.original), *placement.corner]
 
 
 def _image_input(request: ReadRequest) -> TensorSpec:
@@ -67,7 +77,9 @@ def _image_input(request: ReadRequest) -> TensorSpec:
     return specs.assumed(images[0], "float32", (None, 3, None, None))
 
 
-def _all_real(spec: TensorSpec, pixels: Array) -> Array:
-    """DETR's `pixel_mask`. No image is padded."""
-    sides = (specs.fixed(spec, axis) or pixels.shape[axis] for axis in (1, 2))
-    return np.ones((len(pixels), *sides), specs.assumed(spec, "int64").dtype)
+def _pixel_mask(spec: TensorSpec, image: Decoded) -> Array:
+    """DETR's mask of the pixels that are not padding, at the size that the model fixes, if any."""
+    real = np.ones(image.pixels.shape[:2], bool) if image.real is None else image.real
+    height, width = (specs.fixed(spec, axis) or real.shape[axis - 1] for axis in (1, 2))
+    resized = Image.fromarray(real).resize((width, height), Image.Resampling.NEAREST)
+    return np.asarray(resized).astype(specs.assumed(spec, "int64").dtype)

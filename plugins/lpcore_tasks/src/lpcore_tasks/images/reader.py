@@ -1,52 +1,62 @@
-"""Images for classification and segmentation: class folders, a flat folder or a list."""
+"""Images for classification and segmentation: class folders, a flat folder, a list or a table."""
 
-import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from attrs import frozen
 
 from lpcore import Array, Dataset, InputError, ReadRequest
 from lpcore_tasks import hub, specs
-from lpcore_tasks.files import empty, logger, numbered_lines, read_text
-from lpcore_tasks.images.decoding import are_black_and_white, decode_mask
-from lpcore_tasks.images.feeding import Annotate, Item, image_batches
-from lpcore_tasks.images.finding import images_below, locate, roots_for
-from lpcore_tasks.images.preprocessing import PRESETS
+from lpcore_tasks.files import logger
+from lpcore_tasks.images.choosing import processor_source
+from lpcore_tasks.images.decoding import Picture, are_black_and_white, decode_mask
+from lpcore_tasks.images.feeding import Annotate, Item, image_dataset
+from lpcore_tasks.images.finding import composed, files_below, tell_left_out
+from lpcore_tasks.images.label_lists import label_list
+from lpcore_tasks.images.listing import Listing, read_listing
 from lpcore_tasks.labels import class_numbers, config_names, fold, given_names, preview
 from lpcore_tasks.options import ImageListOptions
-from lpcore_tasks.sniffing import IMAGE_SUFFIX, IMAGE_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES
+from lpcore_tasks.sniffing import shards
 from lpcore_tasks.tables.features import single_score_metric
 from lpcore_tasks.tables.labels import label_column, read_labels, sole_candidate
-from lpcore_tasks.tables.parsing import read_table
-from lpcore_tasks.tables.table import Table
 
-_LISTED = re.compile(rf"""["']?(.+?{IMAGE_SUFFIX})["']?(?:[\s,;|]+["']?(.*?)["']?)?""")
-_PATH_NAMES = ("image", "path", "file", "filename", "filepath", "imagepath", "mask")
+Samples = tuple[Iterable[Item], str | None]
+"""The items, and the metric that suits them."""
 
 
 @frozen
 class ImageReader:
     options: ImageListOptions
 
-    def read(self, path: Path, request: ReadRequest) -> Dataset:
-        items, metric = self._folder(path, request) if path.is_dir() else self._list(path, request)
-        return Dataset(image_batches(items, request, self.options), metric)
+    def read(self, source: Any, request: ReadRequest) -> Dataset:
+        if isinstance(source, Path) and source.is_dir() and not shards(source):
+            items, metric = self._folder(source, request)
+        else:
+            items, metric = self._listed(read_listing(source, self.options), request)
+        return image_dataset(items, request, self.options, metric)
 
     def _model_names(self, request: ReadRequest) -> list[str]:
-        source = self.options.preprocess
-        comes_with_files = (
-            source and source.lower() not in PRESETS and ("/" in source or Path(source).exists())
-        )
-        return config_names(hub.model_config(request.model_path, source if comes_with_files else None))
+        return config_names(hub.model_config(request.model_path, processor_source(self.options)))
 
-    def _folder(self, folder: Path, request: ReadRequest) -> tuple[list[Item], str | None]:
-        images = images_below(folder)
-        places = [image.relative_to(folder).parts for image in images]
+    def _folder(self, folder: Path, request: ReadRequest) -> Samples:
+        images, others = files_below(folder)
+        wants_labels = request.needs_labels and not self.options.unlabelled
+        if others and wants_labels and (self.options.label_column or _may_classify(request)):
+            words = class_numbers(given_names(self.options) or self._model_names(request))
+            if found := label_list(folder, images, others, self.options, words):
+                tell_left_out(folder, [other for other in others if other != found.listing.source])
+                if len(found.listing.image_columns()) == 1 and (rest := len(images) - len(found.labels)):
+                    logger.warning("%d images are not in %s, and are left out.", rest, found.listing.source)
+                return self._listed(found.listing, request, found.column)
+        tell_left_out(folder, others)
+        places = [tuple(map(composed, image.relative_to(folder).parts)) for image in images]
         classes = sorted({place[0] for place in places if len(place) > 1})
-        wanted = classes and request.needs_labels and not self.options.unlabelled
-        if not (numbers := self._class_numbers(folder, classes, request) if wanted else None):
-            return list(map(Item, images)), None
+        if not (
+            numbers := self._class_numbers(folder, classes, request) if classes and wants_labels else None
+        ):
+            return map(Item, images), None
         if loose := [place[0] for place in places if len(place) == 1]:
             raise InputError(
                 f"{folder} has class folders, and images that are in none of them ({preview(loose, 3)}). "
@@ -86,73 +96,45 @@ class ImageReader:
         )
         return {name: number for number, name in enumerate(classes)}
 
-    def _list(self, path: Path, request: ReadRequest) -> tuple[list[Item], str | None]:
-        is_table = path.suffix.lower() in TABLE_SUFFIXES + JSON_SUFFIXES or self.options.delimiter
-        table = (
-            read_table(path, self.options, _PATH_NAMES) if is_table else _lines(path, self.options.encoding)
-        )
-        files = [
-            column
-            for column, cells in enumerate(table.columns)
-            if any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells[:20])
-        ]
+    def _listed(self, listing: Listing, request: ReadRequest, column: int | None = None) -> Samples:
+        """`column` has the labels, if that is known already."""
+        table, files = listing.table, listing.image_columns()
         if not files:
-            raise InputError(f"No column of {path} names image files. Write `path label` on each line.")
-        roots = roots_for(path, self.options.root)
-
-        def paths(column: int) -> list[Path]:
-            return [
-                locate(name, roots, table.place(row, column))
-                for row, name in enumerate(table.columns[column])
-            ]
-
-        column = label_column(
-            table, self.options, [], lambda: files[1] if files[1:] else sole_candidate(table, files)
-        )
-        images = paths(pictured := next((other for other in files if other != column), files[0]))
+            raise InputError(f"No column of {table.path} names image files. Write `path label` on each line.")
+        if column is None:
+            taken = [*files, *listing.path_columns()]
+            column = label_column(
+                table, self.options, [], lambda: files[1] if files[1:] else sole_candidate(table, taken)
+            )
+        images = listing.pictures(pictured := next((other for other in files if other != column), files[0]))
         table.tell({"images": [pictured]}, column)
         if column is None or not request.needs_labels:
-            return list(map(Item, images)), None
-        if column in files:
-            masks = paths(column)
-            is_binary = are_black_and_white(masks)
-            return [
-                Item(image, _masked(mask, is_binary)) for image, mask in zip(images, masks, strict=True)
-            ], "mean-iou"
+            return map(Item, images), None
+        if column in files or column in listing.path_columns():
+            is_binary = are_black_and_white(listing.pictures(column))
+            return map(
+                Item, images, (_masked(mask, is_binary) for mask in listing.pictures(column))
+            ), "mean-iou"
         labels = read_labels(
             table, column, self.options, self._model_names(request), specs.class_count(request)
         )
         return _classified(images, labels, request)
 
 
-def _classified(images: list[Path], labels: Array, request: ReadRequest) -> tuple[list[Item], str | None]:
-    return list(map(Item, images, map(_labelled, labels))), single_score_metric(labels, request, "rmse")
+def _may_classify(request: ReadRequest) -> bool:
+    """Whether labels could score the model, as far as its outputs' names tell."""
+    names = " ".join(spec.name.lower() for spec in request.outputs)
+    embeds = "logits" not in names and any(word in names for word in specs.EMBEDDING_WORDS)
+    return not embeds and "box" not in names
+
+
+def _classified(images: Iterable[Picture], labels: Array, request: ReadRequest) -> Samples:
+    return map(Item, images, map(_labelled, labels)), single_score_metric(labels, request, "rmse")
 
 
 def _labelled(label: np.generic) -> Annotate:
-    return lambda _geometry, _size: (np.asarray(label), {})
+    return lambda _preparer, _size: (np.asarray(label), {})
 
 
-def _masked(mask: Path, is_binary: bool) -> Annotate:
-    return lambda geometry, size: (decode_mask(mask, geometry, size, is_binary=is_binary), {})
-
-
-def _lines(path: Path, encoding: str | None) -> Table:
-    """`path label` lines, in which the image's suffix ends the path, so that both may hold spaces."""
-    rows, numbers = [], []
-    for number, line in numbered_lines(read_text(path, encoding)):
-        if line.lstrip().startswith("# "):
-            continue
-        if match := _LISTED.fullmatch(line.strip()):
-            rows.append((match[1], match[2] or ""))
-            numbers.append(number)
-        elif rows:
-            raise InputError(f"{path}, line {number}, names no image file. Write `path label` on each line.")
-        else:
-            logger.warning("%s: line %d names no image file, and is taken as a title.", path, number)
-    if not rows:
-        raise empty(path)
-    columns = list(zip(*rows, strict=True))
-    if any(columns[1]):
-        return Table(path, ["path", "label"], columns, numbers)
-    return Table(path, ["path"], columns[:1], numbers)
+def _masked(mask: Picture, is_binary: bool) -> Annotate:
+    return lambda preparer, size: (decode_mask(mask, preparer, size, is_binary=is_binary), {})
