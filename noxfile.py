@@ -10,7 +10,7 @@ import nox
 
 # Two at a time, since installing leaves a core idle. The short ones come last, so that both end together.
 nox.options.sessions = [
-    *("lint", "tests", "pytorch", "mxnet", "tensorflow", "web"),
+    *("lint", "tests", "pytorch", "mxnet", "tensorflow", "web", "ecosystem"),
     *("oldest", "providers", "wheels"),
 ]
 nox.options.parallel = 2
@@ -25,7 +25,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes, e
 ROOT = Path(__file__).parent
 PLUGINS = sorted(path.name.removeprefix("lpcore_") for path in ROOT.glob("plugins/lpcore_*"))
 COMMON = ["ort", "openvino", "strategies[bayesian,tpe]", "tasks[detection]", "compat"]
-TEST_TOOLS = ["pytest-xdist", "hypothesis", "seqeval", "hatchling", "pip"]
+TEST_TOOLS = ["pytest-xdist", "hypothesis", "seqeval", "hatchling", "pip", "pandas", "polars", "datasets", "openpyxl"]
+REFERENCES = ["sentence-transformers", "pandas", "datasets"]
 MYPY = ["mypy~=2.5.0", "types-PyYAML"]
 LIGHT_TESTS = [
     f"tests/{name}"
@@ -124,7 +125,7 @@ def quick(session: nox.Session) -> None:
 @nox.session
 def web(session: nox.Session) -> None:
     """The report's plots, the server, Dask and the notebook. The browser test needs `chromium` on the PATH."""
-    tools = ["pytest-xdist", "h5py", "httpx", "playwright", "jupytext", "nbclient", "ipykernel"]
+    tools = ["pytest-xdist", "h5py", "httpx", "playwright", "jupytext", "nbclient", "ipykernel", "openpyxl"]
     install(session, [*COMMON, "server"], *tools, extras="testing,report,cluster")
     folders = [f"tests/{name}" for name in ("server", "cluster", "report", "notebook")]
     session.run(*PYTEST, *folders, *session.posargs)
@@ -144,9 +145,21 @@ def providers(session: nox.Session) -> None:
 @nox.session
 def pytorch(session: nox.Session) -> None:
     install_torch(session)
-    install(session, [*COMMON, "torch[hub,onnx,prune]"], "pytest-xdist", *MYPY)
+    install(session, [*COMMON, "torch[hub,onnx,prune]"], *REFERENCES, "pytest-xdist", *MYPY)
     session.run("mypy", source("torch"))
     session.run(*PYTEST, "tests/pytorch", *session.posargs)
+
+
+@nox.session
+def ecosystem(session: nox.Session) -> None:
+    """Output folders in sentence-transformers, Optimum and transformers.js. It needs `npm` on the PATH."""
+    install_torch(session)
+    libraries = ["sentence-transformers[onnx]", "pandas", "openpyxl"]  # Optimum holds transformers below 5
+    install(session, ["ort", "strategies", "tasks", "torch[hub,onnx]"], *libraries, "pytest-xdist")
+    project = Path(session.create_tmp()).absolute()
+    shutil.copy(ROOT / "benchmarks" / "hub" / "package.json", project)
+    session.run("npm", "install", "--silent", "--ignore-scripts", "--prefix", project, external=True)
+    session.run(*PYTEST, "tests/ecosystem", *session.posargs, env={"NODE_PROJECT": str(project)})
 
 
 @nox.session

@@ -17,6 +17,9 @@ REQUIREMENTS = {
     "tensorflow": f"{LPCORE} -e plugins/lpcore_tf[keras2,onnx] huggingface_hub safetensors",
     "mxnet": f"{LPCORE} -e plugins/lpcore_mxnet[onnx] huggingface_hub safetensors gluoncv",
     "pruning": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",
+    "hub": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,onnx] pandas openpyxl",
+    "light": LPCORE,
+    "optimum": "torch==2.13.0 sentence-transformers[onnx] pandas pyarrow openpyxl pillow",
     "nncf": "nncf==3.4.* onnx onnxruntime openvino",
     "inc": "neural-compressor==2.6 onnx==1.16.2 onnxruntime==1.19.2 numpy<2 setuptools<80 six sympy "
     "onnxruntime-extensions",

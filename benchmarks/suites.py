@@ -1,6 +1,7 @@
 """The benchmarks of the other backends and commands. Each module has a `SUITE` and its `sections()`."""
 
 from benchmarks import backends, rounding, runtime, server, small, verdicts, workers
+from benchmarks.hub import driver as hub
 from benchmarks.mxnet import driver as mxnet
 from benchmarks.pruning import driver as pruning
 from benchmarks.pytorch import driver as pytorch
@@ -11,6 +12,7 @@ MODULES = {
     for module in (
         backends,
         small,
+        hub,
         pytorch,
         tensorflow,
         mxnet,

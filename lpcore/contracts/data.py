@@ -82,5 +82,5 @@ class Dataset:
 
 
 class Reader(Protocol):
-    def read(self, path: Path, request: ReadRequest) -> Dataset:
-        """Read a file or folder, raising `InputError` for a bad one."""
+    def read(self, source: Any, request: ReadRequest, /) -> Dataset:
+        """Read a file's or folder's `Path`, or an object that its descriptor accepts, raising `InputError` for a bad one."""

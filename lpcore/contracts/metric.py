@@ -42,7 +42,7 @@ class Metric(Protocol):
 
 @runtime_checkable
 class Prepares(Protocol):
-    """A metric that looks at the original model's outputs before it scores any. It `needs_reference`."""
+    """A metric that looks at the original model's outputs before it scores any."""
 
     def prepare(self, observations: Iterable[Observation]) -> None: ...
 

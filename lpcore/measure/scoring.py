@@ -61,8 +61,9 @@ def create_metric(
         words = summary if summary[1:2].isupper() else summary[:1].lower() + summary[1:]
     if isinstance(metric, UsesCompanions):
         metric.use_companions(job.companions)
-    if isinstance(metric, Composite):
+    if isinstance(metric, Composite) or (isinstance(metric, Prepares) and metric.needs_labels):
         metric.prepare(several())
+    if isinstance(metric, Composite):
         words = f"{metric.words}, against the original's own outputs"
     if job.settings.lower_is_better and metric.higher_is_better:
         raise InputError(f"--lower-is-better is for functions. For the metric {name}, higher is better.")
@@ -73,7 +74,7 @@ def create_metric(
 def check_metric(metric: Metric, name: str, first: Observation, source: str) -> None:
     if metric.needs_labels and first.batch.labels is None:
         raise InputError(f"The metric {name} needs labels, and {source} has none. Add some or use closeness.")
-    if not isinstance(metric, Prepares):
+    if metric.needs_labels or not isinstance(metric, Prepares):
         metric.rows(first)  # so that labels or outputs of the wrong form are reported before any long work
 
 

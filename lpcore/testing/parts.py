@@ -103,7 +103,6 @@ class MetricSuite:
             batch, observation.outputs, observation.reference if prepared.needs_reference else {}
         )
         np.testing.assert_array_equal(prepared.rows(least), prepared.rows(observation))
-        assert prepared.needs_reference or not isinstance(prepared, Prepares)
 
     def test_changes_nothing_that_it_is_given(self, prepared: Metric, observation: Observation) -> None:
         before = copy.deepcopy(observation)
