@@ -61,6 +61,8 @@ class HuggingFace:
             index = source.fetch([weights])[weights] if weights.endswith(".json") else None
             source.fetch({weights, *companions.read_object(index).get("weight_map", {}).values()})
             return config.parent
+        if not name and can_load(given):  # such as a SavedModel with a config beside it
+            return given
         packages = [PACKAGES[PurePosixPath(file).suffix] for file in graphs[:1]]
         if config and any(file in WEIGHTS for file in source.files()):
             packages.append("lpcore_torch[hub,onnx]")

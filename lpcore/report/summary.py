@@ -71,6 +71,8 @@ def _loading(result: Outcome, model: Path, spaces: Spaces) -> Iterator[str]:
     )
     if result.loading_in_javascript:
         yield f"Or in JavaScript:\n\n{textwrap.indent(result.loading_in_javascript, '    ')}"
+    if "config.json" in result.companions and "onnx" in result.converts_to:
+        yield "For a folder that sentence-transformers, Optimum and transformers.js load, add --via onnx."
 
 
 def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:

@@ -241,6 +241,29 @@ def test_a_cross_encoder_ranks_as_by_its_evaluator(tmp_path, size, has_modules):
         assert value(name, tmp_path, seen, k=5) == pytest.approx(wanted[f"{name}@5"])
 
 
+def test_a_cross_encoder_whose_score_comes_from_its_modules(tmp_path):
+    head = Dense(WIDTH, 1, activation_function=None, module_output_name="scores")
+    model = CrossEncoder(modules=[encoder(tmp_path / "base"), Pooling(WIDTH, "cls"), head], device="cpu")
+    model.save(str(tmp_path), create_model_card=False)
+    seen, default = run(tmp_path, model, jsonl(tmp_path, candidates()))
+    wanted = CrossEncoderRerankingEvaluator(candidates())(model)
+    assert value(default, tmp_path, seen) == pytest.approx(wanted["ndcg@10"])
+
+
+@pytest.mark.parametrize("limits", [{}, {"query_length": 6, "document_length": 9}])
+@pytest.mark.parametrize("prompts", [PROMPTS, {"query": "who: ", "passage": "is: "}, {}])
+def test_queries_and_passages_get_their_own_prompts_and_limits(tmp_path, prompts, limits):
+    saved(tmp_path, Pooling(WIDTH, include_prompt=False), prompts=prompts)
+    path = tmp_path / "sentence_bert_config.json"
+    write(path, json.loads(path.read_text()) | limits)
+    model, [query, *passages] = SentenceTransformer(str(tmp_path), device="cpu"), sentences(5, longest=20)
+    [seen], default = run(tmp_path, model, jsonl(tmp_path, [{"query": query, "positive": passages}]))
+    wanted = np.vstack([model.encode_query(query), model.encode_document(passages)])
+    np.testing.assert_allclose(
+        scorer(default, tmp_path).embeddings(seen.outputs, seen.batch), wanted, atol=2e-5
+    )
+
+
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 def test_an_embedding_model_reranks_and_retrieves_as_by_its_evaluators(tmp_path, similarity):
     settings = {"prompts": PROMPTS, "default_prompt_name": "other", "similarity_fn_name": similarity}

@@ -9,6 +9,7 @@ import transformers
 from transformers import AutoTokenizer
 
 from lpcore import InputError, TensorSpec
+from lpcore_tasks.text import library
 from lpcore_tasks.text import tokenizer as loading
 from lpcore_tasks.text.classes import CLASSES, MODEL_TYPES
 from tests.pytorch.text_support import observed, sentences, tokenizer_file, write_tokenizer
@@ -164,6 +165,14 @@ def test_a_lone_tokenizer_json_stays_as_it_is(tmp_path, either):
 def test_a_class_without_its_vocabulary_is_refused(tmp_path):
     write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "BertTokenizer"})
     with pytest.raises(InputError, match="no vocabulary"):
+        loading.Tokenizer(str(tmp_path))
+
+
+def test_a_sentencepiece_file_asks_for_its_library(tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "find_spec", lambda _: None)
+    write(tmp_path / "spiece.model", "")
+    write(tmp_path / "config.json", {"model_type": "t5"})
+    with pytest.raises(InputError, match="pip install sentencepiece"):
         loading.Tokenizer(str(tmp_path))
 
 

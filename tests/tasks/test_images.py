@@ -419,6 +419,7 @@ def test_class_folders_stand_beside_lists_of_their_splits_and_yield_to_a_whole_l
     other.unlink()
     write(tmp_path / "train.txt", "cat/a.png 1\ndog/b.png 0")
     assert shades_and_labels(tmp_path) == ([1, 2], [1, 0])
+    assert shades_and_labels(tmp_path, label_names=("cat", "dog")) == ([1, 2], [0, 1])
 
 
 @pytest.mark.parametrize(("on_disk", "in_text"), [("NFD", "NFC"), ("NFC", "NFD")])

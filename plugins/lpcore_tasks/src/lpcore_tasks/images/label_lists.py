@@ -54,9 +54,13 @@ def label_list(
         pairs = {(classes[image], fold(label)) for image, label in labelling.labels.items()}
         return len(pairs) == len(dict(pairs))
 
-    is_whole = len(found) == 1 and len(found[0].labels) == len(images)
-    if not found or (has_class_folders and not is_whole and all(map(agrees, found))):
+    if not found:
         return None
+    if has_class_folders and not options.label_column and all(map(agrees, found)):
+        are_known = all(name.isdecimal() or fold(name) in words for (name,) in classes.values())
+        is_whole = len(found[0].labels) == len(found[0].listing.table.lines) == len(images)
+        if are_known or len(found) > 1 or not is_whole:
+            return None
     if len(found) > 1:
         paths = [labelling.listing.source for labelling in found]
         raise InputError(

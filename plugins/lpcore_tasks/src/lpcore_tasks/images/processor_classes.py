@@ -1,6 +1,6 @@
 """The image processors of transformers that lpcore reproduces without it.
 
-Each class is its defaults. A setting that is not among them is one that we do not understand for that class.
+Each class is its defaults in transformers 5. A setting that is not among them is not understood for that class.
 A test compares every entry with transformers' own class.
 """
 

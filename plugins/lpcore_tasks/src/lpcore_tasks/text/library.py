@@ -1,9 +1,11 @@
 """Loads a tokenizer with transformers, from local files and without their code."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from lpcore import InputError
 from lpcore_tasks import hub
 
 
@@ -11,6 +13,12 @@ class TransformersBackend:
     def __init__(self, files: Mapping[str, Path], *, lowercase: bool) -> None:
         from transformers import AutoTokenizer
 
+        has_pieces = "tokenizer.json" not in files and any(name.endswith(".model") for name in files)
+        if has_pieces and not find_spec("sentencepiece"):  # transformers would ask for another package
+            raise InputError(
+                "The tokenizer is a SentencePiece file, with no tokenizer.json. To read it, install "
+                "SentencePiece: pip install sentencepiece protobuf."
+            )
         with hub.as_folder(files) as folder:
             loaded: Any = AutoTokenizer.from_pretrained(
                 folder, trust_remote_code=False, local_files_only=True
