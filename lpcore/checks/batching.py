@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, Model
 from lpcore.checks.sizes import squared_errors
 from lpcore.contracts import Outputs
-from lpcore.data.binding import fixed_batch_size, take
+from lpcore.data.binding import fixed_batch_size, forward, run_size, take
 
 MIXED_BATCH = 64
 MOST_BYTES = 2**25  # of a mixed batch's inputs, and of its outputs
@@ -128,7 +129,12 @@ class Mixer:
     def outputs(self, model: Model, batches: Sequence[Batch]) -> list[Arrays]:
         found: dict[Batch, Arrays] = {}
         for group in self.groups(batches):
-            found |= zip(group, together(model, group), strict=True)
+            if (
+                run_size(first := group[0]) and first.size > self._most
+            ):  # such as a query with all its passages
+                found[first] = forward(model, evolve(first, extras={"run_size": np.array([self._most])}))
+            else:
+                found |= zip(group, together(model, group), strict=True)
         return [found[batch] for batch in batches]
 
     def runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:

@@ -43,7 +43,8 @@ class Batch:
     extras: Arrays = field(factory=dict)
     """What a reader passes to its metrics beside the labels. The model never sees it.
 
-    Samples with the same `question` are parts of one, and a run never divides them.
+    Samples with the same `question` are parts of one, and are scored together. With a `run_size`, the model gets
+    only that many at a time, without the padding that they do not need.
     """
 
     @property
@@ -68,6 +69,8 @@ class ReadRequest:
     model_path: Path
     needs_labels: bool = True
     """False for data that is only calibrated on, whose labels need not be understood."""
+    metric: str | None = None
+    """The metric that the user chose, for data that can be read in several ways."""
 
 
 @frozen
@@ -83,4 +86,4 @@ class Dataset:
 
 class Reader(Protocol):
     def read(self, source: Any, request: ReadRequest, /) -> Dataset:
-        """Read a file's or folder's `Path`, or an object that its descriptor accepts, raising `InputError` for a bad one."""
+        """Read a `Path`, or an object that its descriptor accepts. A bad one raises `InputError`."""

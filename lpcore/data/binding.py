@@ -85,13 +85,34 @@ def _mismatch(problem: str, specs: Sequence[TensorSpec], arrays: Arrays) -> Inpu
     )
 
 
+def run_size(batch: Batch) -> int | None:
+    """How many of its samples a model gets at a time, if the reader says."""
+    return int(batch.extras["run_size"][0]) if "run_size" in batch.extras else None
+
+
 def pieces(batch: Batch, specs: Sequence[TensorSpec]) -> list[Batch]:
-    """The batch in pieces of the size that the model demands. The last is filled up with repeats."""
-    size = fixed_batch_size(specs)
-    if size is None or size == batch.size:
+    """The batch in pieces of its `run_size`, or of the size that the model demands, which repeats fill up."""
+    fixed = fixed_batch_size(specs)
+    size = fixed or min(run_size(batch) or batch.size, batch.size)
+    if size == batch.size:
         return [batch]
-    picks = (np.arange(start, start + size) % batch.size for start in range(0, batch.size, size))
-    return [take(batch, pick) for pick in picks]
+    starts = range(0, batch.size, size)
+    if fixed:
+        return [take(batch, np.arange(start, start + size) % batch.size) for start in starts]
+    return [_trimmed(take(batch, slice(start, start + size)), specs) for start in starts]
+
+
+def _trimmed(batch: Batch, specs: Sequence[TensorSpec]) -> Batch:
+    """Without the positions that are padding in every sample, unless the model fixes the length."""
+    mask = batch.mask
+    if mask is None or any(spec.shape and spec.shape[1:] == mask.shape[1:] for spec in specs):
+        return batch
+    used = mask.any(0)
+    inputs = {
+        name: np.compress(used, array, axis=1) if array.shape[:2] == mask.shape else array
+        for name, array in batch.inputs.items()
+    }
+    return Batch(inputs, mask=mask[:, used])
 
 
 def take(batch: Batch, samples: Array | slice) -> Batch:
@@ -106,9 +127,20 @@ def forward(model: Model, batch: Batch) -> Arrays:
     if parts[0] is batch:
         return model.run(batch.inputs)
     outputs = [model.run(part.inputs) for part in parts]
-    joined = {name: np.concatenate([np.atleast_1d(part[name]) for part in outputs]) for name in outputs[0]}
+    joined = {name: _joined([np.atleast_1d(part[name]) for part in outputs], batch) for name in outputs[0]}
     fed = sum(part.size for part in parts)
     return {name: array[: batch.size] if len(array) == fed else array for name, array in joined.items()}
+
+
+def _joined(arrays: list[Array], batch: Batch) -> Array:
+    """One output of a batch's pieces, with zeros where a piece was trimmed."""
+    if run_size(batch) and batch.mask is not None:
+        whole, step = (
+            np.max([array.shape[1:] for array in arrays], axis=0),
+            1 if batch.mask[:, 0].all() else -1,
+        )
+        arrays = [np.pad(a, [(0, 0), *((0, lack)[::step] for lack in whole - a.shape[1:])]) for a in arrays]
+    return np.concatenate(arrays)
 
 
 def made_up(specs: Sequence[TensorSpec], batch_size: int, seed: int) -> Batch:

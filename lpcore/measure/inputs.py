@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 
 from lpcore.contracts import Batch, TensorSpec
-from lpcore.data.binding import fixed_batch_size, made_up, pieces
+from lpcore.data.binding import fixed_batch_size, made_up, pieces, run_size
 from lpcore.data.spool import OnDemand, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
@@ -30,9 +30,9 @@ def batch_size(job: Job, specs: Sequence[TensorSpec]) -> int:
 
 
 def _selection(spool: Spool, numbers: Iterable[int], specs: Sequence[TensorSpec]) -> Sequence[Batch]:
-    """Some batches of a spool, cut to the size that the model demands."""
-    fixed = fixed_batch_size(specs)
-    places = [(n, piece) for n in numbers for piece in range(-(-spool.sizes[n] // fixed) if fixed else 1)]
+    """Some batches of a spool, in the pieces that the model gets."""
+    size = fixed_batch_size(specs) or (run_size(spool[0]) if spool else None)
+    places = [(n, piece) for n in numbers for piece in range(-(-spool.sizes[n] // size) if size else 1)]
     return OnDemand(places, lambda place: pieces(spool[place[0]], specs)[place[1]])
 
 
@@ -55,7 +55,11 @@ class Inputs:
 
     def in_random_order(self) -> Sequence[Batch]:
         """The batches that score, without any that are made up."""
-        return _selection(self.scored, self.scored.shuffled(self._settings.seed), ()) if self.scored else ()
+        return (
+            OnDemand(self.scored.shuffled(self._settings.seed), self.scored.__getitem__)
+            if self.scored
+            else ()
+        )
 
     @cached_property
     def _made_up(self) -> Spool:

@@ -61,7 +61,7 @@ def create_metric(
         words = summary if summary[1:2].isupper() else summary[:1].lower() + summary[1:]
     if isinstance(metric, UsesCompanions):
         metric.use_companions(job.companions)
-    if isinstance(metric, Composite) or (isinstance(metric, Prepares) and metric.needs_labels):
+    if isinstance(metric, Composite) or (metric.needs_labels and isinstance(metric, Prepares)):
         metric.prepare(several())
     if isinstance(metric, Composite):
         words = f"{metric.words}, against the original's own outputs"

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from statistics import median_high
 from typing import TypeAlias
 
 import numpy as np
@@ -67,6 +68,8 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         fits, scores = ("calib" if "calib" in spools else "data"), ("data" if "data" in spools else "calib")
         asked, total = job.settings.calib_samples, sum(spools[scores].sizes)
         room = asked or most_given_up or min(CALIBRATION_SAMPLES, max(2, total // CALIBRATION_SHARE))
+        if "question" in spools[scores][0].extras:  # of which one may be more than that
+            room = max(room, median_high(len(unit) for batch in units[scores] for unit in batch))
         order = calibration_order(spools[fits], job, CALIBRATION_SAMPLES if fits == scores else None)
         if fits == scores and not most_given_up and _is_running_text(spools[fits][0]):
             order = list(range(len(spools[fits])))
@@ -80,6 +83,11 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         return Split({}, {role: unseen(units[role], set()) for role in scored})
     distinct = len({digest for batch in units[scores] for unit in batch for digest in unit.values()})
     needed = FEWEST_SAMPLES + (asked or FEWEST_FOR_BOTH - FEWEST_SAMPLES)
+    if not fitted and distinct >= needed:
+        raise InputError(
+            f"Whatever part of --{fits} calibrated the model, too much of --{scores} has the same samples, as when "
+            "all queries have the same passages. Give other samples as --calib."
+        )
     cure = "Or lower --calib-samples." if asked else "Confirming a loss of 1% takes several hundred."
     raise InputError(
         f"--{scores} has {distinct} different sample{'s' * (distinct != 1)}, which is too few. A sample that "

@@ -67,7 +67,9 @@ def spool_data(
     With `only`, that many batches are read as examples, whose labels play no part.
     """
     main_file = interface.files[0] if interface.files else job.model
-    request = ReadRequest(interface.inputs, interface.outputs, batch_size(job, interface.inputs), main_file)
+    size, metric = batch_size(job, interface.inputs), settings.metric
+    request = ReadRequest(interface.inputs, interface.outputs, size, main_file)
+    request = evolve(request, metric=metric) if isinstance(metric, str) else request
     fingerprints: dict[str, Fingerprint] = {}
     lent = dict(lent or {})
     for role in (role for role in ROLES if getattr(settings, role) is not None):

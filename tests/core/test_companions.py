@@ -147,6 +147,7 @@ def test_a_name_is_told_from_a_path(text, parts):
 
 def test_what_starts_in_a_local_folder_is_no_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert holds_model(path := type(tmp_path)("models/bert"))
+    path = type(tmp_path)("models/bert")
+    assert holds_model(path)
     path.parent.mkdir()
     assert not holds_model(path)

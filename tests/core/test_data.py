@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 
 from lpcore import Batch, Dataset, InputError, ReadRequest, SourceDescriptor, TensorSpec, hookimpl
 from lpcore.config.settings import Settings
+from lpcore.data.binding import forward
 from lpcore.data.sources import open_source
 from lpcore.data.spool import Spool, write_spool
 from lpcore.readers.numpy_files import NumpyReader
@@ -107,6 +108,25 @@ def test_the_metric_is_the_same_for_any_batching(tune):
 def test_a_fixed_batch_size_cannot_be_overridden(tune):
     with pytest.raises(InputError, match="only takes batches of 4"):
         tune(evolve(EASY, fixed_batch=4), batch_size=8)
+
+
+@pytest.mark.parametrize("side", [1, -1], ids=["padded at the end", "padded at the start"])
+@pytest.mark.parametrize(("length", "fed"), [("t", [(2, 2), (2, 4), (1, 1)]), (4, [(2, 4), (2, 4), (1, 4)])])
+def test_a_batch_with_a_run_size_goes_in_pieces_without_their_padding(side, length, fed):
+    mask = (np.arange(4) < np.array([[1], [2], [4], [3], [1]]))[:, ::side]
+    ids, shapes = mask * np.arange(1, 21).reshape(5, 4), []
+
+    class Doubling:
+        inputs = (TensorSpec("ids", "int64", ("n", length)),)
+
+        def run(self, inputs):
+            shapes.append(inputs["ids"].shape)
+            return {"tokens": 2 * inputs["ids"][..., None], "sums": inputs["ids"].sum(1)}
+
+    outputs = forward(Doubling(), Batch({"ids": ids}, None, mask, {"run_size": np.full(5, 2)}))
+    assert shapes == fed
+    assert outputs["tokens"].tolist() == (2 * ids[..., None]).tolist()
+    assert outputs["sums"].tolist() == ids.sum(1).tolist()
 
 
 def test_inputs_bind_by_name_and_not_by_order():

@@ -87,6 +87,23 @@ def test_a_questions_windows_stay_together(noted):
     assert len(ledger.fitted) + batch.size == 90
 
 
+def questions(samples, size):
+    starts = range(0, len(samples), size)
+    return [Batch({"x": samples[n : n + size]}, extras={"question": np.full(size, n)}) for n in starts]
+
+
+def test_a_question_of_many_samples_can_calibrate(noted):
+    ledger, _ = noted(data=questions(EASY.data(1400)["x"], 200))
+    assert (len(ledger.fitted), len(ledger.scored)) == (200, 1200)
+
+
+def test_questions_that_all_share_a_sample_ask_for_others(tune):
+    shared = X.copy()
+    shared[::10] = X[0]
+    with pytest.raises(InputError, match="Give other samples as --calib"):
+        tune(data=questions(shared, 10))
+
+
 @pytest.mark.parametrize("data", [X[:7], np.tile(X[:2], (50, 1))], ids=["few", "repeated"])
 def test_too_little_for_both_says_how_much_is_needed(tune, data):
     with pytest.raises(InputError, match=r"[27] different samples.*at least 8 are needed"):

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import ndcg_score
 
 from lpcore import Batch, InputError, Observation, ReadRequest
+from lpcore.data.binding import pieces
 from lpcore.measure.split import units_of
 from lpcore_tasks.metrics import retrieval
 from lpcore_tasks.options import TableOptions
@@ -130,6 +131,18 @@ def test_a_querys_rows_are_gathered_and_never_divided(tmp_path, tokenizer, names
     assert texts(batches[0])[:3] == ["who john", "who paris", "who smith"]
     assert labels_of(batches) == [2, 0, 1, 1, 0, 0]
     assert [len(unit) for batch in batches for unit in units_of(batch)] == [3, 3]
+    assert max(piece.size for piece in pieces(batches[0], TEXT_INPUTS)) == min(size, sizes[0])
+
+
+def test_the_users_metric_decides_whether_a_table_is_a_ranking(tmp_path, tokenizer):
+    def sizes(names, outputs, chosen):
+        path = table(tmp_path, names)
+        batches, _ = read(path, TEXT_INPUTS, outputs, tokenizer=tokenizer, asking={"metric": chosen})
+        return [batch.size for batch in batches]
+
+    assert sizes("sentence1,sentence2,label", SCORER, "mrr") == [3, 3]
+    assert sizes("query,passage,label", CLASSIFIER, "ndcg") == [3, 3]
+    assert sizes("query,passage,label", EMBEDDER, "embedding-spearman") == [2] * 6
 
 
 def test_an_id_tells_queries_of_the_same_text_apart(tmp_path, tokenizer):

@@ -170,3 +170,6 @@ def test_queries_with_their_passages(tmp_path, tokenizer):
     calib = write(tmp_path / "calib.txt", "a good film\nvery bad\n")
     found, _ = baseline(tmp_path, model, data, "--tokenizer", tokenizer, "--calib", calib)
     assert found == pytest.approx((3 + 1 / np.log2(3)) / 4)
+    write(data, "\n".join(["sentence1,sentence2,label", *rows]))
+    flags = "--tokenizer", tokenizer, "--calib", calib, "--metric", "mrr", "--overwrite"
+    assert baseline(tmp_path, model, data, *flags)[0] == pytest.approx((3 + 1 / 2) / 4)

@@ -34,13 +34,13 @@ def _standings(gains: Array, scores: Array) -> Standings:
 
 def _queries(batch: Batch) -> Iterator[tuple[int, Array]]:
     """The place of each query's first sample, and the places of its passages."""
-    questions, shared = batch.extras["question"], batch.extras.get("shared")
+    questions, apart = batch.extras["question"], "is_passage" in batch.extras
     for question in np.unique(questions):
         places = np.flatnonzero(questions == question)
-        passages = places if shared is None else places[1:]
+        passages = places[1:] if apart else places
         assert batch.labels is not None
         # As in sentence-transformers, an embedding model is not scored on a query with nothing to tell apart.
-        if shared is None or np.ptp(batch.labels[passages]):
+        if not apart or np.ptp(batch.labels[passages]):
             yield places[0], passages
 
 
@@ -66,7 +66,7 @@ class _Ranking(Embedder, AgainstLabels):
             raise InputError(f"A relevance is 0 or more, and one is {gains.min():g}. Check --label-shift.")
         if "passage" in batch.extras:
             return packed(self.embeddings(outputs, batch), batch)
-        apart = "shared" in batch.extras
+        apart = "is_passage" in batch.extras
         answers = self.embeddings(outputs, batch) if apart else self._scores(outputs, batch)
         rows = []
         for query, passages in _queries(batch):

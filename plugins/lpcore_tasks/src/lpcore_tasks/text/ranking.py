@@ -32,7 +32,7 @@ def read_ranking(
     table: Table, request: ReadRequest, options: TableOptions, feeder: Feeder, *, apart: bool
 ) -> Dataset | None:
     """The table as a ranking, if it is one or the user's metric needs one. `apart` embeds each text alone."""
-    metric = getattr(request, "metric", None)
+    metric = request.metric
     asked = metric in METRICS and request.needs_labels
     columns = named_columns(table, options) or (_unnamed_columns(table, options) if asked else None)
     if columns is None:
@@ -118,13 +118,15 @@ def _with(sample: Sample, **extras: int) -> Sample:
 
 
 def _labelled(table: Table, queries: Sequence[Query], feeder: Feeder, apart: bool) -> Iterator[list[Sample]]:
-    """Where the texts are apart, passages are marked as `shared`, since other queries may have them too."""
+    """Where the texts are apart, `is_passage` tells them from their query."""
     are_whole = all(grade % 1 == 0 for query in queries for grade in query.relevance)
     for number, (query, group) in enumerate(
         zip(queries, _groups(table, queries, feeder, apart), strict=True)
     ):
         labels = np.array([0] * apart + query.relevance, np.int64 if are_whole else np.float64)
-        marked = [_with(sample, shared=place > 0) for place, sample in enumerate(group)] if apart else group
+        marked = (
+            [_with(sample, is_passage=place > 0) for place, sample in enumerate(group)] if apart else group
+        )
         yield [
             evolve(_with(sample, question=number), label=np.asarray(label))
             for sample, label in zip(marked, labels, strict=True)
