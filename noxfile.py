@@ -25,7 +25,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes, e
 ROOT = Path(__file__).parent
 PLUGINS = sorted(path.name.removeprefix("lpcore_") for path in ROOT.glob("plugins/lpcore_*"))
 COMMON = ["ort", "openvino", "strategies[bayesian,tpe]", "tasks[detection]", "compat"]
-TEST_TOOLS = ["pytest-xdist", "hypothesis", "seqeval", "hatchling", "pip", "pandas", "polars", "datasets", "openpyxl"]
+TEST_TOOLS = [
+    "pytest-xdist",
+    "hypothesis",
+    "seqeval",
+    "hatchling",
+    "pip",
+    "pandas",
+    "polars",
+    "datasets",
+    "openpyxl",
+]
 REFERENCES = ["sentence-transformers", "pandas", "datasets"]
 MYPY = ["mypy~=2.5.0", "types-PyYAML"]
 LIGHT_TESTS = [
