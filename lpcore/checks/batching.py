@@ -128,13 +128,13 @@ class Mixer:
 
     def outputs(self, model: Model, batches: Sequence[Batch]) -> list[Arrays]:
         found: dict[Batch, Arrays] = {}
-        for group in self.groups(batches):
-            if (
-                run_size(first := group[0]) and first.size > self._most
-            ):  # such as a query with all its passages
-                found[first] = forward(model, evolve(first, extras={"run_size": np.array([self._most])}))
-            else:
-                found |= zip(group, together(model, group), strict=True)
+        for batch in filter(run_size, batches):  # such as a query with all its passages
+            if not self._pads:
+                found[batch] = forward(model, batch)
+            elif batch.size > self._most:
+                found[batch] = forward(model, evolve(batch, extras={"run_size": np.array([self._most])}))
+        for group in self.groups([batch for batch in batches if batch not in found]):
+            found |= zip(group, together(model, group), strict=True)
         return [found[batch] for batch in batches]
 
     def runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:

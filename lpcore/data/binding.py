@@ -96,10 +96,9 @@ def pieces(batch: Batch, specs: Sequence[TensorSpec]) -> list[Batch]:
     size = fixed or min(run_size(batch) or batch.size, batch.size)
     if size == batch.size:
         return [batch]
-    starts = range(0, batch.size, size)
-    if fixed:
-        return [take(batch, np.arange(start, start + size) % batch.size) for start in starts]
-    return [_trimmed(take(batch, slice(start, start + size)), specs) for start in starts]
+    picks = (np.arange(start, start + size) for start in range(0, batch.size, size))
+    parts = [take(batch, pick % batch.size if fixed else pick[pick < batch.size]) for pick in picks]
+    return [_trimmed(part, specs) for part in parts] if run_size(batch) else parts
 
 
 def _trimmed(batch: Batch, specs: Sequence[TensorSpec]) -> Batch:
@@ -109,7 +108,7 @@ def _trimmed(batch: Batch, specs: Sequence[TensorSpec]) -> Batch:
         return batch
     used = mask.any(0)
     inputs = {
-        name: np.compress(used, array, axis=1) if array.shape[:2] == mask.shape else array
+        name: np.compress(used, array, axis=1) if array.size and array.shape[:2] == mask.shape else array
         for name, array in batch.inputs.items()
     }
     return Batch(inputs, mask=mask[:, used])

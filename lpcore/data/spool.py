@@ -107,7 +107,9 @@ class Fingerprinter:
         self._order = hashlib.sha256()
 
     def add(self, batch: Batch) -> Batch:
-        arrays = [np.asarray(array) for _, array in _entries(batch)]
+        arrays = [
+            np.asarray(array) for name, array in _entries(batch) if name != "extras/run_size"
+        ]  # no data
         for sample in range(batch.size):
             parts = [a[sample] if a.ndim and len(a) == batch.size else a for a in arrays]
             digest = hashlib.sha256(b"".join(part.tobytes() for part in parts)).digest()

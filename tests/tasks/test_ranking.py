@@ -221,7 +221,8 @@ TWICE = [(query, passage, int(grade > 0)) for query, passage, grade in ROWS[:4]]
 )
 def test_classes_and_ratings_stay_what_they_are(tmp_path, tokenizer, names, rows, outputs, options, default):
     batches, found = read(table(tmp_path, names, rows), TEXT_INPUTS, outputs, tokenizer=tokenizer, **options)
-    assert (len(batches), found, batches[0].extras) == (len(rows), default, {})
+    assert (len(batches), found) == (len(rows), default)
+    assert "question" not in batches[0].extras
 
 
 @pytest.mark.parametrize(

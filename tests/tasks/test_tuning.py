@@ -173,3 +173,26 @@ def test_queries_with_their_passages(tmp_path, tokenizer):
     write(data, "\n".join(["sentence1,sentence2,label", *rows]))
     flags = "--tokenizer", tokenizer, "--calib", calib, "--metric", "mrr", "--overwrite"
     assert baseline(tmp_path, model, data, *flags)[0] == pytest.approx((3 + 1 / 2) / 4)
+
+
+@pytest.mark.parametrize("batch", ["n", 1])
+def test_a_model_without_a_mask_sees_no_padding_in_a_pair(tmp_path, tokenizer, batch):
+    graph = f"""m (int64[{batch}, t] input_ids) => (float[{batch}, 8] embedding) {{
+        rows = Gather(table, input_ids)
+        means = ReduceMean<axes = [1], keepdims = 0>(rows)
+        embedding = MatMul(means, weights)
+    }}"""
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(len(VOCABULARY), 8))
+    model = save(tmp_path / "m.onnx", graph, table=table, weights=np.eye(8))
+    words = ["good", "bad", "film", "very", "new", "york"]
+    pairs = [[list(rng.choice(words, length)) for length in (2, 9)] for _ in range(30)]
+
+    def rating(pair):
+        one, other = (table[[VOCABULARY.index(w) for w in ("[CLS]", *text, "[SEP]")]].sum(0) for text in pair)
+        return one @ other / np.linalg.norm(one) / np.linalg.norm(other)
+
+    lines = [f"{' '.join(pair[0])},{' '.join(pair[1])},{rating(pair)}" for pair in pairs]
+    data = write(tmp_path / "a.csv", "\n".join(["sentence1,sentence2,score", *lines]))
+    flags = "--tokenizer", tokenizer, "--metric", "embedding-pearson"
+    assert baseline(tmp_path, model, data, *flags)[0] == pytest.approx(1)

@@ -117,7 +117,7 @@ def _weights(module: Module, *needed: str) -> dict[str, Array]:
             "pickle, which lpcore does not run: save the model again with SentenceTransformer(NAME).save(FOLDER)."
         )
     try:
-        tensors = dict(safetensors.deserialize(read_bytes(module.weights)))
+        tensors = dict(safetensors.deserialize(read_bytes(module.weights)))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise InputError(f"{module.weights} is damaged: {error}. Fetch it again.") from error
     with expecting(module.weights, f"the weights of a {module.kind} module"):

@@ -5,8 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from lpcore import TensorSpec
 
 
@@ -65,8 +63,8 @@ def is_samples(source: Any, inputs: Sequence[TensorSpec]) -> bool:
         return _is_record(first, inputs)
     if takes_strings:  # its arrays and its lists of strings are batches
         is_row = isinstance(first, tuple) and isinstance(_first(first), str)
-        return not isinstance(source, np.ndarray) and (isinstance(first, str) or is_row)
-    if isinstance(source, np.ndarray) and source.shape[1:] > (3,):  # no text, pair, or pair with a label
+        return not is_a(source, "numpy", "ndarray") and (isinstance(first, str) or is_row)
+    if is_a(source, "numpy", "ndarray") and source.shape[1:] > (3,):  # no text, pair, or pair with a label
         return False
     return _is_raw(first) or (_is_list(first) and any(map(_is_raw, first[:3])) and _depth(first) == 1)
 
@@ -75,7 +73,7 @@ def _is_list(value: Any) -> bool:
     return (
         isinstance(value, list | tuple)
         or is_series(value)
-        or (isinstance(value, np.ndarray) and value.ndim > 0)
+        or (is_a(value, "numpy", "ndarray") and value.ndim > 0)
     )
 
 

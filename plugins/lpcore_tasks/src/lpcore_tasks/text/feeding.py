@@ -143,15 +143,24 @@ class Feeder:
         return map(self.batch, groups)
 
     def whole(self, groups: Iterable[Sequence[Sample]]) -> Iterator[Batch]:
-        """Batches that divide no group, such as a pair or a question's windows, so that each is scored as one."""
-        pending: list[Sample] = []
+        """Batches that divide no group, such as a pair or a question's windows, so that each is scored as one.
+
+        The model still gets them at the batch size, or one by one if it cannot be given padding.
+        """
+        size, pending = self._request.batch_size, list[Sample]()
+
+        def batch() -> Batch:
+            made = self.batch(pending)
+            return evolve(
+                made, extras={**made.extras, "run_size": np.full(made.size, size if self.pads else 1)}
+            )
+
         for group in groups:
-            is_full = len(pending) + len(group) > self._request.batch_size
-            if pending and (is_full or not self.pads):
-                yield self.batch(pending)
+            if pending and (len(pending) + len(group) > size or not self.pads):
+                yield batch()
                 pending = []
             pending += group
-        yield self.batch(pending)
+        yield batch()
 
     def batch(self, samples: Sequence[Sample]) -> Batch:
         def along_tokens(rows: Iterable[Sequence[int] | Array], fill: int) -> Array:

@@ -64,8 +64,7 @@ def read_ranking(
     table.tell({"queries": [columns.query], "passages": columns.texts[1:]}, label)
     _check(table, queries, feeder, apart=apart, retrieves=retrieves)
     groups = _retrieved(table, queries, feeder) if retrieves else _labelled(table, queries, feeder, apart)
-    sized = ([_with(sample, run_size=request.batch_size) for sample in group] for group in groups)
-    return Dataset(feeder.whole(sized), "ndcg")
+    return Dataset(feeder.whole(groups), "ndcg")
 
 
 def _unnamed_columns(table: Table, options: TableOptions) -> Columns:
