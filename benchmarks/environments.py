@@ -19,7 +19,8 @@ REQUIREMENTS = {
     "pruning": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",
     "hub": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,onnx] pandas openpyxl",
     "light": LPCORE,
-    "optimum": "torch==2.13.0 sentence-transformers[onnx] pandas pyarrow openpyxl pillow",
+    "optimum": "torch==2.13.0 sentence-transformers[onnx]==5.7.* transformers==4.57.* huggingface-hub<1 pandas "
+    "pyarrow openpyxl pillow",  # without the pins, which are Optimum's, pip does not finish
     "nncf": "nncf==3.4.* onnx onnxruntime openvino",
     "inc": "neural-compressor==2.6 onnx==1.16.2 onnxruntime==1.19.2 numpy<2 setuptools<80 six sympy "
     "onnxruntime-extensions",
