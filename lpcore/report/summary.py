@@ -146,7 +146,9 @@ def certainty(result: Outcome) -> Iterator[str]:
         yield f"{text} That confirms the goal."
     else:
         enough = f"; about {found.samples_needed:,} would" if found.samples_needed else ""
-        yield f"{text} {found.samples:,} samples cannot confirm the goal{enough}."
+        is_grouped = result.samples and found.samples < (result.samples.scored or 0)
+        unit = "pairs or questions" if is_grouped else "samples"
+        yield f"{text} {found.samples:,} {unit} cannot confirm the goal{enough}."
 
 
 def changes(result: Outcome, spaces: Spaces) -> Iterator[str]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from attrs import evolve
 
-from lpcore import InputError
+from lpcore import Batch, InputError
 from lpcore.measure.evaluation import Mean
 from lpcore.measure.intervals import paired_spread
 from lpcore.testing import Toy
@@ -83,6 +83,22 @@ def test_few_samples_cannot_confirm_the_goal_and_the_stated_number_can(tune):
     assert (few.status, few.details["certainty"]["confirmed"]) == ("met", False)
     assert f"100 samples cannot confirm the goal; about {needed:,} would" in str(few)
     assert "confirms the goal" in str(tune(toy, data=toy.data(needed, labels=True), calib=toy.data(seed=1)))
+
+
+def test_the_summary_counts_in_questions_where_they_are_what_is_scored(tune):
+    class Questions:
+        higher_is_better, needs_labels, needs_reference = True, False, False
+
+        def rows(self, observation):
+            return np.ones(1)
+
+        def value(self, rows):
+            return rows.mean()
+
+    toy = evolve(ONE_OPTION, damage=0)
+    data = [Batch({"x": x}, extras={"question": np.zeros(4)}) for x in np.split(toy.data(80)["x"], 20)]
+    result = tune(toy, data=data, calib=toy.data(seed=1), metric=Questions())
+    assert "20 pairs or questions cannot confirm" in str(result)
 
 
 def test_confidence_makes_the_bound_the_test(tune):

@@ -98,3 +98,11 @@ def test_a_bart_classifier(tmp_path, via):
     expected = model(**{name: torch.tensor(array) for name, array in fresh.items()}).logits
     assert error(result.model.run(fresh)["logits"], expected) < 0.01
     assert python("-c", result.outcome.loading, cwd=result.folder).returncode == 0
+
+
+@pytest.mark.parametrize(("classes", "output"), [(3, "logits"), (0, "last_hidden_state")])
+def test_a_timm_model_keeps_its_classifier(tmp_path, classes, output):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model("test_resnet", num_classes=classes)
+    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+    assert next(iter(hub.load(tmp_path).module(torch.zeros(1, 3, 32, 32)))) == output

@@ -409,6 +409,7 @@ def test_a_list_of_some_of_a_folders_images_and_several_lists(tmp_path, caplog):
     calibrating = ReadRequest(SMALL, TWO_CLASSES, 9, tmp_path / "model.onnx", needs_labels=False)
     [batch] = ImageReader(ImageListOptions(preprocess="raw")).read(tmp_path, calibrating).batches
     assert batch.size == 3
+    assert "not images" not in caplog.text
 
 
 def test_class_folders_stand_beside_lists_of_their_splits_and_yield_to_a_whole_list(tmp_path):

@@ -1,5 +1,6 @@
 """PyTorch's process-wide settings, changed only while lpcore works."""
 
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,9 +14,13 @@ NO_ASSERTIONS = "TRANSFORMERS_DISABLE_TORCH_CHECK"
 @contextmanager
 def quiet() -> Iterator[None]:
     """Tracing warns of every shape that it sees, and lpcore checks the outcome instead."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+    models = logging.getLogger("transformers.modeling_utils")  # which warns when a trace lists its attributes
+    was_disabled, models.disabled = models.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        models.disabled = was_disabled
 
 
 @contextmanager

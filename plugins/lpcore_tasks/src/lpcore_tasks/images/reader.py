@@ -15,7 +15,7 @@ from lpcore_tasks.images.decoding import Picture, are_black_and_white, decode_ma
 from lpcore_tasks.images.feeding import Annotate, Item, image_dataset
 from lpcore_tasks.images.finding import composed, files_below, tell_left_out
 from lpcore_tasks.images.label_lists import label_list
-from lpcore_tasks.images.listing import Listing, read_listing
+from lpcore_tasks.images.listing import TABLES, Listing, read_listing
 from lpcore_tasks.labels import class_numbers, config_names, fold, given_names, preview
 from lpcore_tasks.options import ImageListOptions
 from lpcore_tasks.sniffing import shards
@@ -50,7 +50,8 @@ class ImageReader:
                 if len(found.listing.image_columns()) == 1 and (rest := len(images) - len(found.labels)):
                     logger.warning("%d images are not in %s, and are left out.", rest, found.listing.source)
                 return self._listed(found.listing, request, found.column)
-        tell_left_out(folder, others)
+        lists = () if wants_labels else (*TABLES, ".txt")  # which nobody expects to be read
+        tell_left_out(folder, [other for other in others if other.suffix.lower() not in lists])
         places = [tuple(map(composed, image.relative_to(folder).parts)) for image in images]
         classes = sorted({place[0] for place in places if len(place) > 1})
         if not (

@@ -34,6 +34,9 @@ def load(folder: Path) -> Source:
         raise
     except Exception as error:  # its errors for configs and formats share no base
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        cause = (
+            " ".join(str(error).split()) if isinstance(error, ImportError) else cause
+        )  # with what to install
         raise InputError(f"{folder} cannot be loaded as a Hugging Face model: {cause}") from error
     finally:
         logging.set_verbosity(verbosity)
@@ -44,7 +47,8 @@ def _module(folder: Path) -> Any:
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    named = (config.architectures or ["AutoModel"])[0]
+    is_timm_classifier = config.model_type == "timm_wrapper" and config.num_labels > 0  # timm names no class
+    named = (config.architectures or ["AutoModel" + "ForImageClassification" * is_timm_classifier])[0]
     if getattr(config, "auto_map", None) and not hasattr(transformers, named):
         raise InputError(
             f"{folder}: {named} is code of the repository's own, which lpcore does not run. "
