@@ -367,6 +367,8 @@ def two_pictures(folder, one="a.png", two="b.png"):
         ("labels.csv", "image,level\npics/a.png,1\npics/b.png,0"),
         ("train.csv", "id,breed,age\na.png,dog,3\nb.png,cat,4"),
         ("val.txt", "pics/a.png 1\npics/b.png 0"),
+        ("trainLabels.csv", "id,label\na,dog\nb,cat"),
+        ("metadata.csv", "file_name,label\nA.PNG,1\nB.PNG,0"),
     ],
 )
 def test_a_folder_uses_the_list_of_labels_in_it(tmp_path, caplog, name, text):
@@ -410,6 +412,20 @@ def test_a_list_of_some_of_a_folders_images_and_several_lists(tmp_path, caplog):
     [batch] = ImageReader(ImageListOptions(preprocess="raw")).read(tmp_path, calibrating).batches
     assert batch.size == 3
     assert "not images" not in caplog.text
+
+
+@pytest.mark.parametrize(("one", "other"), [("0", "1"), ("cat", "dog")])
+def test_a_list_that_contradicts_the_folders_is_followed(tmp_path, one, other):
+    two_pictures(tmp_path, f"{one}/a.png", f"{other}/b.png")
+    write(tmp_path / "metadata.csv", f"file_name,label\n{one}/a.png,{other}\n{other}/b.png,{one}")
+    assert shades_and_labels(tmp_path, label_names=("cat", "dog")) == ([1, 2], [1, 0])
+
+
+def test_a_list_of_labels_that_names_no_images_is_reported(tmp_path, caplog):
+    two_pictures(tmp_path)
+    write(tmp_path / "labels.csv", "id,label\nc,1\nd,0")
+    assert shades_and_labels(tmp_path) == ([1, 2], None)
+    assert "labels.csv is not used for labels" in caplog.text
 
 
 def test_class_folders_stand_beside_lists_of_their_splits_and_yield_to_a_whole_list(tmp_path):

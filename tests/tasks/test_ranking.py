@@ -232,6 +232,18 @@ def test_classes_and_ratings_stay_what_they_are(tmp_path, tokenizer, names, rows
         ("query,passage,label", [*ROWS, ("", "film", 1)], "line 8.*query is empty"),
         ("query,passage,label", [*ROWS, ("who", "film", "")], "line 8.*label is missing"),
         ("query,passage,label", [(*row[:2], 0) for row in ROWS], "nothing to rank"),
+        ("query,passage,rank", [(*row[:2], row[2] + 1) for row in ROWS], "could be in the column 'rank'"),
+        (
+            "query,passage,relevance",
+            [(*row[:2], ["low", "high"][row[2] > 0]) for row in ROWS],
+            "--label-names",
+        ),
+        (
+            "query,passage,verdict",
+            [(*row[:2], ["low", "high"][row[2] > 0]) for row in ROWS],
+            "--label-column",
+        ),
+        ("query,passage,label", [*ROWS, ("who", '["a", "b"]', 1)], "line 8.*holds a list"),
         ("query,positive,negative", [("who", "[]", "[]")], "line 2.*no passage"),
         ("query,positive,negative", [("who", '["a"]', "[1, 2]")], "not a list of texts"),
     ],
@@ -239,6 +251,31 @@ def test_classes_and_ratings_stay_what_they_are(tmp_path, tokenizer, names, rows
 def test_unfit_rankings(tmp_path, tokenizer, names, rows, message):
     with pytest.raises(InputError, match=message):
         read(table(tmp_path, names, rows), TEXT_INPUTS, SCORER, tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("names", "words", "options"),
+    [
+        ("query,passage,verdict", ("No", "Yes"), {}),
+        ("query,passage,relevance", ("not relevant", "relevant"), {}),
+        ("query,passage,relevance", ("low", "high"), {"label_names": ("low", "high")}),
+        ("query,positive,label", (0, 1), {}),
+        ("query,positive,useful", (0, 1), {"label_column": "useful"}),
+    ],
+)
+def test_irrelevant_passages_never_count_as_relevant(tmp_path, tokenizer, names, words, options):
+    path = table(tmp_path, names, [(*row[:2], words[row[2] > 0]) for row in ROWS])
+    batches, default = read(path, TEXT_INPUTS, EMBEDDER, tokenizer=tokenizer, **options)
+    assert (labels_of(batches), default) == ([0, 1, 0, 1, 0, 1, 0, 0], "ndcg")
+    assert "passage" not in batches[0].extras
+
+
+def test_a_column_of_passages_may_hold_lists_and_stand_beside_negatives(tmp_path, tokenizer):
+    path = table(tmp_path, "query,passage", [("who", '["john", "smith"]'), ("where", "[1] paris")])
+    batches, _ = read(path, TEXT_INPUTS, EMBEDDER, tokenizer=tokenizer)
+    assert (texts(batches[0]), batches[1].size) == (["who", "john", "smith"], 2)
+    path = table(tmp_path, "query,passage,negative", [("who", "john", "paris")])
+    assert labels_of(read(path, TEXT_INPUTS, SCORER, tokenizer=tokenizer)[0]) == [1, 0]
 
 
 def test_a_model_without_a_mask_cannot_take_a_querys_passages_together(tmp_path, tokenizer):

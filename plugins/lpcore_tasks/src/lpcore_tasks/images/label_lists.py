@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from lpcore import InputError
 from lpcore_tasks.files import logger
-from lpcore_tasks.images.finding import Finder
+from lpcore_tasks.images.finding import Finder, composed
 from lpcore_tasks.images.listing import TABLES, Listing, read_listing
 from lpcore_tasks.labels import fold, preview
 from lpcore_tasks.options import ImageListOptions
@@ -31,7 +31,7 @@ def label_list(
     images: Sequence[Path],
     others: Sequence[Path],
     options: ImageListOptions,
-    words: Collection[str],
+    words: Mapping[str, int],
 ) -> LabelList | None:
     """The one list that labels the images, unless class folders say as much. `words` are the model's classes."""
     classes = {image: image.relative_to(folder).parts[:-1][:1] for image in images}
@@ -40,19 +40,21 @@ def label_list(
     for path in others:
         is_metadata = path.stem.lower() == "metadata" and path.suffix.lower() in TABLES
         is_near = path.parent == folder and path.with_suffix("") not in stems
+        is_list = is_metadata or (is_near and reader_for(path) == "images")
+        if not (is_list or (is_near and "label" in path.stem.lower() and path.suffix.lower() in TABLES)):
+            continue
         try:
-            if (is_metadata or (is_near and reader_for(path) == "images")) and (
-                labelling := _labelling(read_listing(path, options), folder, images, options, words)
-            ):
+            if labelling := _labelling(read_listing(path, options), folder, images, options, words):
                 found.append(labelling)
         except InputError as error:
-            if not has_class_folders:
+            if is_list and not has_class_folders:
                 raise
             logger.warning("%s is not used for labels: %s", path, error)
 
     def agrees(labelling: LabelList) -> bool:
         pairs = {(classes[image], fold(label)) for image, label in labelling.labels.items()}
-        return len(pairs) == len(dict(pairs))
+        are_at_odds = any(_contradicts(fold(name), label, words) for (name,), label in pairs)
+        return len(pairs) == len(dict(pairs)) and not are_at_odds
 
     if not found:
         return None
@@ -70,22 +72,51 @@ def label_list(
     return found[0]
 
 
+def _contradicts(name: str, label: str, words: Mapping[str, int]) -> bool:
+    """Whether both are numbers, or both are names of classes, and not the same."""
+    if name.isdecimal() and label.isdecimal():
+        return name.lstrip("0") != label.lstrip("0")
+    return name in words and label in words and words[name] != words[label]
+
+
+def _rooted(listing: Listing, folder: Path, images: Sequence[Path]) -> Listing | None:
+    """The list with the roots that its paths start from, if they lead to files."""
+    if not (files := listing.image_columns()):
+        return None
+    names, finder = listing.table.columns[files[0]][:HEAD_ROWS], Finder()
+    if any(finder.find(name, listing.roots) for name in names):
+        return listing
+    # As in Kaggle's train.csv, which names the files of train/.
+    below = {folder / parts[0] for image in images if (parts := image.relative_to(folder).parts)[1:]}
+    roots = [root for root in below if all(finder.find(name, [root]) for name in names)]
+    return evolve(listing, roots=roots) if len(roots) == 1 else None
+
+
+def _completed(listing: Listing, images: Sequence[Path]) -> Listing | None:
+    """The list with paths in place of a column of bare names, which may lack the suffix or differ in case."""
+    meant: dict[str, set[Path]] = {}
+    for image in images:
+        for name in (image.name, image.stem):
+            meant.setdefault(composed(name).casefold(), set()).add(image)
+    paths = {name: str(image.absolute()) for name, (image, *others) in meant.items() if not others}
+    columns = list(listing.table.columns)
+    for column in listing.image_columns()[:1] or set(range(len(columns))) - set(listing.table.named(_NAMES)):
+        found = [paths.get(composed(cell).casefold()) for cell in columns[column]]
+        if all(found) and len(set(found)) == len(found):
+            columns[column] = list(map(str, found))
+            return evolve(listing, table=evolve(listing.table, columns=columns))
+    return None
+
+
 def _labelling(
     listing: Listing, folder: Path, images: Sequence[Path], options: ImageListOptions, words: Collection[str]
 ) -> LabelList | None:
     """None unless the list names images of the folder, and has labels for them."""
-    if not (files := listing.image_columns()):
+    if not (located := _rooted(listing, folder, images) or _completed(listing, images)):
+        logger.warning("%s is not used for labels: no column names images of its folder.", listing.source)
         return None
-    names, finder = listing.table.columns[files[0]], Finder()
-
-    def finds(roots: Sequence[Path]) -> list[Path | None]:
-        return [finder.find(name, roots) for name in names[:HEAD_ROWS]]
-
-    if not any(finds(listing.roots)):  # as in Kaggle's train.csv, which names the files of train/
-        below = {folder / parts[0] for image in images if (parts := image.relative_to(folder).parts)[1:]}
-        if len(roots := [root for root in below if all(finds([root]))]) != 1:
-            return None
-        listing = evolve(listing, roots=roots)
+    listing, files, finder = located, located.image_columns(), Finder()
+    names = listing.table.columns[files[0]]
     by_place = {image.resolve(): image for image in images}
     named = [(path := finder.find(name, listing.roots)) and by_place.get(path.resolve()) for name in names]
     if not any(named) or (column := _label_column(listing, files, options, words)) is None:

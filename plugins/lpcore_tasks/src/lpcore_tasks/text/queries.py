@@ -10,8 +10,9 @@ from itertools import repeat
 from attrs import field, frozen
 
 from lpcore import InputError
+from lpcore_tasks.labels import fold, preview
 from lpcore_tasks.options import TableOptions
-from lpcore_tasks.tables.labels import label_column, read_labels, sole_candidate
+from lpcore_tasks.tables.labels import label_column, read_labels, sole_candidate, undecided
 from lpcore_tasks.tables.numbers import is_numeric
 from lpcore_tasks.tables.table import LABEL_NAMES, Table, key
 
@@ -20,7 +21,21 @@ PASSAGE_NAMES = (
     *("passage", "passagetext", "document", "doc", "context", "paragraph", "answer", "response", "positive"),
     *("text", "sentence"),
 )
-RELEVANCE_NAMES = ("relevance", "relevant", "isrelevant", "isselected", "rel")
+RELEVANCE_NAMES = (
+    "relevance",
+    "relevant",
+    "isrelevant",
+    "isselected",
+    "rel",
+    "grade",
+    "judgement",
+    "judgment",
+)
+JUDGEMENTS = {
+    **dict.fromkeys(("1", "1.0", "true", "yes", "relevant"), 1.0),
+    **dict.fromkeys(("0", "0.0", "false", "no", "irrelevant", "not relevant"), 0.0),
+}
+MOST_GRADES = 5
 QUERY_ID_NAMES = ("qid", "queryid", "questionid")
 CANDIDATE_NAMES = ("documents", "passages", "candidates")
 _POSITIVE = re.compile(r"(pos|positive)(s|passages?)?\d*")
@@ -64,21 +79,40 @@ def named_columns(table: Table, options: TableOptions) -> Columns | None:
 
     if not (queries := worded(table.named(QUERY_NAMES))):
         return None
-    if positives := matching(_POSITIVE):
-        return Columns(queries[0], positives, matching(_NEGATIVE), worded(table.named(CANDIDATE_NAMES)), True)
-    passages = worded(table.named(PASSAGE_NAMES))
-    return Columns(queries[0], passages[:1]) if passages else None
+    positives, negatives = matching(_POSITIVE), matching(_NEGATIVE)
+    passages, candidates = worded(table.named(PASSAGE_NAMES))[:1], worded(table.named(CANDIDATE_NAMES))
+    is_chosen = options.label_column and not options.unlabelled
+    has_labels = is_chosen or table.named([*RELEVANCE_NAMES, *LABEL_NAMES])
+    if len(positives) == 1 and has_labels and not (negatives or candidates):
+        return Columns(queries[0], positives)
+    if positives or (passages and negatives):
+        if is_chosen:
+            raise InputError(
+                f"{table.path} has columns of positive or negative passages, and so no use for --label-column. "
+                "Leave it out, or choose a query and one passage with --text-columns."
+            )
+        return Columns(queries[0], positives or passages, negatives, candidates, True)
+    return Columns(queries[0], passages) if passages else None
 
 
 def relevance_column(table: Table, options: TableOptions, columns: Columns) -> int | None:
+    """The column that may say how relevant each passage is."""
     if columns.listed:
         return None
     if options.label_column is None and (named := table.named(RELEVANCE_NAMES)):
         return named[0]
     ids = [c for c, name in enumerate(table.names or ()) if re.search(r"(^[pq]|doc|[\W_])id$|Id$|ID$", name)]
     taken = [*columns.texts, *ids, *table.named(QUERY_ID_NAMES)]
-    has_numbers = any(is_numeric(table.columns[column]) for column in table.unclaimed(taken))
-    return label_column(table, options, taken, lambda: sole_candidate(table, taken) if has_numbers else None)
+
+    def may_grade(cells: Sequence[str]) -> bool:
+        if is_numeric(cells):
+            return True
+        judged = set(zip(map(hash, _keys(table, columns)), map(hash, cells), strict=True))
+        differs_within_queries = len(judged) > len(dict(judged))
+        return differs_within_queries and len({word for _, word in judged}) <= MOST_GRADES
+
+    taken += [column for column in table.unclaimed(taken) if not may_grade(table.columns[column])]
+    return label_column(table, options, columns.texts, lambda: sole_candidate(table, taken))
 
 
 def _keys(table: Table, columns: Columns) -> Iterable[tuple[str, str]]:
@@ -100,7 +134,7 @@ def is_ranking(table: Table, columns: Columns, label: int) -> bool:
 def is_retrieval(table: Table, columns: Columns, label: int | None) -> bool:
     """Whether each row is a query with a passage that answers it."""
     if label is not None:
-        return all(cell.lower() in ("1", "1.0", "true") for cell in table.columns[label])
+        return all(JUDGEMENTS.get(fold(cell)) for cell in table.columns[label])
     return not table.named([*RELEVANCE_NAMES, *LABEL_NAMES]) and columns.passages != table.named(["sentence"])
 
 
@@ -119,7 +153,13 @@ def read_queries(table: Table, options: TableOptions, columns: Columns, label: i
         # Rows of triplets repeat a query's positive passage beside each negative one.
         held = set(query.passages) if columns.listed else set()
         for column, cell in zip(others, cells, strict=True):
-            texts = _texts(cell, table.place(row, column)) if columns.listed else [cell]
+            is_list = columns.listed or cell.startswith(('["', "['", "[{"))
+            texts = _texts(cell, table.place(row, column)) if is_list else [cell]
+            if label is not None and texts != [cell]:
+                raise InputError(
+                    f"{table.place(row, column)} holds a list. Give each passage a row with its relevance, or "
+                    "put the lists in columns named positive and negative."
+                )
             left_out = held | {text for text, _ in found} if column in columns.candidates else held
             found += [(t, grade * (column in columns.passages)) for t in texts if t not in left_out]
         query.passages.extend(known.setdefault(text, text) for text, _ in found)
@@ -132,6 +172,16 @@ def read_queries(table: Table, options: TableOptions, columns: Columns, label: i
 
 
 def _relevance(table: Table, options: TableOptions, column: int) -> list[float]:
+    cells = table.columns[column]
+    if not options.label_names and all(fold(cell) in JUDGEMENTS for cell in cells):
+        return [JUDGEMENTS[fold(cell)] for cell in cells]
+    if not (options.label_column or column in table.named([*RELEVANCE_NAMES, *LABEL_NAMES])):
+        raise undecided(table, [column])  # such as a rank, in which less is better
+    if not (options.label_names or is_numeric(cells) or "" in cells):
+        raise InputError(
+            f"{table.path}: the relevance is in words ({preview(sorted(set(cells)))}). List them from the least "
+            "relevant to the most with --label-names."
+        )
     grades = read_labels(table, column, options, (), 2, options.decimal)
     if grades.min() < 0:
         raise InputError(

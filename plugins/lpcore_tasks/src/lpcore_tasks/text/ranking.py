@@ -143,7 +143,7 @@ def _retrieved(table: Table, queries: Sequence[Query], feeder: Feeder) -> Iterat
             f"{table.path}: {len(queries):,} queries with up to {most:,} passages each are too many to score as "
             "a retrieval. Give a sample of them, or choose --metric embedding-similarity."
         )
-    logger.info("%s: %d queries are searched for among %d passages.", table.path, len(queries), len(numbers))
+    logger.info("%s is a retrieval, with %d queries and %d passages.", table.path, len(queries), len(numbers))
     return (
         [
             _with(sample, passage=number, most_passages=most)
