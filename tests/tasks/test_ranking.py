@@ -153,6 +153,12 @@ def test_an_id_tells_queries_of_the_same_text_apart(tmp_path, tokenizer):
     assert [batch.labels.tolist() for batch in batches] == [[2, 0, 1], [1, 0, 0]]
 
 
+def test_a_query_is_one_in_either_unicode_form(tmp_path, tokenizer):
+    path = table(tmp_path, "query,passage,label", [("caf\xe9", "good", 1), ("cafe\u0301", "bad", 0)])
+    [batch], _ = read(path, TEXT_INPUTS, SCORER, tokenizer=tokenizer)
+    assert batch.labels.tolist() == [1, 0]
+
+
 def test_an_embedding_model_gets_the_query_once_with_its_prompt(tmp_path, tokenizer):
     path = table(tmp_path, "query,passage,label")
     batches, default = read(path, TEXT_INPUTS, EMBEDDER, tokenizer=tokenizer, prompt="a ")

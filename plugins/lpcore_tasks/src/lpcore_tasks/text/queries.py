@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import repeat
+from unicodedata import normalize
 
 from attrs import field, frozen
 
@@ -38,8 +39,8 @@ JUDGEMENTS = {
 MOST_GRADES = 5
 QUERY_ID_NAMES = ("qid", "queryid", "questionid")
 CANDIDATE_NAMES = ("documents", "passages", "candidates")
-_POSITIVE = re.compile(r"(pos|positive)(s|passages?)?\d*")
-_NEGATIVE = re.compile(r"(neg|negative|hardnegative)(s|passages?)?\d*")
+_POSITIVE = re.compile(r"(pos|positive)(s|passages?|documents?)?\d*")
+_NEGATIVE = re.compile(r"(neg|negative|hardnegative)(s|passages?|documents?)?\d*")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 
 
@@ -118,7 +119,8 @@ def relevance_column(table: Table, options: TableOptions, columns: Columns) -> i
 def _keys(table: Table, columns: Columns) -> Iterable[tuple[str, str]]:
     """What tells each row's query from the others."""
     ids = table.named(QUERY_ID_NAMES)
-    return zip(table.columns[ids[0]] if ids else repeat(""), table.columns[columns.query], strict=False)
+    texts = (normalize("NFC", text) for text in table.columns[columns.query])
+    return zip(table.columns[ids[0]] if ids else repeat(""), texts, strict=False)
 
 
 def is_ranking(table: Table, columns: Columns, label: int) -> bool:
@@ -142,13 +144,13 @@ def read_queries(table: Table, options: TableOptions, columns: Columns, label: i
     """The queries in the order in which they first appear. Without labels, every passage is relevant."""
     grades = repeat(1.0) if label is None else _relevance(table, options, label)
     others = columns.texts[1:]
-    rows = zip(_keys(table, columns), grades, *(table.columns[column] for column in others), strict=False)
+    rows = zip(_keys(table, columns), grades, *(table.columns[c] for c in columns.texts), strict=False)
     queries: dict[tuple[str, str], Query] = {}
     known: dict[str, str] = {}  # so that a passage is held once, however many queries have it
-    for row, (name, grade, *cells) in enumerate(rows):
-        if not name[1]:
+    for row, (name, grade, asked, *cells) in enumerate(rows):
+        if not asked:
             raise InputError(f"{table.place(row, columns.query)}: the query is empty. Give it on every row.")
-        query = queries.setdefault(name, Query(name[1]))
+        query = queries.setdefault(name, Query(asked))
         found: list[tuple[str, float]] = []
         # Rows of triplets repeat a query's positive passage beside each negative one.
         held = set(query.passages) if columns.listed else set()
