@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from lpcore import InputError
-from lpcore.hub import companions
+from lpcore.hub import absence, companions
 from lpcore.hub.names import Name
 
 log = logging.getLogger("lpcore")
@@ -60,6 +60,8 @@ class Repository:
             log.warning(
                 "%s: only its cached files are used, since %s.", self.name, self._cause(self._failure)
             )
+        elif found and companions.MODULES not in found:
+            absence.note_absent(next(iter(found.values())), companions.MODULES)
         return found
 
     def files(self) -> list[str]:

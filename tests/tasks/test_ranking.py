@@ -13,6 +13,7 @@ from sklearn.metrics import ndcg_score
 
 from lpcore import Batch, InputError, Observation, ReadRequest
 from lpcore.data.binding import pieces
+from lpcore.hub import absence
 from lpcore.measure.split import units_of
 from lpcore_tasks.metrics import retrieval
 from lpcore_tasks.options import TableOptions
@@ -287,3 +288,16 @@ def test_a_column_of_passages_may_hold_lists_and_stand_beside_negatives(tmp_path
 def test_a_model_without_a_mask_cannot_take_a_querys_passages_together(tmp_path, tokenizer):
     with pytest.raises(InputError, match="attention mask"):
         read(table(tmp_path, "query,passage,label"), TEXT_INPUTS[:1], SCORER, tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize("names", ["query,passage,label", "sentence1,sentence2,score"])
+def test_a_cached_model_whose_pooling_is_unknown_is_not_scored_by_a_guess(tmp_path, tokenizer, names):
+    model, path = tmp_path / "models--a--b/snapshots/0f/onnx/model.onnx", table(tmp_path, names)
+    with pytest.raises(InputError, match=r"whether this model has a modules\.json"):
+        read(path, TEXT_INPUTS, EMBEDDER, model=model, tokenizer=tokenizer)
+    assert read(path, TEXT_INPUTS, EMBEDDER, model=model, tokenizer=tokenizer, label_column="none")[0]
+    assert read(path, TEXT_INPUTS, [floats("sentence_embedding", "n", 8)], model=model, tokenizer=tokenizer)[
+        0
+    ]
+    absence.note_absent(model, "modules.json")
+    assert read(path, TEXT_INPUTS, EMBEDDER, model=model, tokenizer=tokenizer)[0]

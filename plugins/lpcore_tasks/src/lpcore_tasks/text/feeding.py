@@ -8,6 +8,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from lpcore import Array, Arrays, Batch, InputError, ReadRequest, TensorSpec
+from lpcore.hub import may_be_unfetched
 from lpcore_tasks import hub, specs
 from lpcore_tasks.batching import chunks, padded
 from lpcore_tasks.files import read_json_object
@@ -98,6 +99,21 @@ class Feeder:
         if "forsequenceclassification" not in classes or re.search("bert|electra|mpnet", classes):
             stated.append(self.tokenizer.pad_id)
         return next((token for token in stated if isinstance(token, int) and 0 <= token < size), None)
+
+    def check_pooling(self) -> None:
+        """Refuses a model whose tokens must be pooled, where the file that says how may only be unfetched."""
+        outputs = self._request.outputs
+        is_pooled = any(spec.name == "sentence_embedding" for spec in outputs) or (
+            bool(outputs) and all(len(spec.shape or ()) == 2 for spec in outputs)
+        )
+        if is_pooled or self.sentence_model.modules:
+            return
+        if may_be_unfetched(self._request.model_path, "modules.json"):
+            raise InputError(
+                "Hugging Face's cache does not tell whether this model has a modules.json, which says how its "
+                "embeddings are made. Give its hub name once while online. Or, if it has none, copy its files "
+                "to a folder of your own and give that."
+            )
 
     def prompt(self, role: str | None = None) -> str:
         """What goes before a text. The user's prompt is not for documents."""

@@ -78,6 +78,8 @@ def _unnamed_columns(table: Table, options: TableOptions) -> Columns:
 
 
 def _check(table: Table, queries: Sequence[Query], feeder: Feeder, *, apart: bool, retrieves: bool) -> None:
+    if apart:
+        feeder.check_pooling()
     if not feeder.pads:
         raise InputError(
             "A query's passages share a batch, and this model cannot be given padding. It needs an attention "

@@ -47,6 +47,8 @@ def _tokenized(table: Table, request: ReadRequest, options: TableOptions, feeder
     samples = sequences(table.path, ([text] for text in chain.from_iterable(rows)) if apart else rows, feeder)
     metric = feeder.unlabelled_metric
     if labels is not None:
+        if apart:
+            feeder.check_pooling()
         samples = (evolve(sample, label=np.asarray(labels[n // each])) for n, sample in enumerate(samples))
         # The labels of single texts are not for an embedding model.
         of_embeddings = "embedding-spearman" if each == 2 else "embedding-similarity"
