@@ -44,7 +44,7 @@ class Batch:
     """What a reader passes to its metrics beside the labels. The model never sees it.
 
     Samples with the same `question` are parts of one, and are scored together. With a `run_size`, the model gets
-    only that many at a time, without the padding that they do not need.
+    only that many at a time, without the padding that they do not need. `seconds` is each recording's length.
     """
 
     @property

@@ -1,6 +1,6 @@
 """Metrics: how good a model's answers are."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -69,6 +69,34 @@ class Diverges(Protocol):
 
     def divergence(self, observation: Observation) -> float:
         """The batch's mean distance of `outputs` from `reference`: 0 when equal, and quadratic in noise."""
+
+
+@runtime_checkable
+class HasFigures(Protocol):
+    """A metric whose rows give further figures, which are shown beside its value."""
+
+    def figures(self, rows: Array) -> Mapping[str, float]: ...
+
+
+@frozen
+class Quote:
+    """One sample's answer as text."""
+
+    answer: str
+    original: str
+    """The original model's answer."""
+    change: float
+    """How far the two are apart, from 0 for equal to 1."""
+    given: str | None = None
+    """The prompt, or the name of the sample's file."""
+    expected: str | None = None
+
+
+@runtime_checkable
+class Quotes(Protocol):
+    """A metric of text. The report shows the answers that changed most."""
+
+    def quotes(self, observation: Observation) -> Sequence[Quote]: ...
 
 
 @runtime_checkable

@@ -113,6 +113,30 @@ class Varies(Protocol):
         """
 
 
+@runtime_checkable
+class Serves(Protocol):
+    """A model whose work in use is not the call that scores it. Timers call `serve` in place of `run`."""
+
+    def serve(self, inputs: Arrays) -> Mapping[str, float]:
+        """Does that work, and returns any figures of it, such as `first_token_ms`."""
+
+
+@runtime_checkable
+class Follows(Protocol):
+    """A model that answers in steps, each built on those before. Probes lead it along the original's steps."""
+
+    def trail(self, inputs: Arrays) -> Arrays:
+        """Its own steps, with what another model needs to be compared at each."""
+
+    def follow(self, inputs: Arrays, trail: Arrays) -> Mapping[str, float]:
+        """Figures of how far it differs along a trail. The first is its divergence, as `Diverges` defines that."""
+
+
+def workload(model: Model) -> Callable[[Arrays], object]:
+    """The call that is timed."""
+    return model.serve if isinstance(model, Serves) else model.run
+
+
 def exact(model: Model) -> Model:
     return model.exact() if isinstance(model, Varies) else model
 

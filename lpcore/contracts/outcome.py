@@ -37,6 +37,8 @@ class Figures:
     objective: float | None = None
     percentiles_ms: Mapping[str, float] | None = None
     requests_per_second: float | None = None
+    further: Mapping[str, float] | None = None
+    """What the metric, the timer and the model add, such as `cer`, `real_time_factor` or `kl`."""
 
 
 @frozen(kw_only=True)

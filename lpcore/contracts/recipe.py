@@ -138,6 +138,8 @@ class SiteCost:
     seconds: float = 0.0
     handover: Mapping[str, float] = field(factory=dict)
     """Seconds of conversion added, for each earlier site that feeds this one, if their options differ."""
+    damage: float | None = None
+    """The divergence that the site adds, where the space has measured that."""
 
 
 @frozen

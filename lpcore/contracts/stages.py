@@ -54,6 +54,13 @@ class Conversion:
 
 
 @runtime_checkable
+class ExportsItself(Protocol):
+    """A model that writes its files and checks them by its own means. They then stand for it, also as the baseline."""
+
+    def export(self, examples: Sequence[Batch], folder: Path, progress: Progress) -> Conversion: ...
+
+
+@runtime_checkable
 class Trainable(Protocol):
     def trained(self, train_fn: Callable[[Any], Any], request: SpaceRequest) -> Model:
         """A copy that `train_fn` has trained under a simulation of what the space will do to it."""

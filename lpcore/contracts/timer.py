@@ -37,6 +37,8 @@ class Timing:
     """Of single requests, in milliseconds, where a model was served: `mean`, `p50`, `p95`, `p99` and others."""
     rate: Estimate | None = None
     """Requests a second, where that was sought."""
+    figures: Mapping[str, float] | None = None
+    """Further ones, such as those of a model that `Serves`."""
 
     @property
     def latency(self) -> Estimate:

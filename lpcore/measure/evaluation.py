@@ -49,6 +49,8 @@ class Score:
     """For the baseline: what the best constant answer scores, if the metric can say."""
     error: float | None = None
     """The standard error of such a baseline."""
+    figures: Mapping[str, float] | None = None
+    """Of a metric that `HasFigures`."""
 
 
 def _kept(path: Path, compute: Callable[[], Array]) -> Array:
