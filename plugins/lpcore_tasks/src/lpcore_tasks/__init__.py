@@ -87,6 +87,15 @@ def lpcore_metrics() -> list[Descriptor]:
             "perplexity", scoring.OutputOptions, ("perplexity", "Perplexity", "Perplexity of the next token.")
         ),
         *_metrics(
+            "texts",
+            scoring.OutputOptions,
+            ("wer", "WordErrorRate", "Word error rate, without case and punctuation."),
+            ("cer", "CharacterErrorRate", "Character error rate, without case and punctuation."),
+            ("chrf", "Chrf", "F-score of character n-grams against the references."),
+            ("word-agreement", "WordAgreement", "One minus the word error rate against the original's text."),
+            ("chrf-agreement", "ChrfAgreement", "F-score of character n-grams against the original's text."),
+        ),
+        *_metrics(
             "embeddings",
             scoring.EmbeddingOptions,
             ("embedding-spearman", "EmbeddingSpearman", "Rank correlation of pairs' cosines with labels."),

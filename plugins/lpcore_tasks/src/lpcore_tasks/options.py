@@ -112,6 +112,23 @@ class TextOptions(FileOptions):
 
 
 @frozen(slots=False)
+class AnswerLengthOptions:
+    max_new_tokens: int | None = option(
+        None, "The most tokens that a model generates. Default: 128, or 224 for speech.", flag=True
+    )
+
+
+@frozen(slots=False)
+class PromptOptions(TextOptions, AnswerLengthOptions):
+    chat: bool = option(True, "Whether a decoder's prompts go through its chat template, if it has one.")
+    windows: int = option(256, "The most windows of running text that a generating model reads.", flag=True)
+
+    def __attrs_post_init__(self) -> None:
+        TextOptions.__attrs_post_init__(self)
+        at_least(self, 1, "max_new_tokens", "windows")
+
+
+@frozen(slots=False)
 class TaggedTextOptions(TextOptions, LabelOptions):
     text_columns: tuple[str, ...] = option(
         (), "The column of text, or the two of a pair: names, or numbers from 1.", flag=True
@@ -119,7 +136,7 @@ class TaggedTextOptions(TextOptions, LabelOptions):
 
 
 @frozen(slots=False)
-class TableOptions(TaggedTextOptions, DelimitedOptions):
+class TableOptions(PromptOptions, TaggedTextOptions, DelimitedOptions):
     pairs: Literal["auto", "joined", "apart"] = option(
         "auto", "Whether a pair is one sequence, as for a classifier, or two, as for an embedding model."
     )
@@ -129,7 +146,7 @@ class TableOptions(TaggedTextOptions, DelimitedOptions):
     missing: float | None = option(None, "The value of an empty numeric cell. Default: it is an error.")
 
     def __attrs_post_init__(self) -> None:
-        TextOptions.__attrs_post_init__(self)
+        PromptOptions.__attrs_post_init__(self)
         DelimitedOptions.__attrs_post_init__(self)
         if len(self.text_columns) > 2:
             raise ValueError("text_columns must name one column or two")
@@ -145,7 +162,7 @@ class SquadOptions(TextOptions):
 
 
 @frozen(slots=False)
-class PlainTextOptions(TextOptions):
+class PlainTextOptions(PromptOptions):
     unit: Literal["auto", "line", "block"] = option(
         "auto", "A sample is a line, or for a language model a block of max_length tokens."
     )

@@ -4,6 +4,7 @@ from lpcore import ReadRequest, TensorSpec
 
 EMBEDDING_WORDS = ("hidden_state", "embed", "pooler", "pooled")
 NARROWEST_EMBEDDING = 64
+NEW_TOKENS = "max_new_tokens"
 
 
 def fixed(spec: TensorSpec, axis: int) -> int | None:
@@ -41,6 +42,15 @@ def embeds(request: ReadRequest) -> bool:
     return (
         any(word in names for word in EMBEDDING_WORDS) or (output_width(request) or 0) >= NARROWEST_EMBEDDING
     )
+
+
+def generates(request: ReadRequest) -> bool:
+    return any(spec.name == NEW_TOKENS for spec in request.inputs)
+
+
+def is_decoder_only(request: ReadRequest) -> bool:
+    """Whether a model that generates also tells how surprising its input is."""
+    return any(spec.name == "surprise" for spec in request.outputs)
 
 
 def describe_inputs(request: ReadRequest) -> str:

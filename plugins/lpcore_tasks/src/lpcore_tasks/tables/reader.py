@@ -6,6 +6,7 @@ from attrs import evolve, frozen
 
 from lpcore import Dataset, ReadRequest
 from lpcore_tasks import specs
+from lpcore_tasks.generation.tables import read_prompt_table
 from lpcore_tasks.options import TableOptions
 from lpcore_tasks.sniffing import is_columnar, takes_text
 from lpcore_tasks.tables.features import read_features
@@ -21,6 +22,8 @@ class TableReader:
     options: TableOptions
 
     def read(self, source: Any, request: ReadRequest) -> Dataset:
+        if specs.generates(request):
+            return read_prompt_table(source, request, self.options)
         if is_columnar(source):
             require_pyarrow()
             from lpcore_tasks.tables import tensors

@@ -82,10 +82,10 @@ class Feeder:
 
     def _own_length(self, usual: int) -> int:
         positions = self.config.get("max_position_embeddings") or self.config.get("n_positions")
-        limits = [positions - self._first_position] if _is_length(positions) else []
+        limits = [positions - self._first_position] if is_length(positions) else []
         stated = self.sentence_model.encoder.get("max_seq_length")
         stated = stated or self.tokenizer.settings.get("model_max_length")
-        limits += [stated] if _is_length(stated) else []
+        limits += [stated] if is_length(stated) else []
         if self.sentence_model.modules and limits:
             return int(min(filter(None, [self._fixed_length, *limits])))
         return int(self._fixed_length or min([usual, *limits]))
@@ -217,7 +217,7 @@ class Feeder:
         return Batch(inputs, stacked(labels) if labels else None, mask, extras)
 
 
-def _is_length(value: Any) -> TypeGuard[int]:
+def is_length(value: Any) -> TypeGuard[int]:
     """Files say "no limit" with a huge number, or with -1."""
     return isinstance(value, int) and 0 < value < 10**9
 

@@ -46,5 +46,5 @@ class TransformersBackend:
         found = self._loaded(*texts)
         return found["input_ids"], found.get("token_type_ids") or [0] * len(found["input_ids"])
 
-    def decode(self, token: int) -> str:
-        return str(self._loaded.decode([token], skip_special_tokens=True))
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self._loaded.decode(list(tokens), skip_special_tokens=True))

@@ -43,13 +43,13 @@ class LightBackend:
         [found] = self._loaded.encode_batch([texts if len(texts) == 2 else texts[0]])
         return found.ids, found.type_ids if self._gives_types else [0] * len(found.ids)
 
-    def decode(self, token: int) -> str:
-        return str(self._loaded.decode([token]))
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self._loaded.decode(list(tokens)))
 
 
 def load_bare(files: Files, settings: Settings, *, lowercase: bool) -> LightBackend:
     """A `tokenizer.json` as it is, or a BERT `vocab.txt`, for files that name no class."""
-    settings = {"model_input_names": ["token_type_ids"], **_with_tokens(settings, files)}
+    settings = {"model_input_names": ["token_type_ids"], **with_tokens(settings, files)}
     if "tokenizer.json" in files:
         definition = read_json_object(files["tokenizer.json"])
         pads = filter(_PAD.fullmatch, [*_added(definition), *_vocabulary(definition)])
@@ -82,7 +82,7 @@ def load_class(
         raise NotImplementedError(f"{name} without a tokenizer.json")
     if name == "LlamaTokenizer" and "ByteLevel" in str([file.get("pre_tokenizer"), file.get("decoder")]):
         name = AS_IS  # the files of such models name the wrong class
-    settings = {**CLASSES[name].defaults, **_with_tokens(settings, files)}
+    settings = {**CLASSES[name].defaults, **with_tokens(settings, files)}
     backend = LightBackend(_built(CLASSES[name], file, settings, files), settings, lowercase=lowercase)
     # For some types of model, transformers takes the file as it is, whichever class it names.
     in_doubt = model_type and model_type not in MODEL_TYPES and "tokenizer.json" in files
@@ -92,7 +92,7 @@ def load_class(
     return backend
 
 
-def _with_tokens(settings: Settings, files: Files) -> Json:
+def with_tokens(settings: Settings, files: Files) -> Json:
     """The settings with their special tokens as text. Older tokenizers keep those in a file of their own."""
     path = None if "added_tokens_decoder" in settings else files.get("special_tokens_map.json")
     return {

@@ -5,8 +5,10 @@ from pathlib import Path
 from attrs import frozen
 
 from lpcore import Dataset, ReadRequest
+from lpcore_tasks import specs
 from lpcore_tasks.batching import chunks
 from lpcore_tasks.files import empty, numbered_lines, read_text
+from lpcore_tasks.generation.plain import read_plain_text
 from lpcore_tasks.options import PlainTextOptions
 from lpcore_tasks.text.feeding import Feeder, Sample
 from lpcore_tasks.text.sequences import sequences
@@ -20,6 +22,8 @@ class PlainTextReader:
         text = read_text(path, self.options.encoding)
         if not text.strip():
             raise empty(path)
+        if specs.generates(request):
+            return read_plain_text(path, text, request, self.options)
         feeder = Feeder(request, self.options)
         unit, tokenizer = self.options.unit, feeder.tokenizer
         if unit == "block" or (unit == "auto" and feeder.predicts_next_token):

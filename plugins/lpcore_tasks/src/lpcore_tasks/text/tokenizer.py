@@ -32,11 +32,15 @@ class Framed(NamedTuple):
 
 
 class Tokenizer:
-    def __init__(self, source: str | Path, *, lowercase: bool = False) -> None:
-        """`source` is a model's file, or as text what `--tokenizer` takes."""
-        self._source, files = source, _files(source)
+    def __init__(self, source: str | Path, *, lowercase: bool = False, light: bool = False) -> None:
+        """`source` is a model's file, or as text what `--tokenizer` takes.
+
+        With `light`, transformers is imported only for a tokenizer that nothing else can load.
+        """
+        self._source = source
+        self.files = files = _files(source)
         self.settings = _json(files, "tokenizer_config.json")
-        self._backend = _backend(source, files, self.settings, lowercase=lowercase)
+        self._backend = _backend(source, files, self.settings, lowercase=lowercase, light=light)
         self._templates = {count: self._template(count) for count in (1, 2)}
         self.size, self.pad_id = self._backend.size, self._backend.pad_id
         self.pads_left = self._backend.pads_left
@@ -52,7 +56,11 @@ class Tokenizer:
 
     def spelling(self, token: int) -> str:
         """The text that a token stands for, as far as the token still tells."""
-        return self._backend.decode(token).strip().removeprefix("##")
+        return self.text([token]).strip().removeprefix("##")
+
+    def text(self, tokens: Sequence[int]) -> str:
+        """The text of the tokens, without special ones."""
+        return self._backend.text(tokens)
 
     def room(self, length: int, texts: int) -> int:
         """How many tokens of `texts` texts fit in a sequence, beside its special tokens."""
@@ -128,7 +136,12 @@ def _no_vocabulary(source: str | Path) -> InputError:
 
 
 def _backend(
-    source: str | Path, files: Mapping[str, Path], settings: Mapping[str, Any], *, lowercase: bool
+    source: str | Path,
+    files: Mapping[str, Path],
+    settings: Mapping[str, Any],
+    *,
+    lowercase: bool,
+    light: bool,
 ) -> LightBackend | TransformersBackend:
     """transformers' own tokenizer where the files name a class and it is installed, and else ours."""
     config, has_bare = _json(files, "config.json"), bool(files.keys() & BARE)
@@ -140,11 +153,13 @@ def _backend(
     try:
         if not (named or model_type):
             return load_bare(files, settings, lowercase=lowercase)
-        if find_spec("transformers"):
+        if find_spec("transformers") and not light:
             return TransformersBackend(files, lowercase=lowercase)
         try:
             return load_class(files, settings, named, model_type, lowercase=lowercase)
         except NotImplementedError as error:
+            if find_spec("transformers"):
+                return TransformersBackend(files, lowercase=lowercase)
             raise InputError(
                 f"{source} has {error}, which only transformers loads as the model's authors do. "
                 "Install it, with or without PyTorch: pip install transformers."

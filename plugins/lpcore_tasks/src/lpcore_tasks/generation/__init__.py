@@ -1,0 +1,1 @@
+"""Running text and prompts for models that generate."""
