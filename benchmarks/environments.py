@@ -10,16 +10,21 @@ from pathlib import Path
 from benchmarks.paths import CACHE, REPOSITORY
 
 LPCORE = "-e . -e plugins/lpcore_ort -e plugins/lpcore_strategies -e plugins/lpcore_tasks[detection]"
+TORCH = "torch==2.13.0"
 REQUIREMENTS = {
-    "export": f"torch==2.13.0 transformers safetensors onnx onnxscript huggingface_hub {LPCORE} "
+    "export": f"{TORCH} transformers safetensors onnx onnxscript huggingface_hub {LPCORE} "
     "-e plugins/lpcore_torch psutil",
     "timm": "timm transformers onnx",  # apart, since torchvision chooses the version of torch
     "tensorflow": f"{LPCORE} -e plugins/lpcore_tf[keras2,onnx] huggingface_hub safetensors",
     "mxnet": f"{LPCORE} -e plugins/lpcore_mxnet[onnx] huggingface_hub safetensors gluoncv",
-    "pruning": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",
-    "hub": f"torch==2.13.0 {LPCORE} -e plugins/lpcore_torch[hub,onnx] pandas openpyxl",
+    "pruning": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",
+    "hub": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,onnx] pandas openpyxl",
     "light": LPCORE,
-    "optimum": "torch==2.13.0 sentence-transformers[onnx]==5.7.* transformers==4.57.* huggingface-hub<1 pandas "
+    "generation": f"{TORCH} -e . -e plugins/lpcore_ort -e plugins/lpcore_strategies -e plugins/lpcore_tasks[audio] "
+    "-e plugins/lpcore_torch[hub,onnx] -e plugins/lpcore_generation[export]",
+    "generation-peers": f"{TORCH} transformers==5.* sentencepiece onnx onnx-ir onnxruntime onnxruntime-genai==0.18.* "
+    "ctranslate2==4.* gguf soundfile soxr jiwer sacrebleu psutil",
+    "optimum": f"{TORCH} sentence-transformers[onnx]==5.7.* transformers==4.57.* huggingface-hub<1 pandas "
     "pyarrow openpyxl pillow",  # without the pins, which are Optimum's, pip does not finish
     "nncf": "nncf==3.4.* onnx onnxruntime openvino",
     "inc": "neural-compressor==2.6 onnx==1.16.2 onnxruntime==1.19.2 numpy<2 setuptools<80 six sympy "
@@ -35,8 +40,10 @@ def python(name: str) -> Path:
     if not stamp.exists() or stamp.read_text() != REQUIREMENTS[name]:
         print(f"Installing the {name} environment", flush=True)
         venv.create(folder, clear=True, symlinks=os.name != "nt", with_pip=True)
-        command = [str(interpreter), "-m", "pip", "install", "-q", *REQUIREMENTS[name].split()]
-        subprocess.run(command, cwd=REPOSITORY, check=True)
+        install = [str(interpreter), "-m", "pip", "install", "-q"]
+        if TORCH in REQUIREMENTS[name]:  # first and alone, so that the resolver fetches no other build of it
+            subprocess.run([*install, "--no-deps", TORCH], check=True)
+        subprocess.run([*install, *REQUIREMENTS[name].split()], cwd=REPOSITORY, check=True)
         stamp.write_text(REQUIREMENTS[name])
     return interpreter
 

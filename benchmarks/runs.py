@@ -66,7 +66,7 @@ def record(command: list[str], folder: Path, cap: float, core_count: int, versio
 
     if code is None:
         outcome, message = "capped", f"no result after {cap:g} s"
-    elif code == 0 and any(folder.glob("model.*")):
+    elif code == 0 and any(folder.glob("*model.*")):
         outcome, message = "finished", ""
     else:
         last_line = (folder / "log.txt").read_text(errors="replace").strip().rpartition("\n")[2]

@@ -1,6 +1,7 @@
 """The benchmarks of the other backends and commands. Each module has a `SUITE` and its `sections()`."""
 
 from benchmarks import backends, rounding, runtime, server, small, verdicts, workers
+from benchmarks.generation import driver as generation
 from benchmarks.hub import driver as hub
 from benchmarks.mxnet import driver as mxnet
 from benchmarks.pruning import driver as pruning
@@ -13,6 +14,7 @@ MODULES = {
         backends,
         small,
         hub,
+        generation,
         pytorch,
         tensorflow,
         mxnet,
