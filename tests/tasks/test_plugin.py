@@ -21,6 +21,11 @@ def test_announcing_imports_nothing_heavy():
         "sklearn",
         "pycocotools",
         "huggingface_hub",
+        "jinja2",
+        "jiwer",
+        "sacrebleu",
+        "soundfile",
+        "transformers",
     } & set(modules.split())
 
 
@@ -40,6 +45,9 @@ def test_other_kinds_of_file_are_left_to_other_readers(tmp_path, name):
         (options.ImageListOptions, "delimiter", '"'),
         (options.YoloOptions, "size", (0,)),
         (options.SquadOptions, "overlap", -1),
+        (options.PlainTextOptions, "windows", 0),
+        (options.TableOptions, "max_new_tokens", 0),
+        (options.AudioOptions, "max_new_tokens", -1),
         (MapOptions, "max_detections", 0),
     ],
 )

@@ -1,4 +1,4 @@
-"""Readers for images, text and tables, and the metrics of their tasks. Announcing them imports none."""
+"""Readers for images, text, audio and tables, and the metrics of their tasks. Announcing them imports none."""
 
 from lpcore import Descriptor, ReadRequest, SourceDescriptor, hookimpl
 from lpcore_tasks import options
@@ -48,6 +48,12 @@ def lpcore_readers() -> list[SourceDescriptor]:
         _reader("squad", "Questions in SQuAD JSON.", "text.squad:SquadReader", options.SquadOptions),
         _reader("conll", "Tagged words, one a line.", "text.conll:ConllReader", options.TaggedTextOptions),
         _reader("text", "Plain text.", "text.plain:PlainTextReader", options.PlainTextOptions),
+        _reader(
+            "audio",
+            "A folder or a list of recordings, with or without transcripts.",
+            "audio.reader:AudioReader",
+            options.AudioOptions,
+        ),
     ]
 
 

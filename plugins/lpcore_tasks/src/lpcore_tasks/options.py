@@ -7,6 +7,12 @@ from attrs import Factory, frozen
 
 from lpcore import option
 
+PREPROCESS = (
+    "How images are prepared: imagenet, inception, clip, caffe, yolo, detr, unit or raw. Or, for audio too, a "
+    "Hugging Face preprocessor_config.json, its folder or hub name."
+)
+TOKENIZER = "A hub name, a folder or a tokenizer.json."
+
 
 def at_least(options: object, minimum: float, *names: str) -> None:
     for name in names:
@@ -58,13 +64,7 @@ class DelimitedOptions(LabelOptions):
 
 @frozen(slots=False)
 class ImageOptions(FileOptions):
-    preprocess: str | None = option(
-        None,
-        "How images are prepared: imagenet, inception, clip, caffe, yolo, detr, unit, raw, or a Hugging Face "
-        "preprocessor_config.json, its folder or hub name.",
-        flag=True,
-        path=True,
-    )
+    preprocess: str | None = option(None, PREPROCESS, flag=True, path=True)
     fit: Literal["crop", "stretch", "letterbox", "keep"] | None = option(None, "How an image gets its size.")
     size: tuple[int, ...] = option((), "Height and width, where the model leaves them open.")
     resize: int | None = option(None, "The side that an image is resized to before its centre is cropped.")
@@ -100,7 +100,7 @@ class YoloOptions(ImageOptions):
 
 @frozen(slots=False)
 class TextOptions(FileOptions):
-    tokenizer: str | None = option(None, "A hub name, a folder or a tokenizer.json.", flag=True, path=True)
+    tokenizer: str | None = option(None, TOKENIZER, flag=True, path=True)
     max_length: int | None = option(None, "The most tokens in one sample.", flag=True)
     prompt: str | None = option(
         None,
@@ -150,6 +150,17 @@ class TableOptions(PromptOptions, TaggedTextOptions, DelimitedOptions):
         DelimitedOptions.__attrs_post_init__(self)
         if len(self.text_columns) > 2:
             raise ValueError("text_columns must name one column or two")
+
+
+@frozen(slots=False)
+class AudioOptions(DelimitedOptions, AnswerLengthOptions):
+    preprocess: str | None = option(None, PREPROCESS, flag=True, path=True)
+    tokenizer: str | None = option(None, TOKENIZER, flag=True, path=True)
+    max_seconds: float = option(120.0, "The longest recording, for a model that takes any length.")
+
+    def __attrs_post_init__(self) -> None:
+        DelimitedOptions.__attrs_post_init__(self)
+        at_least(self, 1, "max_new_tokens", "max_seconds")
 
 
 @frozen(slots=False)

@@ -1,8 +1,10 @@
 """Decides which reader a source is for, from its name and its first rows. There is never more than one."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,11 @@ from lpcore import ReadRequest
 from lpcore_tasks.tables.objects import is_image, is_samples
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+# Those of the second row are recognised so that they can be refused by name.
+AUDIO_SUFFIXES = (
+    *(".wav", ".wave", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff"),
+    *(".m4a", ".aac", ".wma"),
+)
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 ARROW_SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".feather")
@@ -24,6 +31,8 @@ HEAD_ROWS = 20
 
 IMAGE_SUFFIX = f"(?i:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})"
 _NAMES_AN_IMAGE = re.compile(rf"""{IMAGE_SUFFIX}["']?\s*($|[,;|\t]|\s\S+(\s\S+){{0,2}}\s*$)""")
+AUDIO_SUFFIX = f"(?i:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})"
+_NAMES_A_RECORDING = re.compile(rf"""\w{AUDIO_SUFFIX}["']?\s*($|[,;|\t])""")
 _TAGGED_WORD = re.compile(r"\s*(\S+\s+){1,10}(O|[BIESLU]-\S+)\s*")
 
 
@@ -33,6 +42,8 @@ def reader_for(path: Path) -> str | None:
     suffix = path.suffix.lower()
     if suffix in ARROW_SUFFIXES + SHEET_SUFFIXES:
         return _file_reader(path.absolute(), path.stat().st_mtime_ns)
+    if suffix in AUDIO_SUFFIXES:
+        return "audio"
     if suffix in YAML_SUFFIXES:
         return "yolo"
     if suffix in CONLL_SUFFIXES:
@@ -44,13 +55,16 @@ def reader_for(path: Path) -> str | None:
         head = webencodings.decode(file.read(HEAD_BYTES), "utf-8")[0].replace("\0", "")
     if suffix in JSON_SUFFIXES:
         return _json_reader(head, suffix)
-    lines = [line[-500:] for line in head.splitlines() if line.strip(" \t,;")][:200]
+    whole = [line for line in head.splitlines() if line.strip(" \t,;")][:200]
+    lines = [line[-500:] for line in whole]
 
     def mostly(matches: Iterable[object]) -> bool:
         return sum(map(bool, matches)) >= max(1, len(lines) / 2)
 
     if mostly(map(_NAMES_AN_IMAGE.search, lines)):
         return "images"
+    if mostly(map(_NAMES_A_RECORDING.search, whole)):
+        return "audio"
     if suffix != ".csv" and mostly(map(_TAGGED_WORD.fullmatch, lines)):
         return "conll"
     if suffix in TABLE_SUFFIXES or mostly("\t" in line.strip() for line in lines):
@@ -122,7 +136,23 @@ def labels_folder(images: Path) -> Path | None:
     return Path(*parts)
 
 
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Those at any depth, but for hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _holds_audio(folder: Path) -> bool:
+    """Whether its first files are more often recordings than images."""
+    suffixes = (path.suffix.lower() for path in visible_files(folder))
+    media = list(islice((s for s in suffixes if s in AUDIO_SUFFIXES + IMAGE_SUFFIXES), HEAD_ROWS))
+    return 2 * sum(suffix in AUDIO_SUFFIXES for suffix in media) > len(media)
+
+
 def _folder_reader(folder: Path) -> str:
+    if _holds_audio(folder):
+        return "audio"
     if shards(folder):
         return _table_reader(folder)
     labels = labels_folder(folder / "images" if (folder / "images").is_dir() else folder)
@@ -136,5 +166,7 @@ def _json_reader(head: str, suffix: str) -> str:
     is_document = suffix == ".json" and not head.lstrip().startswith("[")
     if is_document and keys & {"bbox", "file_name", "licenses", "supercategory", "segmentation"}:
         return "coco"
+    if re.search(rf'''"(file_name|audio_filepath|path|file|audio)"\s*:\s*"[^"]*{AUDIO_SUFFIX}"''', head):
+        return "audio"
     names_images = re.search(f'{IMAGE_SUFFIX}"', head) and not keys & {"text", "sentence"}
     return "images" if names_images else "table"

@@ -13,7 +13,7 @@ from lpcore_tasks.metrics import overlap
 from lpcore_tasks.metrics.options import OutputOptions
 from lpcore_tasks.metrics.transcripts import Transcriber
 
-FEWEST_JUDGED, MOST_JUDGED = 8, 500  # answers, by which the references are seen to be theirs
+FEWEST_JUDGED, MOST_JUDGED = 20, 500  # answers, by which the references are seen to be theirs
 # In chrF: answers must fit their own references this much better than the next sample's, unless they fit well.
 LEAST_LEAD, GOOD_FIT = 0.02, 0.5
 
@@ -93,10 +93,11 @@ def _texts(array: Array | None, count: int) -> list[str | None]:
 
 
 def _change(answer: str, original: str) -> float:
-    """The share of the words and marks of both that do not match. Scripts without spaces go by character."""
+    """The share of the words of both that do not match. Scripts without spaces go by character."""
     if answer == original:
         return 0.0
-    sides = [text.split(" ") if " " in answer + original else list(text) for text in (original, answer)]
+    has_words = " " in answer + original or (answer + original).isascii()
+    sides = [text.split(" ") if has_words else list(text) for text in (original, answer)]
     return 1 - SequenceMatcher(None, sides[0], sides[1], autojunk=False).ratio()
 
 

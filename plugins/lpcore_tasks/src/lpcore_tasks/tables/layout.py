@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lpcore import InputError
 from lpcore_tasks.files import empty, logger
-from lpcore_tasks.sniffing import IMAGE_SUFFIXES
+from lpcore_tasks.sniffing import AUDIO_SUFFIXES, IMAGE_SUFFIXES
 from lpcore_tasks.tables.cells import Store, blocks
 from lpcore_tasks.tables.numbers import MISSING, is_number, is_numeric
 from lpcore_tasks.tables.table import Table, key
@@ -100,7 +100,7 @@ def _is_header(first: Row, rest: Sequence[Row], known: Collection[str]) -> bool:
     novel = [(name, below) for name, below in columns if name not in below]
     if any(key(name) in known and is_numeric(below) for name, below in novel):
         return True
-    if any(is_number(cell) or cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells):
+    if any(is_number(cell) or cell.lower().endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES) for cell in cells):
         return False
     if any(key(name) in known for name, _ in novel) or all(is_numeric(below) for _, below in columns):
         return True

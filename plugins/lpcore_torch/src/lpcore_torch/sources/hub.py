@@ -123,6 +123,12 @@ def prepared(module: Any) -> tuple[TensorSpec, ...]:
         size = _processed_size(config) or getattr(config, "image_size", None)
         sides = (size, size) if isinstance(size, int) else tuple(size or ("height", "width"))
         return (TensorSpec(main, "float32", ("batch", getattr(config, "num_channels", 3), *sides)),)
+    taken = inspect.signature(module.forward).parameters
+    if main == "input_values" and hasattr(config, "conv_stride"):  # a waveform, as for wav2vec2
+        # Its authors give no mask to a model with group normalization, which was trained without one.
+        is_masked = "attention_mask" in taken and getattr(config, "feat_extract_norm", None) != "group"
+        dtypes = {main: "float32", **({"attention_mask": "int64"} if is_masked else {})}
+        return tuple(TensorSpec(name, dtype, ("batch", "samples")) for name, dtype in dtypes.items())
     if main != "input_ids":
         return ()
     axes = {"input_ids": "sequence", "attention_mask": "sequence"}
@@ -131,5 +137,4 @@ def prepared(module: Any) -> tuple[TensorSpec, ...]:
     feeds_its_decoder = type(module).__name__.endswith(("SequenceClassification", "QuestionAnswering"))
     if getattr(config, "is_encoder_decoder", False) and not feeds_its_decoder:
         axes["decoder_input_ids"] = "decoder_sequence"
-    taken = inspect.signature(module.forward).parameters
     return tuple(TensorSpec(name, "int64", ("batch", axis)) for name, axis in axes.items() if name in taken)
