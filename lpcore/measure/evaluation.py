@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from lpcore import usercode
 from lpcore.contracts.data import Array, Batch
-from lpcore.contracts.metric import HasConstant, Metric, Observation, Prepares
+from lpcore.contracts.metric import HasConstant, HasFigures, Metric, Observation, Prepares, Quotes
 from lpcore.contracts.model import CountsCalls, Model, Runs
 from lpcore.data.binding import as_array
 from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
@@ -20,6 +20,7 @@ from lpcore.errors import InputError
 from lpcore.files import replacing
 from lpcore.measure.intervals import Aggregate, Spread, paired_spread, standard_error
 from lpcore.measure.observing import Observer, check_numbers
+from lpcore.measure.quoting import Reworded
 
 FIRST_CHECK = 32  # rows before an evaluation may be abandoned; it is checked again at each half more
 HOPELESS = 0.001  # the chance, at each check, of abandoning a model that would have just passed
@@ -51,6 +52,8 @@ class Score:
     """The standard error of such a baseline."""
     figures: Mapping[str, float] | None = None
     """Of a metric that `HasFigures`."""
+    reworded: Reworded | None = None
+    """Of a metric that `Quotes`."""
 
 
 def _kept(path: Path, compute: Callable[[], Array]) -> Array:
@@ -96,7 +99,7 @@ class DataEvaluator:
 
     def baseline(self) -> Score:
         metric, rows = self._metric, self._baseline
-        score = Score(float(metric.value(rows)), samples=len(rows))
+        score = Score(float(metric.value(rows)), samples=len(rows), figures=_figures(metric, rows))
         if not isinstance(metric, HasConstant):
             return score
         constant = float(metric.constant(rows, self._data))
@@ -105,9 +108,13 @@ class DataEvaluator:
     def score(self, model: Model, allowed_loss: float | None = None, runs: Runs | None = None) -> Score:
         """Scores a model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
         parts, count, next_check = [], 0, FIRST_CHECK
+        reworded = None
         with closing(self._observations(model, runs)) as observations:  # which stops any workers
-            for seen in observations:
+            for position, seen in enumerate(observations):
                 parts.append(np.asarray(self._metric.rows(seen)))
+                if isinstance(self._metric, Quotes):
+                    own = self._data.places(self._order[position])
+                    reworded = (reworded or Reworded()).including(own, self._metric.quotes(seen))
                 count += len(parts[-1])
                 is_due = len(parts) >= FEWEST_BATCHES and next_check <= count < 0.9 * len(self._baseline)
                 if allowed_loss is not None and is_due:
@@ -115,7 +122,7 @@ class DataEvaluator:
                     if hopeless := self._hopeless(_joined(parts), allowed_loss):
                         return hopeless
         places = [place for number in self._order for place in self._data.places(number)]
-        return _score(self._metric, self._baseline, _joined(parts), places)
+        return evolve(_score(self._metric, self._baseline, _joined(parts), places), reworded=reworded)
 
     def _hopeless(self, rows: Array, allowed_loss: float) -> Score | None:
         spread = paired_spread(self._metric, self._baseline[: len(rows)], rows, groups=16)
@@ -134,7 +141,14 @@ class DataEvaluator:
 
 def _score(metric: Aggregate, before: Array, after: Array, places: Sequence[int]) -> Score:
     spread, changes = paired_spread(metric, before, after), _changes(metric, before, after, places)
-    return Score(float(metric.value(after)), spread, samples=len(after), changes=changes)
+    figures = _figures(metric, after)
+    return Score(float(metric.value(after)), spread, samples=len(after), changes=changes, figures=figures)
+
+
+def _figures(metric: Aggregate, rows: Array) -> dict[str, float] | None:
+    """Those that are numbers, which alone the journal can hold."""
+    found = metric.figures(rows) if isinstance(metric, HasFigures) else {}
+    return {name: float(value) for name, value in found.items() if math.isfinite(value)} or None
 
 
 def _changes(metric: Aggregate, before: Array, after: Array, places: Sequence[int]) -> Changes | None:

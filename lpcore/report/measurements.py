@@ -5,21 +5,33 @@ from typing import Any
 import numpy as np
 
 from lpcore import Timing
+from lpcore.measure.evaluation import Score
 from lpcore.report import plots, words
 from lpcore.report.markup import Markup, facts, note, section, table, tag
+from lpcore.report.quotes import quotes
 from lpcore.report.stored import StoredRun
 from lpcore.search import questions
 
 
-def changed_samples(run: StoredRun) -> Markup | None:
+def _chosen_score(run: StoredRun) -> Score | None:
     if not run.chosen:
         return None
-    recipe, baseline = run.chosen.recipe, run.journal.recall(questions.baseline())
+    recipe = run.chosen.recipe
     rescored = (
         found for asked, found in run.journal.each(questions.rescore) if found and asked["recipe"] == recipe
     )
     scored = [run.journal.recall(questions.score(recipe)), *rescored][-1]
-    if not (baseline and scored and (changes := scored.score.changes)):
+    return scored.score if scored else None
+
+
+def changed_text(run: StoredRun) -> Markup | None:
+    score = _chosen_score(run)
+    return quotes(score.reworded, score.samples) if score and score.reworded else None
+
+
+def changed_samples(run: StoredRun) -> Markup | None:
+    score, baseline = _chosen_score(run), run.journal.recall(questions.baseline())
+    if not (baseline and score and (changes := score.changes)):
         return None
     total, listed = baseline.samples, changes.largest
     if not changes.count:

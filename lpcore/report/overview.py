@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from lpcore.contracts import Figures
 from lpcore.report import routes, summary, words
+from lpcore.report.further import further
 from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag
 from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import UNNAMED_METRIC, StoredRun
@@ -27,8 +28,10 @@ STATUSES = {
 def overview(run: StoredRun, spaces: Spaces) -> Markup:
     subject = " · ".join(filter(None, ["lpcore", run.job, run.source]))
     changed = summary.changes(run.result, spaces) if run.result and run.result.best else ()
-    rows = {
+    figures = further(run.result, "→") if run.result else ()
+    rows: dict[str, Content] = {
         "The goal": _goal(run, spaces),
+        "Also measured": [tag("div", tag("b", name), " ", text) for name, text in figures],
         "What changed": " ".join(changed),
         "The backend": " ".join(routes.sentences(run.result)) if run.result else None,
         "How sure": " ".join(_certainty(run)),

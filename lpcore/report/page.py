@@ -69,6 +69,7 @@ def _details(run: StoredRun, spaces: Spaces) -> Content:
         trials.trials(run),
         trials.kept_models(run),
         own,
+        measurements.changed_text(run),
         measurements.changed_samples(run),
         measurements.latency(run),
     )

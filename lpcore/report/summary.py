@@ -7,6 +7,7 @@ from pathlib import Path
 from lpcore import Layout, Outcome, Trial
 from lpcore.contracts import Best
 from lpcore.report import routes, words
+from lpcore.report.further import further
 from lpcore.report.spaces import Spaces, report_of
 
 HEADLINES = {
@@ -108,6 +109,7 @@ def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
         unit = result.objective_unit
         show = words.size if unit == "bytes" else lambda value: f"{words.score(value)} {unit}"
         yield result.objective, change(before.objective, after.objective, show)
+    yield from further(result, "->")
 
 
 def evidence(result: Outcome) -> Iterator[str]:
