@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
@@ -13,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from lpcore import InputError
 from lpcore_tasks.files import read_json_object, read_text
-from lpcore_tasks.text.light import with_tokens
+from lpcore_tasks.text.tokenizer import Tokenizer
 
 Message = Mapping[str, Any]
 MARK = "lpcore0message0mark"
@@ -45,7 +44,7 @@ def _unusable(error: object) -> InputError:
 
 
 class ChatTemplate:
-    def __init__(self, source: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
         )
@@ -55,12 +54,12 @@ class ChatTemplate:
             self._template = environment.from_string(source)
         except (TemplateError, RecursionError) as error:
             raise _unusable(error) from error
-        self._tokens = {key: value for key, value in settings.items() if key.endswith("_token") and value}
+        self._tokens = special_tokens
 
     @classmethod
-    def find(cls, files: Mapping[str, Path], settings: Mapping[str, Any]) -> "ChatTemplate | None":
+    def find(cls, tokenizer: Tokenizer) -> "ChatTemplate | None":
         """The template among a tokenizer's files, if it has one."""
-        source = settings.get("chat_template")
+        files, source = tokenizer.files, tokenizer.settings.get("chat_template")
         if "chat_template.jinja" in files:
             source = read_text(files["chat_template.jinja"])
         elif not source and "chat_template.json" in files:
@@ -69,7 +68,7 @@ class ChatTemplate:
             source = {each.get("name"): each.get("template") for each in source if isinstance(each, dict)}
         if isinstance(source, dict):
             source = source.get("default")
-        return cls(str(source), with_tokens(settings, files)) if source else None
+        return cls(str(source), tokenizer.special_tokens) if source else None
 
     def render(self, messages: Sequence[Message]) -> str:
         """The conversation, up to where the assistant's answer starts. It holds its own special tokens."""

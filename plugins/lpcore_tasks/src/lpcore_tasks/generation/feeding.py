@@ -27,7 +27,7 @@ class GenerationFeeder:
         self.companions = hub.lent(options.tokenizer, "tokenizer") if options.tokenizer else {}
         self.tokenizer = tokenizer = Tokenizer(options.tokenizer or request.model_path, light=True)
         has_chat = self.decoder_only and options.chat
-        self.chat = ChatTemplate.find(tokenizer.files, tokenizer.settings) if has_chat else None
+        self.chat = ChatTemplate.find(tokenizer) if has_chat else None
         config = hub.model_config(request.model_path, options.tokenizer)
         stated = (config.get(key) for key in ("max_position_embeddings", "n_positions"))
         self.positions: int | None = next(filter(is_length, stated), None)

@@ -36,6 +36,7 @@ class TransformersBackend:
         self.pad_id: int | None = loaded.pad_token_id
         self.pads_left: bool = loaded.padding_side == "left"
         self.cuts_left: bool = loaded.truncation_side == "left"
+        self.special_tokens: dict[str, str] = loaded.special_tokens_map
         self.special_ids = set(loaded.all_special_ids)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:

@@ -34,6 +34,9 @@ class LightBackend:
         self.pad_id: int | None = self._loaded.token_to_id(pad) if pad else None
         self.pads_left = str(settings.get("padding_side") or padding.get("direction")).lower() == "left"
         self.cuts_left = str(settings.get("truncation_side") or truncation.get("direction")).lower() == "left"
+        self.special_tokens = {
+            k: v for k, v in settings.items() if k.endswith("_token") and isinstance(v, str)
+        }
         self.special_ids = {token["id"] for token in definition.get("added_tokens", ()) if token["special"]}
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:

@@ -43,7 +43,7 @@ class Tokenizer:
         self._backend = _backend(source, files, self.settings, lowercase=lowercase, light=light)
         self._templates = {count: self._template(count) for count in (1, 2)}
         self.size, self.pad_id = self._backend.size, self._backend.pad_id
-        self.pads_left = self._backend.pads_left
+        self.pads_left, self.special_tokens = self._backend.pads_left, self._backend.special_tokens
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's tokens, without special ones."""
