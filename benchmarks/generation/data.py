@@ -92,7 +92,7 @@ def _fits(clip: Path) -> bool:
 def _write_pairs(root: Path, rng: random.Random) -> None:
     lines = asset("mrpc/train.tsv").read_text("utf-8-sig").splitlines()[1:]
     fields = (line.split("\t") for line in lines)
-    pairs = {f"Paraphrase this sentence: {one}": other for label, _, _, one, other in fields if label == "1"}
+    pairs = {f"Rewrite in other words: {one}": other for label, _, _, one, other in fields if label == "1"}
     for part, chosen in _split(list(pairs.items()), PAIRS, rng).items():
         _write_csv(root / part / "pairs.csv", ("prompt", "reference"), chosen)
 

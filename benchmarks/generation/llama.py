@@ -17,6 +17,7 @@ from benchmarks.paths import CACHE
 FLOAT = "smol-llama-f32"
 FILE = "model.gguf"
 THREADS = 2
+IMPORTANCE_CHUNKS = 32  # of 512 tokens
 
 
 def quantize(row: Row, file: Path) -> None:
@@ -37,6 +38,11 @@ def score(name: str) -> dict[str, float]:
     }
 
 
+def is_vectorized() -> bool:
+    """Whether the build has SIMD kernels. conda-forge's for x86-64 stops at SSE3, so its times say nothing."""
+    return re.search(r"(AVX2|NEON) = 1", _float_logits()[1]) is not None
+
+
 def speed(name: str, prompt: int, new: int) -> dict[str, float]:
     """On one thread: the prompt alone, and then new tokens after as many cached ones."""
     common = ("llama-bench", "-m", folder(name) / FILE, "-t", 1, "-r", 1, "-o", "jsonl")
@@ -48,10 +54,9 @@ def speed(name: str, prompt: int, new: int) -> dict[str, float]:
 def _importance_matrix() -> Path:
     if not (file := folder(FLOAT) / "importance" / "matrix.gguf").exists():
         file.parent.mkdir(exist_ok=True)
-        text, partial = data.folder("seen") / "wiki.txt", file.with_stem("partial")
-        _call(
-            "llama-imatrix", "-m", folder(FLOAT) / FILE, "-f", text, "-o", partial, "-t", THREADS, "--no-ppl"
-        )
+        partial = file.with_stem("partial")
+        text = ("-f", data.folder("seen") / "wiki.txt", "-c", 512, "--chunks", IMPORTANCE_CHUNKS)
+        _call("llama-imatrix", "-m", folder(FLOAT) / FILE, *text, "-o", partial, "-t", THREADS, "--no-ppl")
         partial.rename(file)
     return file
 

@@ -21,7 +21,9 @@ def _tokens(key: str, names: list[str]) -> dict[str, dict[str, float]]:
     found = decoding.speeds([name for name in names if ROWS[name].tool != "llama"], prompt)
     # An importance matrix changes the weights' values and not the kernels.
     plain = [name for name in names if ROWS[name].tool == "llama" and not ROWS[name].importance]
-    return found | {name: llama.speed(name, decoding.PROMPT, decoding.NEW) for name in plain}
+    if plain and llama.is_vectorized():
+        found |= {name: llama.speed(name, decoding.PROMPT, decoding.NEW) for name in plain}
+    return found
 
 
 def _texts(key: str, names: list[str]) -> dict[str, dict[str, float]]:
