@@ -14,8 +14,8 @@ SUITE = Suite(
     "generation-peers",
     {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1"},
 )
-METRICS = {"perplexity": "perplexity {:.3f}", "wer": "WER {:.2%}", "chrf": "chrF {:.2f}"}
-LOSSES = {"perplexity": "{:+.3f}", "wer": "{:+.2%}", "chrf": "{:+.2f}"}
+METRICS = {"perplexity": "perplexity {:.3f}", "wer": "WER {:.2%}", "chrf": "chrF {:.4f}"}
+LOSSES = {"perplexity": "{:+.3f}", "wer": "{:+.2%}", "chrf": "{:+.4f}"}
 
 Figures = dict[str, Any]
 

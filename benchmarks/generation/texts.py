@@ -42,7 +42,7 @@ def score(name: str) -> dict[str, Any]:
         text for start in range(0, len(inputs), BATCH) for text in pipeline(inputs[start : start + BATCH])
     ]
     if model.metric == "chrf":
-        metric = sacrebleu.corpus_chrf(texts, [references]).score
+        metric = sacrebleu.corpus_chrf(texts, [references]).score / 100  # lpcore's scale
     else:
         metric = jiwer.wer(references, texts, reference_transform=WORDS, hypothesis_transform=WORDS)
     return {"metric": metric, "texts": texts}
