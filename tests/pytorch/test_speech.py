@@ -81,6 +81,15 @@ def test_a_recording_of_unfit_length_is_named(clips, whisper, seconds, message):
         read(clips, WHISPER, ENCODER_DECODER, 1, whisper, label_column="none")
 
 
+def test_a_bare_file_borrows_an_extractor_whose_class_only_the_config_tells(clips, tmp_path):
+    write(
+        tmp_path / "lender" / "config.json", {"model_type": "wav2vec2", "architectures": ["Wav2Vec2ForCTC"]}
+    )
+    write(tmp_path / "lender" / "preprocessor_config.json", {"sampling_rate": 8000})
+    batches, suggested = read(clips, [floats("x", "n", 5000)], LOGITS, 3, preprocess=str(tmp_path / "lender"))
+    assert (suggested, batches[0].mask.sum(1).tolist()) == ("wer", [2400, 3280, 4160])
+
+
 def test_audio_needs_an_extractor(clips):
     with pytest.raises(InputError, match="--preprocess"):
         read(clips, [WAVE], LOGITS)

@@ -32,8 +32,10 @@ class AudioReader:
             raise InputError(f"Audio needs {', '.join(lacking)}. Install the extra lpcore_tasks[audio].")
         lent = hub.lent(options.tokenizer, "tokenizer") if options.tokenizer else {}
         lent |= hub.lent(options.preprocess, "processor") if options.preprocess else {}
-        files = hub.companions(request.model_path) | lent
-        transcribes = _transcribes(request, files, options.tokenizer or options.preprocess)
+        # The lender's config.json does not ship, but an older extractor's class is known only from it.
+        lender = options.preprocess or options.tokenizer
+        files = (hub.companions(lender) if lender else {}) | hub.companions(request.model_path) | lent
+        transcribes = _transcribes(request, files, lender)
         wants_text = transcribes or request.metric in ("wer", "cer", "chrf")
         clips = find_clips(
             path, options, transcribed=wants_text and request.needs_labels and not options.unlabelled
