@@ -90,6 +90,11 @@ class AdaptorDescriptor(SourceDescriptor):
     """Given the name of a saved model, the lines of Python that load it without lpcore."""
     excels_with: tuple[str, ...] = ()
     """CPU flags, as Linux names them, with any of which it is often much faster than a format's own backend."""
+    family: str | None = None
+    """Backends of one family see a model alike, and otherwise than the rest, so only they convert and compete together.
+
+    A family goes before the rest for a folder that it can run as it is, or convert as `--via` asks.
+    """
 
 
 @frozen(kw_only=True)

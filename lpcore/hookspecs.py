@@ -53,12 +53,12 @@ def lpcore_converters() -> Iterable[Descriptor]:
 
 @hookspec
 def lpcore_locators() -> Iterable[SourceDescriptor]:
-    """Each factory makes a `Locator`, for the model names that its descriptor accepts."""
+    """Each factory makes a `Locator`, for the model names that its descriptor accepts. The last is asked first."""
 
 
 @hookspec
 def lpcore_packagers() -> Iterable[Descriptor]:
-    """Each factory makes a `Packager`. The last one is used."""
+    """Each factory makes a `Packager`. Each gets the package of the one before."""
 
 
 @hookspec

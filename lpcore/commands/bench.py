@@ -63,7 +63,7 @@ def _as_file(originals: Originals, folder: Path, runtime: Runtime) -> Model:
     """A model as its backend saves it, since one that is code has no size."""
     if not originals.interface().needs_export:
         return originals.as_run
-    return originals.load(originals.export(originals.source, folder / "model").path, runtime)
+    return originals.load(originals.export(originals.unexported, folder / "model").path, runtime)
 
 
 def _calibrated_on(path: Path) -> list[str]:

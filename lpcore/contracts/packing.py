@@ -10,8 +10,11 @@ from lpcore.contracts.data import TensorSpec
 
 
 class Locator(Protocol):
-    def locate(self, given: Path, can_load: Callable[[Path], bool]) -> Path:
-        """The local file or folder that a name stands for. `can_load` says whether a backend takes a path."""
+    def locate(self, given: Path, can_load: Callable[[Path], bool]) -> Path | None:
+        """The local file or folder that a name stands for. `can_load` says whether a backend takes a path.
+
+        None leaves the name to the other locators.
+        """
 
 
 @frozen

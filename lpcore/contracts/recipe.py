@@ -78,6 +78,8 @@ class Layout:
     """Whole-model recipes to start from, likeliest first. A study supplies one when a space has none."""
     rewrites: bool = False
     """Even the mildest recipe gives another model than the original, with the same outputs."""
+    knows_damage: bool = False
+    """Each of the space's `SiteCost`s has its `damage`."""
 
     @property
     def mildest(self) -> Recipe:

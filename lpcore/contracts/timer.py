@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 from attrs import frozen
 
 from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.model import Load, Model, Runtime
+from lpcore.contracts.model import Load, Model, Runtime, Serves
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.space import Progress
 
@@ -24,6 +24,14 @@ def steady_seconds(run: Callable[[Arrays], object], feeds: Sequence[Arrays]) -> 
         seconds = time.perf_counter() - start
         times[tuple(array.shape for array in feed.values())].append(seconds)
     return sum(len(alike) * statistics.median_low(alike) for alike in times.values())
+
+
+def timed(model: Model, feeds: Sequence[Arrays]) -> tuple[float, list[Mapping[str, float]]]:
+    """The `steady_seconds` of a model's workload, and the figures of each call if it `Serves`."""
+    if not isinstance(model, Serves):
+        return steady_seconds(model.run, feeds), []
+    figures: list[Mapping[str, float]] = []
+    return steady_seconds(lambda feed: figures.append(model.serve(feed)), feeds), figures
 
 
 @frozen
@@ -81,6 +89,10 @@ class Hosted(Protocol):
 
     def seconds(self, batches: Sequence[Batch]) -> float:
         """The time that it takes for all the batches, without their way to its process."""
+
+    @property
+    def figures(self) -> Sequence[Mapping[str, float]]:
+        """Of each of the last batches that were timed, if it `Serves`."""
 
 
 @runtime_checkable

@@ -26,7 +26,7 @@ def _write(model: Any, settings: Settings, registry: Registry, progress: Progres
     host, (model, located) = LabHost(progress, registry), shipping.located(model, settings, registry)
     if located.via is None:
         raise InputError(f"The model is such a file already: {model}")
-    chosen = backends.choose(model, None, settings, registry, host.takers)
+    chosen = backends.choose(model, None, settings, registry, host.takers, as_one_file=True)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         # Beside the target, so that the finished files need only be renamed.
@@ -34,7 +34,7 @@ def _write(model: Any, settings: Settings, registry: Registry, progress: Progres
             job = prepare.make_job(model, chosen, Path(work), settings)
             originals = Originals(job, registry, progress, host.call)
             prepare.spool_data(job, settings, originals.interface(), registry, progress, only=EXAMPLES)
-            conversion = originals.export(originals.source, job.work / "converted" / out.stem)
+            conversion = originals.export(originals.unexported, job.work / "converted" / out.stem)
             targets = {path: out.with_name(path.name) for path in conversion.path.parent.iterdir()}
             targets[conversion.path] = targets.pop(conversion.path).with_name(out.name)  # last, as the mark
             for target in targets.values():

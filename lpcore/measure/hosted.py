@@ -1,10 +1,10 @@
 """A model of another backend, in a process of its own, so that two runtimes share no threads and no crash."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Runtime, steady_seconds
+from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Runtime, timed
 from lpcore.errors import LpcoreError
 from lpcore.process.child import Child
 
@@ -21,8 +21,8 @@ class ModelHost:
         deployment = model.deployment if isinstance(model, Deployed) else Deployment()
         return list(model.inputs), list(model.outputs), list(model.files), deployment
 
-    def seconds(self, feeds: Sequence[Arrays]) -> float:
-        return steady_seconds(self.run, feeds)
+    def seconds(self, feeds: Sequence[Arrays]) -> tuple[float, list[Mapping[str, float]]]:
+        return timed(self._model, feeds)
 
 
 class HostedModel:
@@ -31,6 +31,7 @@ class HostedModel:
     def __init__(self, load: Load, path: Path, runtime: Runtime) -> None:
         self.load, self._child = load, Child(ModelHost, load, path, runtime, pausable=True)
         self.close = self._child.close
+        self.figures: Sequence[Mapping[str, float]] = ()
         self.inputs, self.outputs, self.files, self.deployment = self._call("facts")
 
     def _call(self, method: str, *arguments: object) -> Any:
@@ -42,7 +43,8 @@ class HostedModel:
         return dict(self._call("run", inputs))
 
     def seconds(self, batches: Sequence[Batch]) -> float:
-        return float(self._call("seconds", [batch.inputs for batch in batches]))
+        seconds, self.figures = self._call("seconds", [batch.inputs for batch in batches])
+        return float(seconds)
 
     @property
     def native(self) -> Any:

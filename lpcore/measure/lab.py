@@ -18,7 +18,7 @@ from lpcore.config import options
 from lpcore.contracts.check import Check, CheckRequest
 from lpcore.contracts.data import Batch
 from lpcore.contracts.metric import Metric, Observation
-from lpcore.contracts.model import Model, Outputs
+from lpcore.contracts.model import Follows, Model, Outputs
 from lpcore.contracts.pool import Pool, PoolRequest, Remote
 from lpcore.contracts.recipe import Recipe
 from lpcore.contracts.space import OpensSpace, Progress, Space, SpaceRequest
@@ -33,7 +33,7 @@ from lpcore.measure.goal import Aim
 from lpcore.measure.hosted import HostedModel
 from lpcore.measure.inputs import Inputs
 from lpcore.measure.job import Job, ModelReference
-from lpcore.measure.observing import Observer, Prober, postprocessing
+from lpcore.measure.observing import Leader, Observer, Prober, postprocessing
 from lpcore.measure.originals import Originals, loader
 from lpcore.registry import Registry
 
@@ -104,6 +104,7 @@ class Lab:
             amount=settings.amount,
             train_fn=train_fn and usercode.blamed("train_fn")(train_fn),
             source=self.originals.source,
+            companions=job.companions,
         )
 
     @cached_property
@@ -134,10 +135,12 @@ class Lab:
         return self._opened.enter_context(closing(evaluator))
 
     @cached_property
-    def prober(self) -> Prober:
+    def prober(self) -> Prober | Leader:
+        if isinstance(start := self.originals.start, Follows):
+            return Leader(start, self.inputs.samples, self.progress)
         metric = self.metric[0] if self.settings.eval_fn is None else None
         fidelity = self.registry.find("metric", "fidelity").create()
-        return Prober(self.originals.start, self.inputs.samples, metric, fidelity, self._observer)
+        return Prober(start, self.inputs.samples, metric, fidelity, self._observer)
 
     def timer(self, name: str | None = None) -> Timer:
         """The job's timer, or the one that is named."""

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from lpcore import usercode
-from lpcore.contracts import Arrays, Batch, Diverges, Model, Observation, Progress, Runs
+from lpcore.contracts import Arrays, Batch, Diverges, Follows, Model, Observation, Progress, Runs
 from lpcore.data.binding import as_array, forward
 from lpcore.errors import InputError
 
@@ -90,3 +90,24 @@ class Prober:
             sizes = [each.batch.size for each in chosen]
             return float(np.average(list(map(self._own.divergence, found)), weights=sizes))
         return float(1 - self._fidelity.value(np.concatenate(list(map(self._fidelity.rows, found)))))
+
+
+class Leader:
+    """Probes a model that `Follows`, by leading it along the original's steps."""
+
+    def __init__(self, start: Follows, data: Sequence[Batch], progress: Progress) -> None:
+        self._progress, self._trails = progress, []
+        for number, batch in enumerate(data):
+            progress("Running the original", number, len(data))
+            self._trails.append((batch.inputs, start.trail(batch.inputs)))
+
+    def figures(self, model: Model, *, rough: bool = False) -> dict[str, float]:
+        assert isinstance(model, Follows)
+        chosen, found = self._trails[: math.ceil(len(self._trails) / 3) if rough else None], []
+        for number, (inputs, trail) in enumerate(chosen):
+            self._progress("Probing", number, len(chosen))
+            found.append(model.follow(inputs, trail))
+        return {name: float(np.mean([each[name] for each in found])) for name in found[0]}
+
+    def divergence(self, model: Model, *, rough: bool) -> float:
+        return next(iter(self.figures(model, rough=rough).values()))

@@ -18,7 +18,7 @@ from lpcore.config import options
 from lpcore.contracts.data import Batch, TensorSpec
 from lpcore.contracts.model import Load, Model, Runtime, TakesOptionalInputs, exact
 from lpcore.contracts.space import Progress, SpaceRequest
-from lpcore.contracts.stages import Bindable, Conversion, Converter, Exports, Trainable
+from lpcore.contracts.stages import Bindable, Conversion, Converter, Exports, ExportsItself, Trainable
 from lpcore.data.binding import bind, pieces
 from lpcore.data.spool import Spool, write_spool
 from lpcore.descriptors import Descriptor
@@ -26,6 +26,7 @@ from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.split import ROLES
 from lpcore.output import ledger
+from lpcore.process.child import Child, progress_to_parent
 from lpcore.registry import Registry
 
 log = logging.getLogger("lpcore")
@@ -63,6 +64,14 @@ def loader(backend: str, registry: Registry, chosen: options.Options) -> Load:
     return functools.partial(_load, bare, {backend: chosen.get(backend, {})})
 
 
+class Exporter:
+    """Has a model export itself, in a process whose end gives the framework's memory back."""
+
+    def export(self, model: ExportsItself, examples: list[Batch], folder: Path) -> Conversion:
+        folder.mkdir(parents=True)
+        return model.export(examples, folder, progress_to_parent)
+
+
 class Originals:
     def __init__(self, job: Job, registry: Registry, progress: Progress, call: Callable[[Path], Any]) -> None:
         self._job, self._registry, self._progress, self._call = job, registry, progress, call
@@ -78,7 +87,7 @@ class Originals:
     def export_original(self) -> Interface:
         """Exports the model, and fits the data, which was read before the inputs were known, to the export."""
         if not (self._job.shared and (self._job.exported / NOTE).exists()):
-            self._keep(self.source, self._job.exported)
+            self._keep(self.unexported, self._job.exported)
         inputs = tuple(self.original.inputs)
         if [(s.name, s.dtype) for s in inputs] != [(s.name, s.dtype) for s in self._loaded.inputs]:
             for role in (role for role in ROLES if self._job.spool(role).exists()):
@@ -87,7 +96,11 @@ class Originals:
 
     @cached_property
     def source(self) -> Model:
-        """The user's model, run by its own framework."""
+        """The user's model, run by its own framework unless its export stands for it."""
+        return self.original if isinstance(self._loaded, ExportsItself) else self.unexported
+
+    @cached_property
+    def unexported(self) -> Model:
         return self._loaded.bound(self._examples) if isinstance(self._loaded, Bindable) else self._exact
 
     @cached_property
@@ -133,6 +146,12 @@ class Originals:
 
     def export(self, model: Model, stem: Path) -> Conversion:
         examples = [bind(batch, model.inputs) for batch in self._examples]
+        if isinstance(model, ExportsItself):
+            with closing(Child(Exporter)) as child:
+                exported: Conversion = child.call(
+                    "export", model, examples, stem.parent, progress=self._progress
+                )
+            return exported
         load = lambda path: exact(self.load(path, self._job.runtime))  # noqa: E731
         converter: Converter = self._registry.descriptors("converter")[-1].create()
         return converter.export(model, self._job.settings.via, examples, stem, load, self._progress)
@@ -149,7 +168,9 @@ class Originals:
     @cached_property
     def _needs_export(self) -> bool:
         model, via = self._loaded, self._job.settings.via
-        return isinstance(model, Bindable) or (isinstance(model, Exports) and bool(model.routes(via)))
+        return isinstance(model, Bindable | ExportsItself) or (
+            isinstance(model, Exports) and bool(model.routes(via))
+        )
 
     @cached_property
     def _examples(self) -> list[Batch]:

@@ -45,7 +45,8 @@ def round_compensated(weights: Array, grid: Grid, moments: Array, rows: int) -> 
             array = np.broadcast_to(array, (*weights.shape[:2], 1)).repeat(len(feedback) // groups, axis=0)
             return np.broadcast_to(array.swapaxes(1, 2), (*feedback.shape[:2], weights.shape[1]))
         return np.ascontiguousarray(
-            to_blocks(np.broadcast_to(array, weights.shape)).swapaxes(1, 2), np.float32
+            to_blocks(np.broadcast_to(array, weights.shape), len(feedback) // groups).swapaxes(1, 2),
+            np.float32,
         )
 
     values, scale, zero_point = map(columns, (weights, grid.scale, grid.zero_point))

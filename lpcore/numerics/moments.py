@@ -13,10 +13,10 @@ MAX_BLOCK = 1200
 BUFFERED_ROWS = 512  # products of fewer rows at a time are bound by memory, not arithmetic
 
 
-def to_blocks(array: Array) -> Array:
+def to_blocks(array: Array, blocks: int | None = None) -> Array:
     """[groups, rows, inputs] as [groups · blocks, rows, block], with zeros filling the last block."""
     groups, rows, inputs = array.shape
-    blocks = math.ceil(inputs / MAX_BLOCK)
+    blocks = blocks or math.ceil(inputs / MAX_BLOCK)
     if blocks == 1:
         return array
     size = math.ceil(inputs / blocks)

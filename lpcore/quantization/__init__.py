@@ -7,6 +7,7 @@ from lpcore.quantization.stopwatch import least_seconds
 
 if TYPE_CHECKING:
     from lpcore.quantization.equivalence import mismatch
+    from lpcore.quantization.parallel import numeric_pool
     from lpcore.quantization.shim import (
         NARROWEST_TABLE,
         ChannelGroup,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         TracesRounding,
     )
     from lpcore.quantization.space import QuantizationSpace
+    from lpcore.quantization.store import Store
 
 __all__ = [
     "NARROWEST_TABLE",
@@ -37,9 +39,11 @@ __all__ = [
     "QuantizedWeight",
     "Rescalable",
     "Rewrites",
+    "Store",
     "TracesRounding",
     "least_seconds",
     "mismatch",
+    "numeric_pool",
 ]
 
 
@@ -47,6 +51,8 @@ def __getattr__(name: str) -> Any:
     # Lazily, because a backend imports the options merely to announce itself.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from lpcore.quantization import equivalence, shim, space
+    from lpcore.quantization import equivalence, parallel, shim, space
 
-    return next(getattr(module, name) for module in (shim, equivalence, space) if hasattr(module, name))
+    return next(
+        getattr(module, name) for module in (shim, equivalence, parallel, space) if hasattr(module, name)
+    )

@@ -120,7 +120,7 @@ def _sites(run: StoredRun) -> Content:
     head = [">Rank", "Site", "Kind", "Option", ">Damage", f">Share of {cost}", "Why"]
     return section(
         "Sites",
-        note(DAMAGE) if figures else None,
+        note(run.illustration.get("damage_is", DAMAGE)) if figures else None,
         plots.points(series, *axes),
         table(head, (row(rank, name) for rank, name in enumerate(ranked, 1)), shown=8),
         by_reason("Left in float", _unconverted(run)),

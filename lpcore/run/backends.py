@@ -45,21 +45,30 @@ def local_file(model: Any) -> Path:
 
 
 def choose(
-    model: Any, space: SpaceDescriptor | None, settings: Settings, registry: Registry, takers: Takers
-) -> Backends:
+    model: Any, space: SpaceDescriptor | None, settings: Settings, registry: Registry, takers: Takers,
+    *, as_one_file: bool = False,
+) -> Backends:  # fmt: skip
     """The backend that is named, or else the format's own. The model is converted if only that gets it to one."""
     loaders, via = _loaders(model, registry, takers), settings.via
     if _are_several(settings):
         raise InputError(f"--backend {settings.backend} is for commands that search. Name one backend here.")
     named = registry.find("adaptor", settings.backend) if settings.backend else None
+    family = named.family if named else None if as_one_file else _family(model, loaders, space, settings)
+    if not (loaders := [adaptor for adaptor in loaders if adaptor.family == family]):
+        who = f"The {named.name} backend cannot take" if named else "This command cannot take"
+        raise InputError(f"{who} {model} as a whole. Name one of its files, or another --backend.")
+    if family and via and not any(adaptor.exports for adaptor in loaders):
+        via = None  # it is converted already
 
     def suitable(adaptors: Sequence[AdaptorDescriptor]) -> list[AdaptorDescriptor]:
         return [a for a in adaptors if (a is named if named else space is None or space.serves(a))]
 
     def readers(suffix: str) -> list[AdaptorDescriptor]:
-        return registry.accepting("adaptor", Path(f"model.{suffix}"))
+        if family:
+            return [a for a in registry.descriptors("adaptor") if a.family == family and not a.exports]
+        return [a for a in registry.accepting("adaptor", Path(f"model.{suffix}")) if a.family is None]
 
-    if via is None and not suitable(loaders):
+    if via is None and not [a for a in suitable(loaders) if not (family and a.exports)]:
         via = next((suffix for a in loaders for suffix in a.exports if suitable(readers(suffix))), None)
     if via is not None:
         if not (writers := [adaptor for adaptor in loaders if via in adaptor.exports]):
@@ -76,6 +85,16 @@ def choose(
         raise InputError(f"The {named.name} backend cannot run this model. These can: {able}.")
     searching = _default(suitable(runners) or runners)
     return Backends(_default(writers) if via else searching, searching, via)
+
+
+def _family(
+    model: Any, loaders: Sequence[AdaptorDescriptor], space: SpaceDescriptor | None, settings: Settings
+) -> str | None:
+    """The family that takes a folder on, if any. A model that is trained or pruned first stays with its framework."""
+    if settings.quantize or settings.trains or not (isinstance(model, Path) and model.is_dir()):
+        return None
+    able = (a for a in loaders if not a.lacks and (space is None or space.serves(a)))
+    return next((a.family for a in able if a.family and (settings.via in a.exports or not a.exports)), None)
 
 
 def _are_several(settings: Settings) -> bool:
@@ -109,12 +128,23 @@ def contest(
         if trains or not timer.crosses or settings.eval_fn is not None:
             return None
         with contextlib.suppress(InputError):  # the format has no backend of its own
-            home = choose(model, None, evolve(settings, backend=None), registry, takers)
+            home = _home(model, chosen.loading.family, settings, registry, takers)
             return None if home == chosen else (home, [Entry(settings.backend, chosen)])
         return None
-    home = choose(model, None, evolve(settings, backend=None), registry, takers)
-    is_auto, entries = settings.backend == AUTO, []
-    for name in [a.name for a in registry.descriptors("adaptor")] if is_auto else settings.backend.split(","):
+    is_auto, names, entries = settings.backend == AUTO, settings.backend.split(","), []
+    if is_auto:
+        family = _family(model, _loaders(model, registry, takers), space, settings)
+        names = [
+            a.name
+            for a in registry.descriptors("adaptor")
+            if a.family == family and not (family and a.exports)
+        ]
+    else:
+        family, *others = {registry.find("adaptor", name).family for name in names}
+        if others:
+            raise InputError(f"The backends {settings.backend} see a model differently, and cannot compete.")
+    home = _home(model, family, settings, registry, takers)
+    for name in names:
         try:
             chosen = choose(model, space, evolve(settings, backend=name), registry, takers)
         except InputError:
@@ -129,6 +159,14 @@ def contest(
     if not any(entry.backends for entry in entries):
         raise InputError(" ".join(entry.obstacle or "" for entry in entries))
     return home, sorted(entries, key=lambda entry: not (entry.backends and entry.backends.searching.native))
+
+
+def _home(model: Any, family: str | None, settings: Settings, registry: Registry, takers: Takers) -> Backends:
+    """The backends that run the model by default, within a family."""
+    own = (
+        _default([a for a in registry.descriptors("adaptor") if a.family == family]).name if family else None
+    )
+    return choose(model, None, evolve(settings, backend=own), registry, takers, as_one_file=True)
 
 
 def introduced(
@@ -149,7 +187,9 @@ def _likely_faster(outcome: Outcome, job: Job, registry: Registry) -> str | None
     sources = [job.model, *(Path(f"model.{suffix}") for suffix in suffixes)]
     able = (a for source in sources for a in registry.accepting("adaptor", source) if space.serves(a))
     flags = machine.instructions()
-    return next((a.name for a in able if a.name != job.backend and flags.intersection(a.excels_with)), None)
+    family = registry.find("adaptor", job.backend).family
+    rivals = (a for a in able if a.name != job.backend and a.family == family)
+    return next((a.name for a in rivals if flags.intersection(a.excels_with)), None)
 
 
 def _loaders(model: Any, registry: Registry, takers: Takers) -> list[AdaptorDescriptor]:

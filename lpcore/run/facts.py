@@ -50,6 +50,8 @@ class Facts:
     interface: Interface | None = None
     samples: Samples | None = None
     metric: MetricFacts | None = None
+    metric_figures: Mapping[str, float] | None = None
+    """The original's."""
     made_up: bool = False
     limits: Limits | None = None
     stages: list[EarlierSearch] = field(factory=list)
@@ -132,6 +134,7 @@ class Facts:
             latency_ms=timing.latency_ms if timing else self.original_latency,
             size_bytes=self.interface.size_bytes if self.interface else None,
             objective=reading.original_objective if reading else None,
+            further=_further(timing, self.metric_figures),
             **_served(timing),
         )
 
@@ -140,9 +143,16 @@ class Facts:
             return None
         shown = ("latency_ms", "size_bytes", "objective", "gain", "speedup")
         figures = {name: getattr(trial.measurement, name) for name in shown}
-        figures |= _served(self.verdict.reading.timing if self.verdict.reading else None)
+        figures |= _served(timing := self.verdict.reading.timing if self.verdict.reading else None)
+        scored = self.study.scored[trial.recipe].score.figures if self.study else None
+        figures["further"] = _further(timing, scored, self.verdict.figures)
         figures["metric"] = trial.metric
         return Best(trial=trial.number, estimated=trial.abandoned, loss=trial.loss, **figures)
+
+
+def _further(timing: Timing | None, *others: Mapping[str, float] | None) -> dict[str, float] | None:
+    parts = (*others, timing.figures if timing else None)
+    return {name: value for part in parts for name, value in (part or {}).items()} or None
 
 
 def _served(timing: Timing | None) -> dict[str, Any]:

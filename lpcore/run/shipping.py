@@ -23,18 +23,19 @@ def located(model: Any, settings: Settings, registry: Registry) -> tuple[Any, Se
     """The model that a name or a repository's folder stands for. If that has the form of `--via`, this lapses."""
     if not isinstance(model, str | os.PathLike) or usercode.split_reference(model):
         return model, settings
-    if not (locators := registry.accepting("locator", Path(model))):
-        return model, settings
-    locator: Locator = locators[-1].create()
-    path = locator.locate(
-        Path(model), lambda path: any(not a.lacks for a in registry.accepting("adaptor", path))
-    )
-    return path, evolve(settings, via=None) if path.suffix == f".{settings.via}" else settings
+
+    def can_load(path: Path) -> bool:
+        return any(not adaptor.lacks for adaptor in registry.accepting("adaptor", path))
+
+    locators: list[Locator] = [each.create() for each in registry.accepting("locator", Path(model))]
+    for locator in reversed(locators):
+        if path := locator.locate(Path(model), can_load):
+            return path, evolve(settings, via=None) if path.suffix == f".{settings.via}" else settings
+    return model, settings
 
 
-def _packager(registry: Registry) -> Packager:
-    packager: Packager = registry.descriptors("packager")[-1].create()
-    return packager
+def _packagers(registry: Registry) -> list[Packager]:
+    return [descriptor.create() for descriptor in registry.descriptors("packager")]
 
 
 def gather(
@@ -45,7 +46,8 @@ def gather(
     sources = [source for role in ROLES if isinstance(source := getattr(given, role), str | os.PathLike)]
     left = {Path(path).resolve() for path in (*others, *sources)}
     shutil.rmtree(job.companions, ignore_errors=True)
-    for name, path in _packager(registry).companions(main, lent).items():
+    found = {n: p for packager in _packagers(registry) for n, p in packager.companions(main, lent).items()}
+    for name, path in found.items():
         if path.resolve() not in left:
             (target := job.companions / name).parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -65,8 +67,10 @@ def package(job: Job, names: Iterable[str], interface: Interface, registry: Regi
     """How a saved model is shipped. Its main file is the first of the `names`."""
     names, snippet = tuple(names), registry.find("adaptor", job.backend).snippet
     companions = {name: path for name, path in gathered(job).items() if name not in names}
-    plain = Package(names, companions, interface.inputs, interface.outputs, snippet and snippet(names[0]))
-    return _packager(registry).arrange(plain)
+    shipped = Package(names, companions, interface.inputs, interface.outputs, snippet and snippet(names[0]))
+    for packager in _packagers(registry):
+        shipped = packager.arrange(shipped)
+    return shipped
 
 
 def publish(place: Path, job: Job, shipped: Package, users: Iterable[str]) -> tuple[str, ...]:

@@ -138,6 +138,7 @@ class Stage:
             oracle.ask(questions.layout()).required()
         baseline = oracle.ask(questions.baseline()).required()
         facts.limits = scoring.limits_from(baseline, metric, job.settings)
+        facts.metric_figures = baseline.figures
 
     def _take_inputs(self) -> None:
         """Spools the data, holds a resumed run to its first inputs, and divides the samples."""

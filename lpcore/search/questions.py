@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from lpcore.contracts.check import Finding, Grade
-from lpcore.contracts.model import CountsIntegerOperators, Model, Runs
+from lpcore.contracts.model import CountsIntegerOperators, Follows, Model, Runs
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.pool import Remote
 from lpcore.contracts.recipe import Layout, Recipe
@@ -21,6 +21,7 @@ from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Score
 from lpcore.measure.goal import Limits
 from lpcore.measure.job import ModelReference
 from lpcore.measure.lab import Lab
+from lpcore.measure.observing import Leader
 from lpcore.measure.originals import Interface
 from lpcore.measure.readings import Reading
 from lpcore.search.asking import question
@@ -133,6 +134,13 @@ def meet(lab: Lab, digests: Mapping[str, str], *, models: Sequence[ModelReferenc
 @question("probe")
 def probe(lab: Lab, recipe: Recipe, rough: bool) -> float | None:
     return lab.prober.divergence(lab.candidates.preview(recipe), rough=rough)
+
+
+@question("figures")
+def figures(lab: Lab, recipe: Recipe) -> Mapping[str, float] | None:
+    """How far a model that `Follows` is from the original."""
+    leader = lab.prober if isinstance(lab.original, Follows) else None
+    return leader.figures(lab.candidates.model(recipe)) if isinstance(leader, Leader) else None
 
 
 @question("estimate")

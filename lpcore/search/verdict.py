@@ -35,6 +35,7 @@ class Verdict:
     description: Mapping[str, Any] | None = None
     objection: Objection | None = None
     findings: tuple[Finding, ...] = ()
+    figures: Mapping[str, float] | None = None
 
 
 def search(study: Study, oracle: Oracle, explore: Callable[[], None]) -> Stop:
@@ -121,6 +122,7 @@ def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
                 log.warning("The space could not describe the model: %s", told.failure.message)
             if coverage := oracle.ask(questions.coverage(trial.recipe)).value:
                 verdict.coverage = _with_reasons(coverage, study, trial)
+            verdict.figures = oracle.ask(questions.figures(trial.recipe)).value
             oracle.ask(questions.illustration(trial.recipe))  # which the report finds in the journal
         _warn_of_noise(trial)
     return verdict

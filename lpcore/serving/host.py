@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lpcore import Runtime
+from lpcore import Runtime, workload
 from lpcore.contracts import Load
 from lpcore.data.spool import Spool
 from lpcore.serving.queueing import waiting
@@ -20,11 +20,11 @@ WARM_UP_RUNS = 1
 
 class Host:
     def __init__(self, load: Load, path: Path, runtime: Runtime, spool: Path) -> None:
-        self._model = load(path, runtime)
+        self._work = workload(load(path, runtime))
         with closing(Spool(spool)) as batches:
             self._requests = [batch.inputs for batch in batches]
             for batch in of_each_shape(batches):
-                self._model.run(batch.inputs)
+                self._work(batch.inputs)
         for number in range(WARM_UP_RUNS):
             self._run(number, 1)
 
@@ -33,7 +33,7 @@ class Host:
         inputs = self._requests[number % len(self._requests)]
         if together > 1:
             inputs = {name: np.concatenate([a] * together) if a.ndim else a for name, a in inputs.items()}
-        self._model.run(inputs)
+        self._work(inputs)
 
     def busy(self, threads: int, batch: int, seconds: float, turn: int) -> list[float]:
         """Each thread runs one request after another. A turn keeps to one, so that all models see the same."""

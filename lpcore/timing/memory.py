@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from lpcore import Batch, Estimate, LpcoreError, Runtime
+from lpcore import Batch, Estimate, LpcoreError, Runtime, workload
 from lpcore.contracts import Load
 from lpcore.data.spool import Spool, write_spool
 from lpcore.process.child import Child
@@ -32,7 +32,7 @@ class Footprint:
     def measure(self, load: Load, path: Path, runtime: Runtime, spool: Path) -> int:
         model = load(path, runtime)
         for batch in Spool(spool):
-            model.run(batch.inputs)
+            workload(model)(batch.inputs)
         return _own_peak()
 
 

@@ -5,12 +5,13 @@ import math
 import statistics
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from attrs import frozen
 
-from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing, steady_seconds
+from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing
+from lpcore.contracts import timed
 from lpcore.timing.memory import peak_memory
 
 
@@ -56,10 +57,24 @@ def sampled_ms(seconds: Sequence[float]) -> tuple[float, ...]:
     return tuple(float(f"{1000 * value:.4g}") for value in np.quantile(seconds, ranks, method="nearest"))
 
 
-def _block(model: Model, batches: Sequence[Batch]) -> float:
+def _block(model: Model, batches: Sequence[Batch], notes: list[Mapping[str, float]] | None = None) -> float:
+    """The time for one batch. Any further figures are added to `notes`."""
     if isinstance(model, Hosted):
-        return model.seconds(batches) / len(batches)
-    return steady_seconds(model.run, [batch.inputs for batch in batches]) / len(batches)
+        seconds, figures = model.seconds(batches), list(model.figures)
+    else:
+        seconds, figures = timed(model, [batch.inputs for batch in batches])
+    if recorded := sum(
+        float(batch.extras["seconds"].sum()) for batch in batches if "seconds" in batch.extras
+    ):
+        figures.append({"real_time_factor": seconds / recorded})
+    if notes is not None:
+        notes += figures
+    return seconds / len(batches)
+
+
+def _medians(notes: Sequence[Mapping[str, float]]) -> dict[str, float] | None:
+    names = dict.fromkeys(name for note in notes for name in note)
+    return {name: statistics.median(note[name] for note in notes if name in note) for name in names} or None
 
 
 def of_each_shape(batches: Sequence[Batch]) -> list[Batch]:
@@ -74,17 +89,23 @@ def compare(
         _block(model, batches[:1])
     runs = min(BLOCK_RUNS, math.ceil(BLOCK_SECONDS / _block(models[0], batches[:1])))
     rounds: list[list[float]] = []
+    notes: list[list[Mapping[str, float]]] = [[] for _ in models]
     start = time.perf_counter()
     while True:
         progress("Timing", min(len(rounds), effort.rounds), effort.rounds)
         block = [batches[(len(rounds) * runs + run) % len(batches)] for run in range(runs)]
         step = -1 if len(rounds) % 2 else 1  # whoever goes second finds the data in cache
-        rounds.append([_block(model, block) for model in models[::step]][::step])
+        rounds.append([_block(models[i], block, notes[i]) for i in range(len(models))[::step]][::step])
         speedups = [median_estimate([times[0] / times[i] for times in rounds]) for i in range(len(models))]
         if effort.is_enough(speedups, len(rounds), time.perf_counter() - start):
             original_ms = 1000 * float(np.median([times[0] for times in rounds]))
             return [
-                Timing(original_ms / speedup.value, speedup, sampled_ms([times[i] for times in rounds]))
+                Timing(
+                    original_ms / speedup.value,
+                    speedup,
+                    sampled_ms([times[i] for times in rounds]),
+                    figures=_medians(notes[i]),
+                )
                 for i, speedup in enumerate(speedups)
             ]
 

@@ -6,9 +6,12 @@
    says that the rest is within the limit.
 4. With budget left, or if nothing has passed, `improve` tries the slow knobs, and to win sites back.
 5. Any preset that could still beat the result is evaluated.
+
+Where the space has measured each site's damage itself, the search is `priced` instead.
 """
 
 from lpcore import Recipe, Study, Trial
+from lpcore_strategies.guided import priced
 from lpcore_strategies.guided.formats import capped
 from lpcore_strategies.guided.improve import improve
 from lpcore_strategies.guided.record import Record, gain_of
@@ -23,6 +26,9 @@ HOPELESS_AT_LAST = 10  # for a preset, when the run would otherwise end with not
 
 class Guided:
     def search(self, study: Study) -> None:
+        if study.layout.knows_damage:
+            priced.search(study)
+            return
         record = Record(study)
         try:
             if study.seeks_accuracy:

@@ -1,0 +1,1 @@
+"""Reads, rewrites, walks and writes a model's graphs."""

@@ -1,0 +1,50 @@
+"""Writes the lines that generate with a result, without lpcore."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import evolve
+
+from lpcore import Package
+from lpcore_generation import folders
+
+OPTIMUM = """from optimum.onnxruntime import {model}
+from transformers import {processor}
+
+model, processor = {model}.from_pretrained("."), {processor}.from_pretrained(".")
+inputs = processor({given}, return_tensors="pt")
+print(processor.batch_decode(model.generate(**inputs, max_new_tokens=40), skip_special_tokens=True))
+"""
+GENAI = """import onnxruntime_genai as genai
+
+model = genai.Model(".")
+tokenizer, settings = genai.Tokenizer(model), genai.GeneratorParams(model)
+settings.set_search_options(max_length=40)
+generator = genai.Generator(model, settings)
+generator.append_tokens(tokenizer.encode("A prompt"))
+while not generator.is_done():
+    generator.generate_next_token()
+print(tokenizer.decode(generator.get_sequence(0)))
+"""
+
+
+class ForOptimum:
+    def companions(self, model: Path, lent: Mapping[str, Path]) -> Mapping[str, Path]:
+        return {}
+
+    def arrange(self, package: Package) -> Package:
+        inputs = [spec.name for spec in package.inputs]
+        if "max_new_tokens" not in inputs:
+            return package
+        package = evolve(package, aliases={}, javascript=None)
+        if package.loading:  # another runtime's, in which the model was measured
+            return evolve(package, loading="".join(package.loading.partition("})\n")[:2]))
+        if folders.CONFIG not in package.companions:
+            return evolve(package, loading=GENAI if folders.GENAI_CONFIG in package.files else None)
+        if "input_ids" in inputs:
+            kind = "Seq2SeqLM" if folders.ENCODER in package.files else "CausalLM"
+            parts = {"model": f"ORTModelFor{kind}", "processor": "AutoTokenizer", "given": '"A prompt"'}
+        else:
+            given = "[0.0] * 16000, sampling_rate=16000"
+            parts = {"model": "ORTModelForSpeechSeq2Seq", "processor": "AutoProcessor", "given": given}
+        return evolve(package, loading=OPTIMUM.format(**parts))

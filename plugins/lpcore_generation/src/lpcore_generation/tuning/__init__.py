@@ -1,0 +1,1 @@
+"""The space of formats for a model that generates."""
