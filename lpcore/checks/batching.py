@@ -156,7 +156,7 @@ def _dependence(model: Model, samples: Sequence[Batch]) -> float:
             for side in (alone, joined)
         )
         if apart.dtype.kind != "f":
-            changes.append(float(np.mean(apart != mixed)))
+            changes.append(np.count_nonzero(apart != mixed) / max(1, apart.size))
         elif (ordinary := np.abs(apart) < 1e30).any() and (
             size := np.linalg.norm(apart[ordinary].astype(float))
         ):

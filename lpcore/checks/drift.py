@@ -1,13 +1,14 @@
 """How far a candidate's answers drift from the original's, on a scale fine enough for few samples."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from attrs import evolve, frozen
 
-from lpcore import CheckRequest, Model, Observation
+from lpcore import CheckRequest, Follows, Model, Observation
 from lpcore.contracts import Runs
-from lpcore.measure.observing import Observer
+from lpcore.measure.observing import Leader, Observer
 from lpcore.metrics.closeness import Closeness, Decisions, Part
 from lpcore.numerics.margins import expected_changes, margins_and_shifts
 
@@ -42,6 +43,22 @@ class DriftMeter:
         losses = [_loss(part, [part.of(each) for each in found]) for part in self._parts]
         loss, part = max(zip(losses, self._parts, strict=True), key=lambda pair: pair[0])
         return Drift(loss, WORDS[part.kind].format(loss=loss, output=part.output))
+
+
+class LedDriftMeter:
+    """For a model that `Follows`, whose later steps would all differ after one that does."""
+
+    def __init__(self, original: Follows, request: CheckRequest) -> None:
+        self._leader = Leader(original, request.samples, request.progress)
+
+    def measure(self, model: Model, runs: Runs) -> Drift:
+        loss = -math.expm1(-self._leader.divergence(model, rough=False))
+        return Drift(loss, f"each of the original's steps would be {loss:.2%} less likely")
+
+
+def drift_meter(request: CheckRequest) -> DriftMeter | LedDriftMeter:
+    original = request.original
+    return LedDriftMeter(original, request) if isinstance(original, Follows) else DriftMeter(request)
 
 
 def _loss(part: Part, observations: Sequence[Observation]) -> float:

@@ -5,7 +5,7 @@ from functools import cache
 from statistics import fmean
 
 from lpcore import CheckRequest, Finding, Grade, Model, Objection, Runs, Varies
-from lpcore.checks.drift import DriftMeter
+from lpcore.checks.drift import drift_meter
 from lpcore.checks.sizes import squared_errors
 from lpcore.data.binding import forward
 
@@ -15,7 +15,7 @@ COMPARED_BATCHES = 8
 
 class OtherCpus:
     def __init__(self, request: CheckRequest) -> None:
-        self._request, self._drift = request, cache(lambda: DriftMeter(request))
+        self._request, self._drift = request, cache(lambda: drift_meter(request))
 
     def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
         variants = model.variants() if isinstance(model, Varies) else {}

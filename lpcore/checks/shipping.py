@@ -6,7 +6,7 @@ from functools import cached_property
 
 from lpcore import Batch, CheckRequest, Finding, Grade, InputError, Model, Objection
 from lpcore.checks.batching import SAME, Mixer
-from lpcore.checks.drift import Drift, DriftMeter
+from lpcore.checks.drift import Drift, DriftMeter, LedDriftMeter, drift_meter
 from lpcore.checks.sizes import OtherSizes
 from lpcore.contracts import Runs
 from lpcore.data.binding import forward
@@ -71,8 +71,8 @@ class Shipping:
         return self._meter.measure(model, runs) if self._request.data else None
 
     @cached_property
-    def _meter(self) -> DriftMeter:
-        return DriftMeter(self._request)
+    def _meter(self) -> DriftMeter | LedDriftMeter:
+        return drift_meter(self._request)
 
     @cached_property
     def _mixer(self) -> Mixer:

@@ -42,8 +42,6 @@ class SpaceRequest:
     """For a space that trains as it builds."""
     source: Model | None = None
     """The user's model as its own framework runs it, for a space that needs more than the exported file."""
-    companions: Path | None = None
-    """A folder of the files that travel with the model. It may not exist."""
     sketch: bool = False
     """Only the speed and size of its models will count, so it may skip what serves accuracy alone."""
 

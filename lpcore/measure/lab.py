@@ -104,7 +104,6 @@ class Lab:
             amount=settings.amount,
             train_fn=train_fn and usercode.blamed("train_fn")(train_fn),
             source=self.originals.source,
-            companions=job.companions,
         )
 
     @cached_property

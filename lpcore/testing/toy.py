@@ -94,6 +94,8 @@ class Toy:
     """With this, the space rewrites the model exactly, and a site's mildest option takes this share of its time."""
     covered: bool = False
     """The space says what a recipe leaves as it is."""
+    knows_damage: bool = False
+    """The space states each site's damage with its costs."""
     fixed_batch: int | None = None
     seed: int = 0
 
@@ -130,15 +132,19 @@ class ToyModel:
         self.chosen = {name: self.recipe.choices.get(name, mildest) for name in _site_names(toy)}
 
     @cached_property
-    def parts(self) -> Array:
-        """The original weights, and then the error that each site adds to them."""
+    def damages(self) -> list[float]:
+        """Of each site, before calibration."""
         toy = self.toy
-        parts = np.random.default_rng(toy.seed).standard_normal((toy.sites + 1, FEATURES, CLASSES))
         full = [toy.fragility if n in toy.fragile else toy.damage / toy.sites for n in range(toy.sites)]
         shares = [toy.options[option][0] for option in self.chosen.values()]
         stated = [toy.damages.get(option) for option in self.chosen.values()]
-        own = [each[n] if each else full[n] * shares[n] for n, each in enumerate(stated)]
-        damage = np.array(own) * CALIBRATIONS[self.recipe.knobs.get("calibration", "minmax")]
+        return [each[n] if each else full[n] * shares[n] for n, each in enumerate(stated)]
+
+    @cached_property
+    def parts(self) -> Array:
+        """The original weights, and then the error that each site adds to them."""
+        parts = np.random.default_rng(self.toy.seed).standard_normal((self.toy.sites + 1, FEATURES, CLASSES))
+        damage = np.array(self.damages) * CALIBRATIONS[self.recipe.knobs.get("calibration", "minmax")]
         scales = np.sqrt([1, *damage])[:, None, None] / np.linalg.norm(parts, axis=1, keepdims=True)
         return np.asarray(parts * scales, np.float32)
 
@@ -166,7 +172,8 @@ class ToyModel:
             if self.recipe.choices and option == next(iter(toy.options)):
                 ms *= toy.rewritten or 1
             handover = {names[n - 1]: toy.handover / 1000} if n and toy.handover else {}
-            costs[name] = SiteCost(BYTES_PER_COST * toy.costs[n] * size, 1e6 * ms, ms / 1000, handover)
+            cost = SiteCost(BYTES_PER_COST * toy.costs[n] * size, 1e6 * ms, ms / 1000, handover)
+            costs[name] = evolve(cost, damage=self.damages[n]) if toy.knows_damage else cost
         return costs
 
     @property
@@ -200,7 +207,8 @@ class BareSpace:
         presets = (
             Recipe({s.name: o if o in s.options else s.options[-1] for s in sites}) for o in toy.presets
         )
-        self.layout = Layout(tuple(sites), knobs, tuple(presets), rewrites=toy.rewritten is not None)
+        facts = {"rewrites": toy.rewritten is not None, "knows_damage": toy.knows_damage}
+        self.layout = Layout(tuple(sites), knobs, tuple(presets), **facts)
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
         for number in self.toy.broken:

@@ -4,7 +4,7 @@ import json
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ class GraphFile:
     """One graph. Its runtime loads it when it is first run."""
 
     def __init__(self, path: Path, engine: type[Engine], runtime: Runtime) -> None:
-        self.path, self._open = path, lambda: engine(path, runtime)
+        self.path, self._open = path, partial(engine, path, runtime)
         try:
             model = ir.load(path)
         except MemoryError:
@@ -230,7 +230,7 @@ class Generator:
         return ({name: a[row : row + 1] for name, a in inputs.items()} for row in range(len(inputs[COUNT])))
 
     def trail(self, inputs: Arrays) -> Arrays:
-        trail = {}
+        trail: dict[str, Array] = {}
         for row, sample in enumerate(self._each(inputs)):
             (text,) = self.answers(sample)
             own = divergence.sketch(self.logits(text), zlib.crc32(text.tokens.tobytes())) | {

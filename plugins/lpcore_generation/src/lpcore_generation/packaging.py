@@ -38,7 +38,7 @@ class ForOptimum:
             return package
         package = evolve(package, aliases={}, javascript=None)
         if package.loading:  # another runtime's, in which the model was measured
-            return evolve(package, loading="".join(package.loading.partition("})\n")[:2]))
+            return package
         if folders.CONFIG not in package.companions:
             return evolve(package, loading=GENAI if folders.GENAI_CONFIG in package.files else None)
         if "input_ids" in inputs:

@@ -1,6 +1,5 @@
 """A folder of weights, of which only the config is read until it is exported."""
 
-import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -57,10 +56,7 @@ class Weights:
             raise InputError(
                 f"The model could not be exported with its cache: {tracing.cause(error)}"
             ) from error
-        for weight in module.parameters():  # the exporter's caches would keep them
-            weight.data = weight.new_empty(0)
-        del module
-        gc.collect()
+        tracing.release(module)
         progress("Checking the export", 0, 0)
         exported = Generator(path, OnnxRuntime, self._runtime, self._options)
         errors = [checking.error(exported, answer) for answer in expected]

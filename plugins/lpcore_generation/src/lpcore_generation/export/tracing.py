@@ -71,6 +71,13 @@ def load(folder: Path) -> Any:
     return module.eval().requires_grad_(False)
 
 
+def release(module: Any) -> None:
+    """Frees the weights, which the exporter's caches would keep. Those that are mapped from a file stay."""
+    for weight in module.parameters():
+        if (storage := weight.untyped_storage()).resizable():
+            storage.resize_(0)
+
+
 class Part(torch.nn.Module):
     """Calls a model with flat, named tensors."""
 

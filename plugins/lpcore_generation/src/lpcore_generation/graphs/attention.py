@@ -46,7 +46,7 @@ def rotation(value: ir.Value) -> Rotation | None:
     for plain, turned in (terms, terms[::-1]) if terms and all(terms) else ():
         if plain and (found := operands(turned, "Concat")) and len(found[0].inputs) == 2:
             negated = made_by(found[0].inputs[0], "Neg")
-            halves = [made_by(half, "Slice") for half in (negated and negated.inputs[0], found[0].inputs[1])]
+            halves = [made_by(half, "Slice") for half in (negated.inputs[0] if negated else None, found[0].inputs[1])]
             rows, cos = plain.inputs
             if rows and cos and all(half and half.inputs[0] is rows for half in halves):
                 return Rotation(
@@ -57,10 +57,10 @@ def rotation(value: ir.Value) -> Rotation | None:
 
 def _unscaled(value: ir.Value | None, factors: list[tuple[ir.Value, int]]) -> ir.Value:
     """The value before its scalar factors, which are added to the list."""
-    while (node := made_by(value := behind(value, *COPIES), "Mul", "Div")) and is_from_shapes(node.inputs[1]):
-        value, factor = node.inputs
-        assert factor
+    node = made_by(value := behind(value, *COPIES), "Mul", "Div")
+    if node and (factor := node.inputs[1]) and is_from_shapes(factor):
         factors.append((factor, 1 if node.op_type == "Mul" else -1))
+        return _unscaled(node.inputs[0], factors)
     return value
 
 

@@ -79,7 +79,8 @@ class Fuser:
             or self._example[found.value].shape[3] != size
         ):
             return False
-        query, key, angles = found.query, found.key, [None] * 3
+        query, key = found.query, found.key
+        angles: Sequence[ir.Value | None] = [None] * 3
         turns = rotation(query), rotation(key)
         if turns[0] and turns[1] and self._rotates_alike(turns[0], turns[1], size):
             query, key = turns[0].rows, turns[1].rows
@@ -87,7 +88,7 @@ class Fuser:
                 self._table(turns[0].cos, size),
                 self._table(turns[0].sin, size),
                 self._places(turns[0].cos),
-            ]  # type: ignore[list-item]
+            ]
         node = self._build.node(
             "GroupQueryAttention",
             *map(self._merged, (query, key, found.value)),
@@ -132,7 +133,7 @@ class Fuser:
     def _rotates_alike(self, query: Rotation, key: Rotation, size: int) -> bool:
         tables = [self._example[query.cos], self._example[query.sin]]
         is_plain = all(
-            t.ndim == 3 and t.shape[2] == size and np.array_equal(*np.split(t, 2, 2)) for t in tables
+            t.ndim == 3 and t.shape[2] == size and np.array_equal(t[..., : size // 2], t[..., size // 2 :]) for t in tables
         )
         return is_plain and size % ROTATED_MULTIPLE == 0 and (query.cos, query.sin) == (key.cos, key.sin)
 

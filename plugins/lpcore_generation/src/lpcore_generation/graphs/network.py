@@ -97,7 +97,7 @@ class Builder:
             return self.op("Constant", value=ir.tensor(np.asarray(given)))
         if name not in self.graph.initializers:
             tensor = given if isinstance(given, ir.LazyTensor) else ir.tensor(np.ascontiguousarray(given))
-            self.graph.register_initializer(ir.val(name, tensor.dtype, tensor.shape, const_value=tensor))
+            self.graph.register_initializer(ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=tensor))
         return self.graph.initializers[name]
 
 

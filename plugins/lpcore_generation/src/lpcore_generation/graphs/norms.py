@@ -2,8 +2,10 @@
 
 import onnx_ir as ir
 
-from lpcore_generation.graphs.network import Builder, array_of, replace
+from lpcore_generation.graphs.network import MICROSOFT, Builder, array_of, replace
 from lpcore_generation.graphs.patterns import COPIES, behind, made_by, operands, scalar
+
+NORM, SUM_AND_NORM = "SimplifiedLayerNormalization", "SkipSimplifiedLayerNormalization"
 
 
 def _root(node: ir.Node) -> tuple[ir.Node, ir.Value] | None:
@@ -38,6 +40,26 @@ def _norm(node: ir.Node | None) -> tuple[ir.Value, float] | None:
     return None
 
 
+def _fused(build: Builder, rows: ir.Value, gain: ir.Value | None, epsilon: float) -> ir.Value:
+    """It takes in the sum before it, where that adds a layer's output to the stream which the last norm read."""
+    total = made_by(rows, "Add")
+    terms = [term for term in total.inputs if term] if total else []
+    neighbours = [node for term in terms for node in (term.producer(), *term.consumers()) if node]
+    if not any(node.op_type in (NORM, SUM_AND_NORM) for node in neighbours):
+        return build.op(NORM, rows, gain, epsilon=epsilon, axis=-1)
+    node = build.node(SUM_AND_NORM, *terms, gain, domain=MICROSOFT, outputs=4, epsilon=epsilon)
+    normed, _, _, summed = node.outputs
+    replace(rows, summed)
+    return normed
+
+
+def drop_statistics(graph: ir.Graph) -> None:
+    """Takes the names from outputs that nothing reads, so that they are not computed. Tidying would name them again."""
+    for node in graph.all_nodes():
+        for value in node.outputs[1:3] if node.op_type == SUM_AND_NORM else ():
+            value.name = value.name if value.uses() else ""
+
+
 def fuse(graph: ir.Graph) -> int:
     """Returns how many it fused."""
     count = 0
@@ -45,9 +67,6 @@ def fuse(graph: ir.Graph) -> int:
         for normed, gain in (node.inputs, node.inputs[::-1]):
             is_gain = gain and gain.const_value is not None and array_of(gain.const_value).ndim == 1
             if is_gain and (found := _norm(behind(normed, *COPIES).producer())):
-                fused = Builder(graph).op(
-                    "SimplifiedLayerNormalization", found[0], gain, epsilon=found[1], axis=-1
-                )
-                replace(node.outputs[0], fused)
+                replace(node.outputs[0], _fused(Builder(graph), found[0], gain, found[1]))
                 count += 1
     return count

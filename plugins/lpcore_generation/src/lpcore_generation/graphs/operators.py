@@ -1,7 +1,5 @@
 """The operators that multiply by a weight, or look up its rows, in each format."""
 
-import zlib
-
 import numpy as np
 import onnx_ir as ir
 
@@ -13,7 +11,7 @@ INTEGER_PRODUCTS = 4  # MatMulNBits' accuracy_level at which it rounds its input
 
 
 def _lazy(weight: Weight, *, transposed: bool) -> ir.LazyTensor:
-    def tensor() -> ir.Tensor:
+    def tensor() -> ir.TensorProtocol:
         return ir.Tensor(np.ascontiguousarray(weight.matrix().T if transposed else weight.matrix()))
 
     return ir.LazyTensor(tensor, ir.DataType.FLOAT, ir.Shape(weight.shape[:: -1 if transposed else 1]))
@@ -49,11 +47,8 @@ def _grid(build: Builder, site: str, rounded: Rounded) -> list[ir.Value]:
 
 
 def product(build: Builder, rows: ir.Value, site: str, rounded: Rounded) -> ir.Value:
+    """Of rows that have been multiplied by any `input_factors`."""
     outputs, inputs = rounded.integers.shape
-    if (factors := rounded.input_factors) is not None:  # under one name, layers with one input share the work
-        rows = build.op(
-            "Mul", rows, build.constant(factors, f"factors.{zlib.crc32(factors.tobytes()):08x}.{rows.name}")
-        )
     if rounded.block is None:
         integers, scale, zero = build.node("DynamicQuantizeLinear", rows, outputs=3).outputs
         sums = build.op("MatMulInteger", integers, build.constant(rounded.integers.T, site), zero)

@@ -139,7 +139,7 @@ class Route:
     def start(self, feeds: Sequence[Arrays]) -> State:
         pairs = zip(self._models, feeds, strict=True)
         return {
-            value: feed[value.name]
+            value: feed[str(value.name)]
             for model, feed in pairs
             for value in model.graph.inputs
             if value.name in feed

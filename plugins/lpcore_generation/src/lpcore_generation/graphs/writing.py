@@ -11,35 +11,46 @@ from onnx_ir.passes import common as passes
 
 from lpcore_generation import folders
 from lpcore_generation.formats import Rounded
-from lpcore_generation.graphs import branches, operators
-from lpcore_generation.graphs.network import DOMAIN, LOOKUP, Builder, Network, array_of, replace, tidy
+from lpcore_generation.graphs import branches, norms, operators, shortening
+from lpcore_generation.graphs.network import DOMAIN, LOOKUP, Builder, Network, array_of, replace, site_of, tidy
 from lpcore_generation.model import SETTINGS_KEY
 
 ALIGNMENT = 64
 LARGEST_INLINE = 1024  # bytes. Shapes must be in the graph for the runtime to infer with them
 
 
+def _put_weights_in(model: ir.Model, network: Network, rounded: Mapping[str, Rounded]) -> None:
+    build, tables = Builder(model.graph), network.tables()
+    scaled: dict[tuple[ir.Value, str], ir.Value] = {}  # layers with one input and equal factors share the work
+    for site, node in [(site, node) for node in model.graph if (site := site_of(node))]:
+        (given,), weight = node.inputs, network.weights[site]
+        assert given
+        if site not in rounded and node.op_type == LOOKUP:
+            result = operators.float_lookup(build, given, site, weight)
+        elif site not in rounded:
+            result = operators.float_product(build, given, site, weight, is_table=site in tables)
+        elif node.op_type == LOOKUP:
+            result = operators.lookup(build, given, site, rounded[site])
+        else:
+            if (factors := rounded[site].input_factors) is not None:
+                name = f"factors.{hashlib.sha256(factors.data).hexdigest()[:16]}"
+                if (given, name) not in scaled:
+                    scaled[given, name] = build.op("Mul", given, build.constant(factors, name))
+                given = scaled[given, name]
+            result = operators.product(build, given, site, rounded[site])
+        replace(node.outputs[0], result)
+        model.graph.remove(node, safe=True)
+    shortening.absorb_factors(model.graph, scaled.values())
+    shortening.join_projections(model.graph)
+    del model.opset_imports[DOMAIN]
+    tidy(model)
+
+
 def write(network: Network, rounded: Mapping[str, Rounded], folder: Path) -> Path:
     """Sites that are not `rounded` stay in float. Returns the first graph's path."""
     network = network.copy()
-    tables = network.tables()
-    for site, node in list(network.uses()):
-        assert node.graph and node.inputs[0]  # noqa: PT018
-        place, weight = (Builder(node.graph), node.inputs[0], site), network.weights[site]
-        if node.op_type == LOOKUP:
-            result = (
-                operators.lookup(*place, rounded[site])
-                if site in rounded
-                else operators.float_lookup(*place, weight)
-            )
-        elif site in rounded:
-            result = operators.product(*place, rounded[site])
-        else:
-            result = operators.float_product(*place, weight, is_table=site in tables)
-        replace(node.outputs[0], result)
     for model in network.models:
-        del model.opset_imports[DOMAIN]
-        tidy(model)
+        _put_weights_in(model, network, rounded)
     decoder = branches.merge(network.first, network.later) if network.later else network.first
     decoder.metadata_props[SETTINGS_KEY] = json.dumps(network.settings)
     models = (
@@ -55,6 +66,7 @@ def save(models: Mapping[str, ir.Model], folder: Path) -> Path:
     _store_weights(list(models.values()), folder / f"{list(models)[-1]}_data")
     for name, model in models.items():
         passes.NameFixPass()(model)
+        norms.drop_statistics(model.graph)
         ir.save(model, folder / name)
     return folder / next(iter(models))
 
@@ -75,5 +87,5 @@ def _store_weights(models: Sequence[ir.Model], path: Path) -> None:
                 file.write(array.data)
             place = path.name, offsets[digest], array.nbytes, tensor.dtype
             value.const_value = ir.ExternalTensor(
-                *place, shape=tensor.shape, name=str(value.name), base_dir=path.parent
+                *place, shape=ir.Shape(tensor.shape.numpy()), name=str(value.name), base_dir=path.parent
             )

@@ -1,6 +1,7 @@
 """Walks the calibration texts through a network, and rounds each weight where they reach it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def chained(
                 state[residual].size * rows.shape[1] == use.given(state).size * len(weights)
                 for state in real.states
             ):
-                wanted += _against(rows, exact, real, lambda state, value=residual: state[value], each)
+                wanted += _against(rows, exact, real, itemgetter(residual), each)
             del rows
             done[use.site] = round_(use.site, weights + wanted @ inverse, moments)
             left.remove(use.site)

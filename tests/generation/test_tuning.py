@@ -1,0 +1,138 @@
+"""Whole runs on models that generate."""
+
+import json
+import shutil
+
+import numpy as np
+import onnxruntime_genai as genai
+import pytest
+import torch
+import transformers
+
+import lpcore
+from lpcore import InputError
+from tests.generation import models
+from tests.generation.test_decoding import operators
+
+
+def choices(result):
+    return json.loads((result.folder / "recipe.json").read_text())["stages"][0]["choices"]
+
+
+def tune_export(exported, kind, out, **more):
+    return models.tune(kind, exported(kind), out, exported(kind) / "onnx", **more)
+
+
+@pytest.fixture(scope="session")
+def tuned_llama(tmp_path_factory):
+    folder = models.save("llama", tmp_path_factory.mktemp("tuned"))
+    return folder, models.tune("llama", folder, folder / "out")
+
+
+def test_a_decoder_goes_from_its_weights_to_a_folder_that_generates(tuned_llama, tmp_path):
+    folder, result = tuned_llama
+    outcome, out = result.outcome, folder / "out"
+    assert (outcome.status, outcome.backend, outcome.metric) == ("met", "generation", "perplexity")
+    assert outcome.best.size_bytes < outcome.baseline.size_bytes / 2
+    assert {"kl", "same_top_token", "first_token_ms", "tokens_per_second"} <= outcome.best.further.keys()
+    assert {"config.json", "tokenizer.json", "genai_config.json"} <= {path.name for path in out.iterdir()}
+    assert "ORTModelForCausalLM" in outcome.loading
+
+    inputs = models.examples("llama")
+    settings = genai.GeneratorParams(model := genai.Model(str(out)))
+    settings.set_search_options(max_length=15, do_sample=False)
+    (generator := genai.Generator(model, settings)).append_tokens(inputs["input_ids"][0])
+    while not generator.is_done():
+        generator.generate_next_token()
+    first = {name: array[:1] for name, array in inputs.items()}
+    assert [generator.get_sequence(0)[9:].tolist()] == models.answers(lpcore.load(out), first)
+
+    again = lpcore.apply(out / "recipe.json", folder / "model", out=tmp_path / "again")
+    assert (again.status, again.outcome.best.metric) == ("met", outcome.best.metric)
+    assert (tmp_path / "again" / "model.onnx_data").read_bytes() == (out / "model.onnx_data").read_bytes()
+
+
+def test_the_baseline_is_the_perplexity_in_transformers(exported, tmp_path):
+    folder = exported("gpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "model")
+    words = models.data("gpt2", folder).read_text().split()
+    (tmp_path / "scored.txt").write_text(scored := " ".join(words[:320]))
+    (tmp_path / "calib.txt").write_text(" ".join(words[320:]))
+    result = tune_export(exported, "gpt2", tmp_path / "out", data=tmp_path / "scored.txt", calib=tmp_path / "calib.txt")
+    windows = torch.tensor(tokenizer.encode(scored)).reshape(-1, 32)
+    expected = models.original(folder)(windows, labels=windows).loss.exp().item()
+    assert result.outcome.baseline.metric == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "metric"), [("t5", "chrf-agreement"), ("whisper", "word-agreement")])
+def test_several_graphs_are_one_model(exported, tmp_path, kind, metric):
+    result = tune_export(exported, kind, tmp_path)
+    assert (result.status, result.outcome.metric) == ("met", metric)
+    assert result.outcome.files == ("encoder_model.onnx", "decoder_model_merged.onnx", "decoder_model_merged.onnx_data")
+    quantized = [site for site, option in choices(result).items() if option != "float"]
+    assert all(any(side in site for site in quantized) for side in ("encoder.", "decoder."))
+    assert operators(tmp_path)["If"] == 1
+    assert ("real_time_factor" in result.outcome.best.further) == (kind == "whisper")
+    assert result.model.run(models.examples(kind))["tokens"].shape == (3, 6)
+
+
+def test_the_most_accurate_model_under_a_size_is_fitted_in_a_chain(exported, tmp_path):
+    found = {}
+    for fitting in ("alone", "chained"):
+        limits = {"objective": "accuracy", "max_size": 100_000, "max_loss": None}
+        options = {"quantization": {"fitting": fitting}}
+        found[fitting] = tune_export(exported, "llama", tmp_path / fitting, **limits, options=options).outcome
+        assert found[fitting].status == "met"
+        assert 90_000 < found[fitting].best.size_bytes <= 100_000
+    assert found["chained"].best.further["kl"] < found["alone"].best.further["kl"]
+
+
+def test_an_override_keeps_a_layer_in_float(exported, tmp_path):
+    result = tune_export(exported, "llama", tmp_path, overrides=[{"name": "*down_proj", "options": ["float"]}])
+    assert {option for site, option in choices(result).items() if site.endswith("down_proj")} == {"float"}
+
+
+def test_openvino_joins_the_race(exported, tmp_path):
+    result = tune_export(exported, "llama", tmp_path, backend="auto")
+    routes = {route.backend: route.status for route in result.outcome.routes}
+    assert routes.keys() == {"generation", "generation-openvino"}
+    assert result.status == "met"
+
+
+def test_openvino_keeps_the_limit(exported, tmp_path):
+    result = tune_export(exported, "t5", tmp_path, backend="generation-openvino")
+    assert result.status == "met"
+    assert not operators(tmp_path)["GroupQueryAttention"]
+
+
+def test_a_result_is_not_quantized_twice(exported, tmp_path):
+    assert tune_export(exported, "gpt2", tmp_path / "once", max_loss="50%").status == "met"
+    with pytest.raises(InputError, match="no float weights"):
+        models.tune("gpt2", exported("gpt2"), tmp_path / "twice", tmp_path / "once")
+
+
+def test_a_backend_for_single_graphs_says_what_it_needs(exported, tmp_path):
+    with pytest.raises(InputError, match="onnxruntime backend cannot take .* as a whole"):
+        tune_export(exported, "t5", tmp_path, backend="onnxruntime")
+
+
+def test_an_export_that_lacks_weights_is_refused(tmp_path):
+    folder = models.save("llama", tmp_path)
+    config = json.loads((file := folder / "model" / "config.json").read_text())
+    file.write_text(json.dumps(config | {"num_hidden_layers": 3}))
+    with pytest.raises(InputError, match="lacks 9 weights"):
+        models.tune("llama", folder, tmp_path / "out")
+
+
+def test_a_folder_of_genais_builder_is_a_source(exported, tmp_path):
+    from onnxruntime_genai.models import builder
+
+    folder = exported("llama")
+    builder.create_model("", str(folder / "model"), str(tmp_path / "built"), "fp32", "cpu", str(tmp_path / "cache"))
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+    inputs = {name: array[:1] for name, array in models.examples("llama").items()}
+    assert models.answers(models.load(tmp_path / "built"), inputs) == models.generated(models.original(folder), inputs)
+    result = models.tune("llama", folder, tmp_path / "out", tmp_path / "built")
+    assert result.status == "met"
+    assert np.isfinite(result.outcome.best.further["kl"])
+    assert genai.Model(str(tmp_path / "out"))
