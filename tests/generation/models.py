@@ -16,9 +16,11 @@ from lpcore_generation.model import Generator
 from lpcore_generation.options import Options
 from tests.tasks.generating import record
 
-PAD, START, END, ENGLISH, GERMAN, TRANSCRIBE, NO_TIMES = range(7)
-WORDS = ["<pad>", "<s>", "</s>", "<|en|>", "<|de|>", "<|transcribe|>", "<|notimestamps|>"]
+PAD, START, END, ENGLISH, GERMAN, TRANSCRIBE = range(6)
+WORDS = ["<pad>", "<s>", "</s>", "<|en|>", "<|de|>", "<|transcribe|>", "a"]
 WORDS += [first + second for first in "bdfgklmnprs" for second in ("a", "e", "i", "o", "u", "ai", "ou", "an")]
+WORDS += ["<|notimestamps|>"]
+NO_TIMES = len(WORDS) - 1  # Whisper takes any later token for a time
 TOKENS = {"vocab_size": len(WORDS), "pad_token_id": PAD, "bos_token_id": START, "eos_token_id": END}
 TEMPLATE = "{% for message in messages %}<s> {{ message.content }} </s> {% endfor %}<s>"
 DECODERS, KINDS = ("llama", "gpt2"), ("llama", "gpt2", "t5", "whisper")
@@ -36,7 +38,7 @@ def _gpt2():
 
 
 def _t5():
-    sizes = {"d_model": 64, "d_ff": 128, "d_kv": 16, "num_heads": 4, "num_layers": 1, "initializer_factor": 2.0}
+    sizes = {"d_model": 64, "d_ff": 128, "d_kv": 16, "num_heads": 4, "num_layers": 1, "initializer_factor": 1.3}
     config = transformers.T5Config(feed_forward_proj="gated-gelu", decoder_start_token_id=PAD, **sizes, **TOKENS)
     return transformers.T5ForConditionalGeneration(config)
 
@@ -80,7 +82,7 @@ def save(kind, folder):
         for number in range(24):
             record(data(kind, folder) / f"{number}.wav", rng.uniform(0.3, 1), pitch=rng.uniform(100, 3000))
     else:
-        lines = (" ".join(rng.choice(WORDS[7:], rng.integers(5, 40))) for _ in range(96 if kind in DECODERS else 24))
+        lines = (" ".join(rng.choice(WORDS[7:-1], rng.integers(5, 40))) for _ in range(96 if kind in DECODERS else 24))
         data(kind, folder).write_text("\n".join(lines))
     return folder
 
