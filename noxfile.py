@@ -10,7 +10,7 @@ import nox
 
 # Two at a time, since installing leaves a core idle. The short ones come last, so that both end together.
 nox.options.sessions = [
-    *("lint", "tests", "pytorch", "mxnet", "tensorflow", "web", "ecosystem"),
+    *("lint", "tests", "pytorch", "generation", "mxnet", "tensorflow", "web", "ecosystem"),
     *("oldest", "providers", "wheels"),
 ]
 nox.options.parallel = 2
@@ -25,7 +25,9 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # tests start many processes, e
 ROOT = Path(__file__).parent
 PLUGINS = sorted(path.name.removeprefix("lpcore_") for path in ROOT.glob("plugins/lpcore_*"))
 COMMON = ["ort", "openvino", "strategies[bayesian,tpe]", "tasks[detection]", "compat"]
+AUDIO = ["soundfile", "soxr"]  # the extra `audio`, less transformers
 TEST_TOOLS = [
+    *AUDIO,
     "pytest-xdist",
     "hypothesis",
     "seqeval",
@@ -36,6 +38,7 @@ TEST_TOOLS = [
     "datasets",
     "openpyxl",
 ]
+ON_TORCH = ("torch", "generation")  # their types are checked where it is installed
 REFERENCES = ["sentence-transformers", "pandas", "datasets"]
 MYPY = ["mypy~=2.5.0", "types-PyYAML"]
 LIGHT_TESTS = [
@@ -59,6 +62,8 @@ OLDEST = {
             "openvino/test_tuning.py::test_an_ir_file_needs_no_flag",
             "strategies/test_classic.py",
             "tasks/test_detection.py",
+            "tasks/test_text_metrics.py",
+            "tasks/test_prompts.py",
             "tasks/test_tuning.py::test_class_folders",
             "tasks/test_tuning.py::test_sentences",
             "compat/test_readers.py",
@@ -76,6 +81,17 @@ OLDEST = {
             "pytorch/test_pruning.py::test_a_structure_goes_in_whole_blocks_and_equals_its_masked_form",
             "pytorch/test_sources.py::test_a_function_with_weights",
             "pytorch/test_sources.py::test_a_hugging_face_folder_with_its_tokenizer",
+        ],
+    ),
+    "generation": (
+        ["strategies", "tasks[audio]", "generation[export,openvino]"],
+        "testing",
+        [
+            "generation/test_decoding.py::test_a_padded_batch_gives_each_samples_own_tokens[llama-OpenVino]",
+            "generation/test_decoding.py::test_fusing_changes_no_token[llama-fused0]",
+            "generation/test_formats.py::test_the_kernels_multiply_by_what_the_integers_stand_for[llama-int8]",
+            "generation/test_decoding.py::test_a_padded_batch_gives_each_samples_own_tokens[whisper-OnnxRuntime]",
+            "tasks/test_recordings.py",
         ],
     ),
     "tensorflow": (
@@ -112,11 +128,11 @@ def lint(session: nox.Session) -> None:
     install(
         session, [*COMMON, "server"], "ruff~=0.17.8", "import-linter", *MYPY, extras="testing,report,cluster"
     )
-    for plugin in ("torch", "tf", "mxnet"):  # whose imports are read, and not run
+    for plugin in (*ON_TORCH, "tf", "mxnet"):  # whose imports are read, and not run
         session.install("--no-deps", "-e", f"./plugins/lpcore_{plugin}")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
-    session.run("mypy", "lpcore", *(source(plugin) for plugin in PLUGINS if plugin != "torch"))
+    session.run("mypy", "lpcore", *(source(plugin) for plugin in PLUGINS if plugin not in ON_TORCH))
     session.run("lint-imports")
 
 
@@ -155,9 +171,17 @@ def providers(session: nox.Session) -> None:
 @nox.session
 def pytorch(session: nox.Session) -> None:
     install_torch(session)
-    install(session, [*COMMON, "torch[hub,onnx,prune]"], *REFERENCES, "pytest-xdist", *MYPY)
+    install(session, [*COMMON, "torch[hub,onnx,prune]"], *AUDIO, *REFERENCES, "pytest-xdist", *MYPY)
     session.run("mypy", source("torch"))
     session.run(*PYTEST, "tests/pytorch", *session.posargs)
+
+
+@nox.session
+def generation(session: nox.Session) -> None:
+    install_torch(session)
+    install(session, [*COMMON, "torch[hub]", "generation[export,openvino]"], *AUDIO, "onnxruntime-genai", "pytest-xdist", *MYPY)
+    session.run("mypy", source("generation"))
+    session.run(*PYTEST, "tests/generation", *session.posargs)
 
 
 @nox.session
@@ -165,7 +189,7 @@ def ecosystem(session: nox.Session) -> None:
     """Output folders in sentence-transformers, Optimum and transformers.js. It needs `npm` on the PATH."""
     install_torch(session)
     libraries = ["sentence-transformers[onnx]", "pandas", "openpyxl"]  # Optimum holds transformers below 5
-    install(session, ["ort", "strategies", "tasks", "torch[hub,onnx]"], *libraries, "pytest-xdist")
+    install(session, ["ort", "strategies", "tasks[audio]", "torch[hub,onnx]", "generation[export]"], *libraries, "pytest-xdist")
     project = Path(session.create_tmp()).absolute()
     shutil.copy(ROOT / "benchmarks" / "hub" / "package.json", project)
     session.run("npm", "install", "--silent", "--ignore-scripts", "--prefix", project, external=True)
@@ -190,7 +214,7 @@ def mxnet(session: nox.Session) -> None:
 def oldest(session: nox.Session, part: str) -> None:
     """Each declared dependency at its lowest version, under tests that use it."""
     plugins, extras, tests = OLDEST[part]
-    if part == "pytorch":
+    if part in ("pytorch", "generation"):
         install_torch(session)
     install(session, plugins, "--resolution", "lowest-direct", extras=extras)
     session.install("hypothesis", "httpx")  # apart, or they would be at their lowest too

@@ -57,7 +57,8 @@ class Conversion:
 class ExportsItself(Protocol):
     """A model that writes its files and checks them by its own means. They then stand for it, also as the baseline."""
 
-    def export(self, examples: Sequence[Batch], folder: Path, progress: Progress) -> Conversion: ...
+    def export(self, examples: Sequence[Batch], folder: Path, progress: Progress) -> Callable[[], Conversion]:
+        """Writes them, in a process of its own. What it returns checks them, once that has ended."""
 
 
 @runtime_checkable

@@ -67,7 +67,7 @@ def loader(backend: str, registry: Registry, chosen: options.Options) -> Load:
 class Exporter:
     """Has a model export itself, in a process whose end gives the framework's memory back."""
 
-    def export(self, model: ExportsItself, examples: list[Batch], folder: Path) -> Conversion:
+    def export(self, model: ExportsItself, examples: list[Batch], folder: Path) -> Callable[[], Conversion]:
         folder.mkdir(parents=True)
         return model.export(examples, folder, progress_to_parent)
 
@@ -148,10 +148,11 @@ class Originals:
         examples = [bind(batch, model.inputs) for batch in self._examples]
         if isinstance(model, ExportsItself):
             with closing(Child(Exporter)) as child:
-                exported: Conversion = child.call(
+                check: Callable[[], Conversion] = child.call(
                     "export", model, examples, stem.parent, progress=self._progress
                 )
-            return exported
+            self._progress("Checking the export", 0, 0)
+            return check()
         load = lambda path: exact(self.load(path, self._job.runtime))  # noqa: E731
         converter: Converter = self._registry.descriptors("converter")[-1].create()
         return converter.export(model, self._job.settings.via, examples, stem, load, self._progress)

@@ -29,7 +29,9 @@ DECODERS, KINDS = ("llama", "gpt2"), ("llama", "gpt2", "t5", "whisper")
 def _llama():
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
     more = {"tie_word_embeddings": True, "initializer_range": 0.1, "max_position_embeddings": 256}
-    return transformers.LlamaForCausalLM(transformers.LlamaConfig(num_hidden_layers=2, **sizes, **more, **TOKENS))
+    return transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(num_hidden_layers=2, **sizes, **more, **TOKENS)
+    )
 
 
 def _gpt2():
@@ -38,8 +40,17 @@ def _gpt2():
 
 
 def _t5():
-    sizes = {"d_model": 64, "d_ff": 128, "d_kv": 16, "num_heads": 4, "num_layers": 1, "initializer_factor": 1.3}
-    config = transformers.T5Config(feed_forward_proj="gated-gelu", decoder_start_token_id=PAD, **sizes, **TOKENS)
+    sizes = {
+        "d_model": 64,
+        "d_ff": 128,
+        "d_kv": 16,
+        "num_heads": 4,
+        "num_layers": 1,
+        "initializer_factor": 1.3,
+    }
+    config = transformers.T5Config(
+        feed_forward_proj="gated-gelu", decoder_start_token_id=PAD, **sizes, **TOKENS
+    )
     return transformers.T5ForConditionalGeneration(config)
 
 
@@ -82,15 +93,20 @@ def save(kind, folder):
         for number in range(24):
             record(data(kind, folder) / f"{number}.wav", rng.uniform(0.3, 1), pitch=rng.uniform(100, 3000))
     else:
-        lines = (" ".join(rng.choice(WORDS[7:-1], rng.integers(5, 40))) for _ in range(96 if kind in DECODERS else 24))
+        lines = (
+            " ".join(rng.choice(WORDS[7:-1], rng.integers(5, 40)))
+            for _ in range(96 if kind in DECODERS else 24)
+        )
         data(kind, folder).write_text("\n".join(lines))
     return folder
 
 
 def export(kind, folder):
     source = Weights(folder / "model", Runtime(threads=1), Options())
-    source.export([Batch(examples(kind))], folder / "onnx", lambda *_: None)
-    shutil.copytree(folder / "model", folder / "onnx", ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True)
+    source.export([Batch(examples(kind))], folder / "onnx", lambda *_: None)()
+    shutil.copytree(
+        folder / "model", folder / "onnx", ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True
+    )
     return folder
 
 
@@ -134,8 +150,14 @@ def generated(model, inputs, **rules):
     count, answers = int(inputs["max_new_tokens"][0]), []
     for row in range(len(inputs["max_new_tokens"])):
         length = inputs["attention_mask"][row].sum() if "attention_mask" in inputs else None
-        own = {name: torch.tensor(array[row : row + 1, :length]) for name, array in inputs.items() if array.ndim > 1}
-        found = model.generate(**own, max_new_tokens=count, return_dict_in_generate=True, output_scores=True, **rules)
+        own = {
+            name: torch.tensor(array[row : row + 1, :length])
+            for name, array in inputs.items()
+            if array.ndim > 1
+        }
+        found = model.generate(
+            **own, max_new_tokens=count, return_dict_in_generate=True, output_scores=True, **rules
+        )
         answers.append(found["sequences"][0, -len(found["scores"]) :].tolist())
     return answers
 

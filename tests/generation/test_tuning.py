@@ -1,7 +1,8 @@
 """Whole runs on models that generate."""
 
 import json
-import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnxruntime_genai as genai
@@ -58,7 +59,9 @@ def test_the_baseline_is_the_perplexity_in_transformers(exported, tmp_path):
     words = models.data("gpt2", folder).read_text().split()
     (tmp_path / "scored.txt").write_text(scored := " ".join(words[:320]))
     (tmp_path / "calib.txt").write_text(" ".join(words[320:]))
-    result = tune_export(exported, "gpt2", tmp_path / "out", data=tmp_path / "scored.txt", calib=tmp_path / "calib.txt")
+    result = tune_export(
+        exported, "gpt2", tmp_path / "out", data=tmp_path / "scored.txt", calib=tmp_path / "calib.txt"
+    )
     windows = torch.tensor(tokenizer.encode(scored)).reshape(-1, 32)
     expected = models.original(folder)(windows, labels=windows).loss.exp().item()
     assert result.outcome.baseline.metric == pytest.approx(expected, rel=1e-4)
@@ -68,7 +71,11 @@ def test_the_baseline_is_the_perplexity_in_transformers(exported, tmp_path):
 def test_several_graphs_are_one_model(exported, tmp_path, kind, metric):
     result = tune_export(exported, kind, tmp_path)
     assert (result.status, result.outcome.metric) == ("met", metric)
-    assert result.outcome.files == ("encoder_model.onnx", "decoder_model_merged.onnx", "decoder_model_merged.onnx_data")
+    assert set(result.outcome.files) == {
+        "encoder_model.onnx",
+        "decoder_model_merged.onnx",
+        "decoder_model_merged.onnx_data",
+    }
     quantized = [site for site, option in choices(result).items() if option != "float"]
     assert all(any(side in site for site in quantized) for side in ("encoder.", "decoder."))
     assert operators(tmp_path)["If"] == 1
@@ -79,16 +86,16 @@ def test_several_graphs_are_one_model(exported, tmp_path, kind, metric):
 def test_the_most_accurate_model_under_a_size_is_fitted_in_a_chain(exported, tmp_path):
     found = {}
     for fitting in ("alone", "chained"):
-        limits = {"objective": "accuracy", "max_size": 100_000, "max_loss": None}
+        limits = {"objective": "accuracy", "max_size": 85_000, "max_loss": None}
         options = {"quantization": {"fitting": fitting}}
-        found[fitting] = tune_export(exported, "llama", tmp_path / fitting, **limits, options=options).outcome
+        found[fitting] = tune_export(exported, "llama", tmp_path / fitting, **limits, set=options).outcome
         assert found[fitting].status == "met"
-        assert 90_000 < found[fitting].best.size_bytes <= 100_000
+        assert 80_000 < found[fitting].best.size_bytes <= 85_000
     assert found["chained"].best.further["kl"] < found["alone"].best.further["kl"]
 
 
 def test_an_override_keeps_a_layer_in_float(exported, tmp_path):
-    result = tune_export(exported, "llama", tmp_path, overrides=[{"name": "*down_proj", "options": ["float"]}])
+    result = tune_export(exported, "llama", tmp_path, sites=[{"pattern": "*down_proj", "option": "float"}])
     assert {option for site, option in choices(result).items() if site.endswith("down_proj")} == {"float"}
 
 
@@ -112,7 +119,7 @@ def test_a_result_is_not_quantized_twice(exported, tmp_path):
 
 
 def test_a_backend_for_single_graphs_says_what_it_needs(exported, tmp_path):
-    with pytest.raises(InputError, match="onnxruntime backend cannot take .* as a whole"):
+    with pytest.raises(InputError, match=r"onnxruntime backend cannot take .* as a whole"):
         tune_export(exported, "t5", tmp_path, backend="onnxruntime")
 
 
@@ -125,13 +132,16 @@ def test_an_export_that_lacks_weights_is_refused(tmp_path):
 
 
 def test_a_folder_of_genais_builder_is_a_source(exported, tmp_path):
-    from onnxruntime_genai.models import builder
-
     folder = exported("llama")
-    builder.create_model("", str(folder / "model"), str(tmp_path / "built"), "fp32", "cpu", str(tmp_path / "cache"))
-    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+    places = ["-i", folder / "model", "-o", tmp_path / "built", "-c", tmp_path / "cache"]
+    subprocess.run(
+        [sys.executable, "-m", "onnxruntime_genai.models.builder", *places, "-p", "fp32", "-e", "cpu"],
+        check=True,
+    )
     inputs = {name: array[:1] for name, array in models.examples("llama").items()}
-    assert models.answers(models.load(tmp_path / "built"), inputs) == models.generated(models.original(folder), inputs)
+    assert models.answers(models.load(tmp_path / "built"), inputs) == models.generated(
+        models.original(folder), inputs
+    )
     result = models.tune("llama", folder, tmp_path / "out", tmp_path / "built")
     assert result.status == "met"
     assert np.isfinite(result.outcome.best.further["kl"])

@@ -9,9 +9,9 @@ from lpcore import Array, Arrays, TensorSpec
 from lpcore_generation.folders import PAST
 from lpcore_generation.rules import Rules
 
-MASK, STATES = "attention_mask", "encoder_hidden_states"
+MASK, POSITIONS, STATES = "attention_mask", "position_ids", "encoder_hidden_states"
 KNOWN_INPUTS = (
-    *("input_ids", MASK, "position_ids", "cache_position", "use_cache_branch"),
+    *("input_ids", MASK, POSITIONS, "cache_position", "use_cache_branch"),
     *(STATES, "encoder_attention_mask", "decoder_attention_mask"),
 )
 
@@ -41,7 +41,7 @@ class Decoder:
             "input_ids": tokens,
             MASK: whole,
             "decoder_attention_mask": whole,
-            "position_ids": np.maximum(whole.cumsum(1)[:, -length:] - 1, 0),
+            POSITIONS: np.maximum(whole.cumsum(1)[:, -length:] - 1, 0),
             "cache_position": np.arange(whole.shape[1] - length, whole.shape[1]),
             "use_cache_branch": np.array([is_later]),
         }
@@ -57,11 +57,16 @@ class Decoder:
         """The scores that follow each of the tokens."""
         is_later = self._mask is not None
         outputs = self._graphs[is_later].run(self.feed_for(tokens, mask))
-        for name, array in outputs.items():
-            # Later steps give dummies in place of the encoder's keys and values.
-            if name.startswith("present") and not (is_later and ".encoder." in name):
-                self._cache[PAST + name.removeprefix("present")] = array
+        # Later steps give dummies in place of the encoder's keys and values.
+        self._cache |= {n: a for n, a in cache_of(outputs).items() if not (is_later and ".encoder." in n)}
         return outputs["logits"]
+
+
+def cache_of(outputs: Arrays) -> dict[str, Array]:
+    """The keys and values among a step's outputs, named as the next step's inputs."""
+    return {
+        PAST + name.removeprefix("present"): a for name, a in outputs.items() if name.startswith("present")
+    }
 
 
 def _empty(spec: TensorSpec, rows: int) -> Array:

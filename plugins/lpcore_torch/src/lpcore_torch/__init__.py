@@ -7,6 +7,7 @@ from typing import Literal
 from attrs import frozen
 
 import lpcore
+from lpcore.hub import WEIGHTS
 from lpcore.pruning import PruningOptions
 from lpcore.quantization import QuantizationOptions
 
@@ -33,7 +34,8 @@ def _accepts(source: object) -> bool:
     if not isinstance(source, Path):
         return any(kind.__module__.startswith("torch.") for kind in type(source).__mro__)
     if source.is_dir():
-        return (source / "config.json").is_file()
+        is_converted = any(source.glob("*.onnx")) and not any((source / name).is_file() for name in WEIGHTS)
+        return (source / "config.json").is_file() and not is_converted
     return source.suffix.lower() in SUFFIXES
 
 

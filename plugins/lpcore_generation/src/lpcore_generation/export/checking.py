@@ -1,18 +1,16 @@
 """Holds an export to what transformers' own `generate` does."""
 
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-import torch
 from attrs import frozen
 
-from lpcore import Array, Arrays, InputError
+from lpcore import Array, Arrays, Conversion, InputError, Runtime
 from lpcore.numerics import SAME_OUTPUT, relative_error
-from lpcore_generation.decoding import MASK
-from lpcore_generation.model import COUNT, Generator, Text
-
-NEW_TOKENS = 12
-PROMPT_OF_RUNNING_TEXT = 24
+from lpcore_generation.engines import OnnxRuntime
+from lpcore_generation.model import Generator, Text
+from lpcore_generation.options import Options
 
 
 @frozen
@@ -24,23 +22,14 @@ class Answer:
     """Before each of those."""
 
 
-def answer(module: Any, batch: Arrays) -> Answer:
-    inputs = {name: array[:1] for name, array in batch.items() if name != COUNT}
-    if "input_ids" in inputs:
-        end = None if batch[COUNT].max() else PROMPT_OF_RUNNING_TEXT
-        inputs = {name: array[:, inputs[MASK][0] > 0][:, :end] for name, array in inputs.items()}
-    wishes = {"do_sample": False, "num_beams": 1, "return_dict_in_generate": True, "output_logits": True}
-    with torch.no_grad():
-        found = module.generate(
-            **{n: torch.tensor(a) for n, a in inputs.items()}, max_new_tokens=NEW_TOKENS, **wishes
-        )
-    logits = torch.stack([step.reshape(-1) for step in found["logits"]]).numpy()
-    return Answer(
-        inputs | {COUNT: np.array([NEW_TOKENS])}, found["sequences"][0, -len(logits) :].tolist(), logits
-    )
+def conversion(path: Path, answers: Sequence[Answer], runtime: Runtime, options: Options) -> Conversion:
+    exported = Generator(path, OnnxRuntime, runtime, options)
+    worst = max(_error(exported, answer) for answer in answers)
+    shapes = tuple(str(list(next(iter(answer.inputs.values())).shape)) for answer in answers)
+    return Conversion(path, "torch.export, with the cache", {"logits": worst}, shapes)
 
 
-def error(exported: Generator, expected: Answer) -> float:
+def _error(exported: Generator, expected: Answer) -> float:
     """The relative error of the scores in one pass. Raises `InputError` if they differ, or the decoded tokens do."""
     (own,) = exported.answers(expected.inputs)
     prompt, tokens = own.tokens[: own.start + 1], own.tokens[own.start + 1 :].tolist()

@@ -1,14 +1,14 @@
 """A folder of weights, of which only the config is read until it is exported."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from lpcore import Arrays, Batch, Conversion, InputError, LpcoreError, Progress, Runtime, TensorSpec
 from lpcore.hub import read_object
 from lpcore_generation import folders
-from lpcore_generation.engines import OnnxRuntime
-from lpcore_generation.model import TEXT, Generator, interface
+from lpcore_generation.model import TEXT, interface
 from lpcore_generation.options import Options
 from lpcore_generation.rules import Rules, read_settings
 
@@ -38,30 +38,25 @@ class Weights:
         )
         self.inputs, self.outputs = interface([speech] if speech else TEXT, has_encoder=has_encoder)
 
-    def export(self, examples: Sequence[Batch], folder: Path, progress: Progress) -> Conversion:
-        from lpcore_generation.export import checking, tracing
+    def export(self, examples: Sequence[Batch], folder: Path, progress: Progress) -> Callable[[], Conversion]:
+        from lpcore_generation.export import checking, original, tracing
         from lpcore_generation.graphs import writing
 
         if not examples:
             raise InputError("Exporting a model that generates takes examples. Give --data.")
         progress("Loading the model", 0, 0)
-        module, samples = tracing.load(self._folder), [batch.inputs for batch in examples[:CHECKED_SAMPLES]]
+        module, samples = original.load(self._folder), [batch.inputs for batch in examples[:CHECKED_SAMPLES]]
         progress("Running the source", 0, 0)
-        expected = [checking.answer(module, sample) for sample in samples]
+        expected = [original.answer(module, sample) for sample in samples]
         try:
             path = writing.write(tracing.trace(module, samples[0], self._rules, progress), {}, folder)
         except (MemoryError, OSError, LpcoreError):
             raise
         except Exception as error:  # exporters raise every kind
             raise InputError(
-                f"The model could not be exported with its cache: {tracing.cause(error)}"
+                f"The model could not be exported with its cache: {original.cause(error)}"
             ) from error
-        tracing.release(module)
-        progress("Checking the export", 0, 0)
-        exported = Generator(path, OnnxRuntime, self._runtime, self._options)
-        errors = [checking.error(exported, answer) for answer in expected]
-        shapes = tuple(str(list(next(iter(sample.values())).shape)) for sample in samples)
-        return Conversion(path, "torch.export, with the cache", {"logits": max(errors)}, shapes)
+        return functools.partial(checking.conversion, path, expected, self._runtime, self._options)
 
     @property
     def native(self) -> Any:

@@ -1,26 +1,19 @@
 """Traces a model's encoder and decoder with PyTorch's exporter, under Optimum's names."""
 
-import logging
-import os
-import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnx_ir as ir
 import onnxscript.optimizer
 import torch
+import transformers
 
-from lpcore import Arrays, InputError, Progress
+from lpcore import Arrays, Progress
 from lpcore_generation.decoding import MASK, STATES
 from lpcore_generation.folders import PAST
 from lpcore_generation.graphs.network import Network
 from lpcore_generation.graphs.reading import network_of
 from lpcore_generation.rules import Rules
-
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-
-import transformers
 
 OPSET = 20
 # Each differs from the others and from 1, or the exporter would take them for equal, or for fixed.
@@ -36,46 +29,6 @@ AXES = {
 }
 
 Tensors = Mapping[str, torch.Tensor]
-
-
-def cause(error: BaseException) -> str:
-    """Exporters wrap the cause in pages of advice."""
-    while error.__cause__:
-        error = error.__cause__
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"
-
-
-def load(folder: Path) -> Any:
-    transformers.utils.logging.disable_progress_bar()
-    transformers.utils.logging.set_verbosity_error()
-    warnings.simplefilter("ignore")
-    logging.getLogger("torch").setLevel(logging.CRITICAL)
-    logging.getLogger("torch.onnx").setLevel(logging.CRITICAL)
-    try:
-        name = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False).architectures[0]
-        module, report = getattr(transformers, name).from_pretrained(
-            folder,
-            dtype=torch.float32,
-            attn_implementation="eager",
-            local_files_only=True,
-            output_loading_info=True,
-        )
-    except MemoryError:
-        raise
-    except Exception as error:  # its errors for configs and formats share no base
-        raise InputError(f"{folder} cannot be loaded with transformers' own code: {cause(error)}") from error
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(
-            f"{folder} lacks {len(missing)} weights, such as {missing[0]}, and lpcore makes none up."
-        )
-    return module.eval().requires_grad_(False)
-
-
-def release(module: Any) -> None:
-    """Frees the weights, which the exporter's caches would keep. Those that are mapped from a file stay."""
-    for weight in module.parameters():
-        if (storage := weight.untyped_storage()).resizable():
-            storage.resize_(0)
 
 
 class Part(torch.nn.Module):

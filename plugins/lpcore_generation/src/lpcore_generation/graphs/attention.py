@@ -46,7 +46,10 @@ def rotation(value: ir.Value) -> Rotation | None:
     for plain, turned in (terms, terms[::-1]) if terms and all(terms) else ():
         if plain and (found := operands(turned, "Concat")) and len(found[0].inputs) == 2:
             negated = made_by(found[0].inputs[0], "Neg")
-            halves = [made_by(half, "Slice") for half in (negated.inputs[0] if negated else None, found[0].inputs[1])]
+            halves = [
+                made_by(half, "Slice")
+                for half in (negated.inputs[0] if negated else None, found[0].inputs[1])
+            ]
             rows, cos = plain.inputs
             if rows and cos and all(half and half.inputs[0] is rows for half in halves):
                 return Rotation(

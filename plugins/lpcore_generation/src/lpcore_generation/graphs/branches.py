@@ -1,9 +1,11 @@
 """Takes a merged decoder apart into its first step and its later ones, and puts those together again."""
 
-import numpy as np
+from collections.abc import Mapping
+
 import onnx_ir as ir
 
 from lpcore import InputError
+from lpcore_generation.folders import PAST
 from lpcore_generation.graphs.network import Builder, replace
 
 SWITCH = "use_cache_branch"
@@ -58,7 +60,9 @@ def merge(first: ir.Model, later: ir.Model) -> ir.Model:
     inputs = {name: ir.val(name, type=described[name].type, shape=described[name].shape) for name in names}
     outputs = {str(value.name): value for value in first.graph.outputs}
     own, build = {str(value.name): value for value in later.graph.outputs}, Builder(later.graph)
-    later.graph.outputs[:] = [own.get(name) or _dummy(build, like) for name, like in outputs.items()]
+    later.graph.outputs[:] = [
+        own.get(name) or _dummy(build, like, described) for name, like in outputs.items()
+    ]
 
     switch = ir.val(SWITCH, ir.DataType.BOOL, [1])
     sides = {"then_branch": later.graph, "else_branch": first.graph}
@@ -78,8 +82,8 @@ def merge(first: ir.Model, later: ir.Model) -> ir.Model:
     return ir.Model(whole, ir_version=first.ir_version)
 
 
-def _dummy(build: Builder, like: ir.Value) -> ir.Value:
-    shape = [axis if isinstance(axis, int) else 0 for axis in like.shape or ()]
-    empty = build.op("Identity", np.zeros(shape, np.float32))
+def _dummy(build: Builder, like: ir.Value, inputs: Mapping[str, ir.Value]) -> ir.Value:
+    """No rows of the same input. Of an empty constant, OpenVINO would not know the rank."""
+    empty = build.op("Slice", inputs[PAST + str(like.name).removeprefix("present")], [0], [0], [0])
     empty.name, empty.type = like.name, like.type
     return empty

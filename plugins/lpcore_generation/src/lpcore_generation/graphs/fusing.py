@@ -1,4 +1,4 @@
-"""Puts ONNX Runtime's fused attention in a graph. The graph's own masks and angles stay, so padding works as before."""
+"""Puts ONNX Runtime's fused attention in a graph. The graph's own masks and angles stay, so padding works."""
 
 import functools
 import math
@@ -8,7 +8,8 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore import Arrays
-from lpcore_generation.decoding import MASK
+from lpcore_generation.decoding import MASK, POSITIONS
+from lpcore_generation.folders import PAST
 from lpcore_generation.graphs.attention import Attention, Rotation, rotation
 from lpcore_generation.graphs.network import MICROSOFT, Builder, replace
 from lpcore_generation.graphs.patterns import COPIES, behind, made_by, swaps_heads
@@ -43,6 +44,8 @@ class Fuser:
         self._build, self._example, self._feed = Builder(graph), example, feed
         self._inputs = {str(value.name): value for value in graph.inputs}
         self._table, self._bias = functools.cache(self._made_table), functools.cache(self._made_bias)
+        self._places = functools.cache(self._made_places)
+        self._align_positions = functools.cache(self._count_positions_with_padding)
 
     def fuse(self, found: Attention) -> bool:
         """Whether it could."""
@@ -50,7 +53,10 @@ class Fuser:
             return False
         rows, heads, length, size = self._example[found.query].shape
         scale = float(math.prod(self._example[factor].item() ** power for factor, power in found.factors))
-        if self._example[found.result].shape != (rows, length, heads * size):
+        if self._example[found.result].shape not in (
+            (rows, length, heads * size),
+            (rows * length, heads * size),
+        ):
             return False
         if found.caches:
             return size % HEAD_MULTIPLE == 0 and self._with_cache(found, heads, scale)
@@ -58,14 +64,16 @@ class Fuser:
         if found.biases or not all(swaps_heads(side) for side in (found.query, found.value)):
             return False
         key = behind(found.key, "Transpose", "Reshape")
-        if self._example[key].shape != self._example[found.result].shape:
+        if self._example[key].shape != (rows, length, heads * size):
             return False
         sides = self._merged(found.query), key, self._merged(found.value)
-        replace(
-            found.result,
-            self._build.op("MultiHeadAttention", *sides, domain=MICROSOFT, num_heads=heads, scale=scale),
-        )
+        result = self._build.op("MultiHeadAttention", *sides, domain=MICROSOFT, num_heads=heads, scale=scale)
+        self._replace_result(found.result, result)
         return True
+
+    def _replace_result(self, old: ir.Value, new: ir.Value) -> None:
+        shape = self._example[old].shape
+        replace(old, new if len(shape) == 3 else self._build.op("Reshape", new, [-1, shape[-1]]))
 
     def _with_cache(self, found: Attention, heads: int, scale: float) -> bool:
         _, shared_heads, length, size = self._example[found.key].shape
@@ -84,6 +92,7 @@ class Fuser:
         turns = rotation(query), rotation(key)
         if turns[0] and turns[1] and self._rotates_alike(turns[0], turns[1], size):
             query, key = turns[0].rows, turns[1].rows
+            self._align_positions()
             angles = [
                 self._table(turns[0].cos, size),
                 self._table(turns[0].sin, size),
@@ -108,11 +117,27 @@ class Fuser:
         for past, joined in zip(pasts, found.caches, strict=True):
             self._answer_shapes(past, self._past_length, shared_heads, size)
             self._answer_shapes(joined.outputs[0], self._total, shared_heads, size)
-        for old, new in zip(
-            [found.result, *(joined.outputs[0] for joined in found.caches)], node.outputs, strict=True
-        ):
-            replace(old, new)
+        self._replace_result(found.result, node.outputs[0])
+        for joined, present in zip(found.caches, node.outputs[1:], strict=True):
+            replace(joined.outputs[0], present)
         return True
+
+    def _count_positions_with_padding(self) -> None:
+        """Gives each column of a batch of prompts one position, since the operator turns all rows by the first's.
+
+        Later tokens keep their distance from the prompt's, which is all that rotation takes from positions.
+        """
+        is_prompt = not self._feed[next(name for name in self._feed if name.startswith(PAST))].shape[2]
+        if not (is_prompt and {MASK, POSITIONS} <= self._inputs.keys()):
+            return
+        op, mask, given = self._build.op, self._inputs[MASK], self._inputs[POSITIONS]
+        readers = list(given.uses())
+        shifted = op("Add", given, op("ArgMax", mask, axis=1))
+        real = op("Mul", shifted, op("Slice", mask, self._past_length, self._total, [1]))
+        common = op("ReduceMax", real, [0]) if self._build.opset >= 18 else op("ReduceMax", real, axes=[0])
+        positions = op("Where", op("Equal", self._past_length, [0]), common, shifted)
+        for node, number in readers:
+            node.replace_input_with(number, positions)
 
     def _whole(self, bias: ir.Value) -> ir.Value:
         return [value for value in _uncut(bias) if np.array_equal(self._example[value], self._example[bias])][
@@ -133,7 +158,8 @@ class Fuser:
     def _rotates_alike(self, query: Rotation, key: Rotation, size: int) -> bool:
         tables = [self._example[query.cos], self._example[query.sin]]
         is_plain = all(
-            t.ndim == 3 and t.shape[2] == size and np.array_equal(t[..., : size // 2], t[..., size // 2 :]) for t in tables
+            t.ndim == 3 and t.shape[2] == size and np.array_equal(t[..., : size // 2], t[..., size // 2 :])
+            for t in tables
         )
         return is_plain and size % ROTATED_MULTIPLE == 0 and (query.cos, query.sin) == (key.cos, key.sin)
 
@@ -143,8 +169,7 @@ class Fuser:
         rows = op("Reshape", op("Slice", angles, [0], [size // 2], [2]), [-1, size // 2])
         return op("Pad", rows, op("Concat", [0, 0], self._total, [0], axis=0))
 
-    @functools.cache  # noqa: B019
-    def _places(self, angles: ir.Value) -> ir.Value:
+    def _made_places(self, angles: ir.Value) -> ir.Value:
         """Each new token's row in those tables."""
         op = self._build.op
         shape = op("Slice", op("Shape", angles), [0], [2])

@@ -76,7 +76,7 @@ class Builder:
     """Adds operators to a graph. It is for `tidy` to put them in order."""
 
     def __init__(self, graph: ir.Graph) -> None:
-        self.graph = graph
+        self.graph, self.opset = graph, graph.opset_imports[""]
         graph.opset_imports.setdefault(MICROSOFT, 1)
 
     def op(self, kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> ir.Value:
@@ -97,7 +97,9 @@ class Builder:
             return self.op("Constant", value=ir.tensor(np.asarray(given)))
         if name not in self.graph.initializers:
             tensor = given if isinstance(given, ir.LazyTensor) else ir.tensor(np.ascontiguousarray(given))
-            self.graph.register_initializer(ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=tensor))
+            self.graph.register_initializer(
+                ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
+            )
         return self.graph.initializers[name]
 
 

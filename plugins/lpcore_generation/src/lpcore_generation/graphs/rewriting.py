@@ -1,7 +1,7 @@
 """Fuses a network's norms and attention, in each graph where that is shown to give the same outputs."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -9,7 +9,7 @@ from attrs import define, evolve, field
 
 from lpcore import Array, Arrays
 from lpcore.numerics import SAME_OUTPUT, relative_error
-from lpcore_generation.decoding import MASK, Decoder, Graph
+from lpcore_generation.decoding import MASK, Decoder, Graph, cache_of
 from lpcore_generation.graphs import attention, fusing, norms
 from lpcore_generation.graphs.network import Network, array_of, tidy
 from lpcore_generation.graphs.walking import Route, State, Walk
@@ -39,7 +39,7 @@ def _feeds(model: Generator, text: Text) -> tuple[list[Arrays], list[Arrays], li
     if MASK in context:
         context[MASK][1, max(1, context[MASK].shape[1] - 2) :] = 0
     elif not model.encoder:
-        mask[1, :2] = 0
+        mask[0, :2] = 0
     first, later = _Recorded(model.first), _Recorded(model.later)
     decoder = Decoder(first, later, model.encoded(context))
     decoder.advance(tokens[:, :PROMPT], mask)
@@ -50,25 +50,29 @@ def _feeds(model: Generator, text: Text) -> tuple[list[Arrays], list[Arrays], li
 
 def _values(
     network: Network, model: ir.Model, feeds: Sequence[Arrays], wanted: Collection[ir.Value]
-) -> Sequence[State]:
-    route = Route([model], wanted)
-    walk = Walk(route, [route.start([feed]) for feed in feeds], map)
+) -> Iterator[State]:
+    """The outputs and the wanted values of each step. After the first, a step gets the graph's own cache."""
+    route, cache = Route([model], {*wanted, *model.graph.outputs}), dict[str, Array]()
     constants = {value: array_of(value.const_value) for value in wanted if value.const_value is not None}
-    return [constants | state for state in walk.finish(lambda site: network.weights[site].matrix())]
+    for feed in feeds:
+        walk = Walk(route, [route.start([{**feed, **cache}])], map)
+        (state,) = walk.finish(lambda site: network.weights[site].matrix())
+        cache = cache_of({str(value.name): state[value] for value in model.graph.outputs})
+        yield constants | state
 
 
 def _fused(network: Network, model: ir.Model, feeds: Sequence[Arrays]) -> ir.Model:
     changed = model.clone()
     found = list(attention.find(changed.graph))
-    wanted = {changed.graph.outputs[0], *(value for each in found for value in fusing.looked_at(each))}
-    before = _values(network, changed, feeds, wanted)
+    wanted = {value for each in found for value in fusing.looked_at(each)}
+    before = list(_values(network, changed, feeds, wanted))
     expected = [state[changed.graph.outputs[0]] for state in before]
     fuser = fusing.Fuser(changed.graph, before[0], feeds[0])
     if not sum(map(fuser.fuse, found)) + norms.fuse(changed.graph):
         return model
     try:
         tidy(changed)
-        after = _values(network, changed, feeds, [result := changed.graph.outputs[0]])
+        after, result = _values(network, changed, feeds, ()), changed.graph.outputs[0]
         # What the padding on the left gives is of no account.
         worst = max(
             relative_error(one[:, -PROMPT + 2 :], other[result][:, -PROMPT + 2 :])

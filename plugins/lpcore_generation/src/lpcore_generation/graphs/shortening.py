@@ -50,7 +50,9 @@ def join_projections(graph: ir.Graph) -> None:
     build = Builder(graph)
     for attention in [node for node in graph if node.op_type == "GroupQueryAttention"]:
         parts = [node for side in attention.inputs[:3] if (node := made_by(side, "MatMulNBits"))]
-        forms = [{name: each.value for name, each in part.attributes.items() if name != "N"} for part in parts]
+        forms = [
+            {name: each.value for name, each in part.attributes.items() if name != "N"} for part in parts
+        ]
         if len(parts) == 3 and forms == forms[:1] * 3 and len({part.inputs[0] for part in parts}) == 1:
             (rows, *_), *constants = zip(*(part.inputs for part in parts), strict=True)
             outputs = sum(part.attributes.get_int("N", 0) for part in parts)

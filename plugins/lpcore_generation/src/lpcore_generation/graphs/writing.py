@@ -12,7 +12,16 @@ from onnx_ir.passes import common as passes
 from lpcore_generation import folders
 from lpcore_generation.formats import Rounded
 from lpcore_generation.graphs import branches, norms, operators, shortening
-from lpcore_generation.graphs.network import DOMAIN, LOOKUP, Builder, Network, array_of, replace, site_of, tidy
+from lpcore_generation.graphs.network import (
+    DOMAIN,
+    LOOKUP,
+    Builder,
+    Network,
+    array_of,
+    replace,
+    site_of,
+    tidy,
+)
 from lpcore_generation.model import SETTINGS_KEY
 
 ALIGNMENT = 64
@@ -21,7 +30,9 @@ LARGEST_INLINE = 1024  # bytes. Shapes must be in the graph for the runtime to i
 
 def _put_weights_in(model: ir.Model, network: Network, rounded: Mapping[str, Rounded]) -> None:
     build, tables = Builder(model.graph), network.tables()
-    scaled: dict[tuple[ir.Value, str], ir.Value] = {}  # layers with one input and equal factors share the work
+    scaled: dict[
+        tuple[ir.Value, str], ir.Value
+    ] = {}  # layers with one input and equal factors share the work
     for site, node in [(site, node) for node in model.graph if (site := site_of(node))]:
         (given,), weight = node.inputs, network.weights[site]
         assert given
