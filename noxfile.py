@@ -179,7 +179,14 @@ def pytorch(session: nox.Session) -> None:
 @nox.session
 def generation(session: nox.Session) -> None:
     install_torch(session)
-    install(session, [*COMMON, "torch[hub]", "generation[export,openvino]"], *AUDIO, "onnxruntime-genai", "pytest-xdist", *MYPY)
+    install(
+        session,
+        [*COMMON, "torch[hub]", "generation[export,openvino]"],
+        *AUDIO,
+        "onnxruntime-genai",
+        "pytest-xdist",
+        *MYPY,
+    )
     session.run("mypy", source("generation"))
     session.run(*PYTEST, "tests/generation", *session.posargs)
 
@@ -189,7 +196,12 @@ def ecosystem(session: nox.Session) -> None:
     """Output folders in sentence-transformers, Optimum and transformers.js. It needs `npm` on the PATH."""
     install_torch(session)
     libraries = ["sentence-transformers[onnx]", "pandas", "openpyxl"]  # Optimum holds transformers below 5
-    install(session, ["ort", "strategies", "tasks[audio]", "torch[hub,onnx]", "generation[export]"], *libraries, "pytest-xdist")
+    install(
+        session,
+        ["ort", "strategies", "tasks[audio]", "torch[hub,onnx]", "generation[export]"],
+        *libraries,
+        "pytest-xdist",
+    )
     project = Path(session.create_tmp()).absolute()
     shutil.copy(ROOT / "benchmarks" / "hub" / "package.json", project)
     session.run("npm", "install", "--silent", "--ignore-scripts", "--prefix", project, external=True)

@@ -17,7 +17,8 @@ def measure(name: str, scratch: Path) -> dict[str, Any]:
     if kept.exists():  # asked for again; a model without figures is only scored
         shutil.rmtree(folder(name), ignore_errors=True)
         kept.unlink()
-    kept.with_name(f"{row.key}-speed.json").unlink(missing_ok=True)
+    if not row.ablation:
+        kept.with_name(f"{row.key}-speed.json").unlink(missing_ok=True)
 
     if row.tool == "transformers":
         return language.score_original(name)

@@ -25,7 +25,7 @@ def sections() -> dict[str, str]:
     rows = {
         name: found[name] | found.get(f"{row.key}-speed", {}).get(name, {})
         for name, row in ROWS.items()
-        if name in found
+        if name in found and not row.ablation
     }
     scored = {name: figures for name, figures in rows.items() if "size_bytes" in figures}
     decoders = {name: figures for name, figures in scored.items() if ROWS[name].model.kind == "decoder"}
@@ -35,6 +35,14 @@ def sections() -> dict[str, str]:
             {name: figures for name, figures in scored.items() if name not in decoders}
         ),
         "generation-runs": _runs(rows),
+        "generation-ablation": table(
+            ["Rounding", "MB", "KL", "Same top token"],
+            (
+                [row.ablation, f"{own['size_bytes'] / 1e6:.1f}", f"{own['kl']:.4f}", f"{own['same_top']:.1%}"]
+                for name, row in ROWS.items()
+                if row.ablation and (own := found.get(name))
+            ),
+        ),
     }
 
 

@@ -39,6 +39,7 @@ class Row:
     tool: str
     setting: str  # a peer's format, or lpcore's flags
     importance: bool = False  # llama.cpp's importance matrix
+    ablation: str = ""  # what is changed, in a run that has every weight in int4
 
     @property
     def model(self) -> Model:
@@ -76,6 +77,19 @@ ROWS = {
     "t5-lpcore": Row("t5", "lpcore", "--max-loss 2%"),
     "wav2vec2-float": Row("wav2vec2", "optimum", "fp32"),
     "wav2vec2-lpcore": Row("wav2vec2", "lpcore", "--max-loss-abs 0.01"),
+}
+ALONE = "--set quantization.fitting=alone"
+ABLATIONS = {
+    "chained": ("Each layer fitted to the rounded ones before it", "--set quantization.fitting=chained"),
+    "alone": ("Each layer fitted alone", ALONE),
+    **{
+        option: (f"Alone, without `{option}`", f"{ALONE} --set quantization.{option}=false")
+        for option in ("smooth", "order", "clip_weights", "compensate")
+    },
+}
+ROWS |= {
+    f"smol-int4-{name}": Row("smol", "lpcore", flags, ablation=title)
+    for name, (title, flags) in ABLATIONS.items()
 }
 
 

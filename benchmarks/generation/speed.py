@@ -12,7 +12,7 @@ from benchmarks.generation.rows import MODELS, ROWS, weight_files
 def measure(key: str) -> dict[str, dict[str, float]]:
     """Figures for each row that has a model."""
     torch.set_num_threads(1)  # Whisper's features are computed with it
-    names = [name for name, row in ROWS.items() if row.key == key and weight_files(name)]
+    names = [name for name, row in ROWS.items() if row.key == key and not row.ablation and weight_files(name)]
     return (_tokens if MODELS[key].kind == "decoder" else _texts)(key, names)
 
 

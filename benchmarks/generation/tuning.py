@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub.constants import HF_HOME
@@ -27,6 +28,7 @@ def tune(name: str) -> dict[str, Any]:
         os.environ["HF_HOME"] = HF_HOME  # a run's caches are cold, but its time is not to include a download
         command = [environments.python("generation"), "-m", "lpcore", "tune", row.model.hub_name]
         command += ["--via", "onnx", "--data", data.folder("seen") / row.model.data, "--out", out]
+        command += ["--config", Path(__file__).with_name("int4.yaml")] * bool(row.ablation)
         run = runs.record([*map(str, command), *row.setting.split()], out, CAP_SECONDS, CORES, {})
         print(f"{name}: {run.outcome} after {run.seconds:.0f} s. {run.message}", flush=True)
     result = json.loads(file.read_bytes()) if (file := out / "result.json").exists() else {}

@@ -13,7 +13,7 @@ from transformers import {processor}
 
 model, processor = {model}.from_pretrained("."), {processor}.from_pretrained(".")
 inputs = processor({given}, return_tensors="pt")
-print(processor.batch_decode(model.generate(**inputs, max_new_tokens=40), skip_special_tokens=True))
+print(processor.batch_decode(model.generate(**inputs, max_new_tokens=20), skip_special_tokens=True))
 """
 GENAI = """import onnxruntime_genai as genai
 
@@ -43,7 +43,8 @@ class ForOptimum:
             return evolve(package, loading=GENAI if folders.GENAI_CONFIG in package.files else None)
         if "input_ids" in inputs:
             kind = "Seq2SeqLM" if folders.ENCODER in package.files else "CausalLM"
-            parts = {"model": f"ORTModelFor{kind}", "processor": "AutoTokenizer", "given": '"A prompt"'}
+            given = '"A prompt", return_token_type_ids=False'
+            parts = {"model": f"ORTModelFor{kind}", "processor": "AutoTokenizer", "given": given}
         else:
             given = "[0.0] * 16000, sampling_rate=16000"
             parts = {"model": "ORTModelForSpeechSeq2Seq", "processor": "AutoProcessor", "given": given}
