@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.generation import language, llama, peers, speed, texts, tuning
-from benchmarks.generation.rows import ROWS, folder, weight_files
+from benchmarks.generation.rows import ALL_INT4, ROWS, folder, weight_files
 from benchmarks.suite import serve
 
 
@@ -17,7 +17,7 @@ def measure(name: str, scratch: Path) -> dict[str, Any]:
     if kept.exists():  # asked for again; a model without figures is only scored
         shutil.rmtree(folder(name), ignore_errors=True)
         kept.unlink()
-    if not row.ablation:
+    if name == ALL_INT4 or not row.ablation:
         kept.with_name(f"{row.key}-speed.json").unlink(missing_ok=True)
 
     if row.tool == "transformers":

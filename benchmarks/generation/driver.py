@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from benchmarks.generation.rows import MODELS, ROWS
+from benchmarks.generation.rows import ALL_INT4, MODELS, ROWS
 from benchmarks.markdown import table
 from benchmarks.suite import Suite
 
@@ -25,7 +25,7 @@ def sections() -> dict[str, str]:
     rows = {
         name: found[name] | found.get(f"{row.key}-speed", {}).get(name, {})
         for name, row in ROWS.items()
-        if name in found and not row.ablation
+        if name in found and (name == ALL_INT4 or not row.ablation)
     }
     scored = {name: figures for name, figures in rows.items() if "size_bytes" in figures}
     decoders = {name: figures for name, figures in scored.items() if ROWS[name].model.kind == "decoder"}

@@ -47,6 +47,8 @@ class Row:
 
     @property
     def title(self) -> str:
+        if self.ablation:
+            return "lpcore, all `int4`, chained"
         return f"{TOOLS[self.tool]}, `{self.setting}`" + " with an importance matrix" * self.importance
 
 
@@ -78,6 +80,7 @@ ROWS = {
     "wav2vec2-float": Row("wav2vec2", "optimum", "fp32"),
     "wav2vec2-lpcore": Row("wav2vec2", "lpcore", "--max-loss-abs 0.01"),
 }
+ALL_INT4 = "smol-int4-chained"  # the ablation's best, which is timed too
 ALONE = "--set quantization.fitting=alone"
 ABLATIONS = {
     "chained": ("Each layer fitted to the rounded ones before it", "--set quantization.fitting=chained"),

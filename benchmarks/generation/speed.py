@@ -6,13 +6,17 @@ import torch
 
 from benchmarks import timing
 from benchmarks.generation import decoding, language, llama, pipelines, texts
-from benchmarks.generation.rows import MODELS, ROWS, weight_files
+from benchmarks.generation.rows import ALL_INT4, MODELS, ROWS, weight_files
 
 
 def measure(key: str) -> dict[str, dict[str, float]]:
     """Figures for each row that has a model."""
     torch.set_num_threads(1)  # Whisper's features are computed with it
-    names = [name for name, row in ROWS.items() if row.key == key and not row.ablation and weight_files(name)]
+    names = [
+        name
+        for name, row in ROWS.items()
+        if row.key == key and (name == ALL_INT4 or not row.ablation) and weight_files(name)
+    ]
     return (_tokens if MODELS[key].kind == "decoder" else _texts)(key, names)
 
 

@@ -126,6 +126,9 @@ class Mixer:
             filling[form].append(batch)
         return groups
 
+    def joined(self, batches: Sequence[Batch]) -> list[Batch]:
+        return [Batch(_joined(group)) for group in self.groups(list(singles(batches)))]
+
     def outputs(self, model: Model, batches: Sequence[Batch]) -> list[Arrays]:
         found: dict[Batch, Arrays] = {}
         for batch in filter(run_size, batches):  # such as a query with all its passages

@@ -7,7 +7,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from lpcore import CheckRequest, Follows, Model, Observation
-from lpcore.contracts import Runs
+from lpcore.checks.batching import Mixer
 from lpcore.measure.observing import Leader, Observer
 from lpcore.metrics.closeness import Closeness, Decisions, Part
 from lpcore.numerics.margins import expected_changes, margins_and_shifts
@@ -35,11 +35,10 @@ class DriftMeter:
         (closeness := Closeness()).prepare(self._seen)
         self._parts = closeness.parts
 
-    def measure(self, model: Model, runs: Runs) -> Drift:
-        """The drift of the part which drifts most."""
-        found = list(
-            evolve(self._observer, runs=runs).beside(self._seen, model, "Comparing with the original")
-        )
+    def measure(self, model: Model, mixer: Mixer | None) -> Drift:
+        """The drift of the part which drifts most. With a `mixer`, in its batches."""
+        observer = evolve(self._observer, runs=mixer.runs) if mixer else self._observer
+        found = list(observer.beside(self._seen, model, "Comparing with the original"))
         losses = [_loss(part, [part.of(each) for each in found]) for part in self._parts]
         loss, part = max(zip(losses, self._parts, strict=True), key=lambda pair: pair[0])
         return Drift(loss, WORDS[part.kind].format(loss=loss, output=part.output))
@@ -49,10 +48,14 @@ class LedDriftMeter:
     """For a model that `Follows`, whose later steps would all differ after one that does."""
 
     def __init__(self, original: Follows, request: CheckRequest) -> None:
-        self._leader = Leader(original, request.samples, request.progress)
+        self._original, self._request = original, request
+        self._leaders: dict[Mixer | None, Leader] = {}
 
-    def measure(self, model: Model, runs: Runs) -> Drift:
-        loss = -math.expm1(-self._leader.divergence(model, rough=False))
+    def measure(self, model: Model, mixer: Mixer | None) -> Drift:
+        if mixer not in self._leaders:
+            samples = mixer.joined(self._request.samples) if mixer else self._request.samples
+            self._leaders[mixer] = Leader(self._original, samples, self._request.progress)
+        loss = -math.expm1(-self._leaders[mixer].divergence(model, rough=False))
         return Drift(loss, f"each of the original's steps would be {loss:.2%} less likely")
 
 

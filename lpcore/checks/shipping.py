@@ -35,7 +35,7 @@ class Shipping:
         self._request = request
 
     def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
-        drift = self._drift(model, self._request.runs) if grade.within and grade.coarse else None
+        drift = self._drift(model) if grade.within and grade.coarse else None
         dependence, objection = self._mixer.dependence(model), None
         if drift and drift.loss > grade.tolerance:
             objection = Objection(f"the data is too thin for the metric, and {drift.words}", "thin_data")
@@ -60,15 +60,15 @@ class Shipping:
                 return Objection(f"in mixed batches its loss is {mixed.loss:.2%}")
             if not mixed.coarse:
                 return None
-        if (drift := self._drift(model, self._mixer.runs)) and drift.loss > limit:
-            alone = self._drift(model, self._request.runs)
+        if (drift := self._drift(model, self._mixer)) and drift.loss > limit:
+            alone = self._drift(model)
             if alone and drift.loss > 2 * alone.loss:
                 return Objection(f"in mixed batches {drift.words}")
         return None
 
-    def _drift(self, model: Model, runs: Runs) -> Drift | None:
+    def _drift(self, model: Model, mixer: Mixer | None = None) -> Drift | None:
         """How far the answers are from the original's. None without real inputs."""
-        return self._meter.measure(model, runs) if self._request.data else None
+        return self._meter.measure(model, mixer) if self._request.data else None
 
     @cached_property
     def _meter(self) -> DriftMeter | LedDriftMeter:

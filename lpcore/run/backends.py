@@ -54,9 +54,9 @@ def choose(
         raise InputError(f"--backend {settings.backend} is for commands that search. Name one backend here.")
     named = registry.find("adaptor", settings.backend) if settings.backend else None
     family = named.family if named else None if as_one_file else _family(model, loaders, space, settings)
-    if not (loaders := [adaptor for adaptor in loaders if adaptor.family == family]):
-        who = f"The {named.name} backend cannot take" if named else "This command cannot take"
-        raise InputError(f"{who} {model} as a whole. Name one of its files, or another --backend.")
+    if not any(adaptor.family == family for adaptor in loaders):
+        raise _of_another_family(model, loaders[0], named, via)
+    loaders = [adaptor for adaptor in loaders if adaptor.family == family]
     if family and via and not any(adaptor.exports for adaptor in loaders):
         via = None  # it is converted already
 
@@ -85,6 +85,21 @@ def choose(
         raise InputError(f"The {named.name} backend cannot run this model. These can: {able}.")
     searching = _default(suitable(runners) or runners)
     return Backends(_default(writers) if via else searching, searching, via)
+
+
+def _of_another_family(
+    model: Any, able: AdaptorDescriptor, named: AdaptorDescriptor | None, via: str | None
+) -> InputError:
+    if able.exports and not (via or named):
+        return InputError(
+            f"No installed backend can run {model} as it is. To convert it, add --via {next(iter(able.exports))}."
+        )
+    who = f"The {named.name} backend" if named else "This command"
+    if isinstance(model, Path) and model.is_dir():
+        return InputError(
+            f"{who} cannot take {model} as a whole. Name one of its files, or another --backend."
+        )
+    return InputError(f"{who} cannot take {model} alone. Name its folder, or another --backend.")
 
 
 def _family(

@@ -13,6 +13,7 @@ from lpcore import InputError
 from lpcore_generation import divergence
 from lpcore_generation.engines import OnnxRuntime, OpenVino
 from lpcore_generation.graphs import reading, rewriting, writing
+from lpcore_generation.rules import Rules, read_settings
 from tests.generation import models
 
 RULES = [
@@ -89,7 +90,35 @@ def test_what_cannot_be_reproduced_is_refused_by_name(exported, tmp_path):
         models.load(with_rules(folder, tmp_path / "a", {"penalty_alpha": 0.6}))
     with pytest.raises(InputError, match=r"4 beams.*--greedy"):
         models.load(with_rules(folder, tmp_path / "b", {"num_beams": 4}))
-    assert models.load(tmp_path / "b", greedy=True).encoder
+    models.load(tmp_path / "b", greedy=True).save(tmp_path / "saved")
+    assert models.load(tmp_path / "saved").encoder
+
+
+def test_damaged_settings_are_named(exported, tmp_path):
+    (with_rules(exported("gpt2"), tmp_path / "m", {}) / "generation_config.json").write_text(
+        '{"eos_token_id": '
+    )
+    with pytest.raises(InputError, match=r"generation_config\.json is not a JSON object"):
+        models.load(tmp_path / "m")
+
+
+def test_an_old_whisper_opens_with_the_tokens_in_its_config(tmp_path):
+    config = {"forced_decoder_ids": [[1, 4], [2, 5]], "_name_or_path": "/home/private"}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"decoder_start_token_id": 1}))
+    assert "private" not in json.dumps(read_settings(tmp_path))
+    assert Rules(read_settings(tmp_path)).opening == [1, 4, 5]
+    (tmp_path / "generation_config.json").write_text(
+        '{"forced_decoder_ids": null, "decoder_start_token_id": 1}'
+    )
+    assert Rules(read_settings(tmp_path)).opening == [1, 4, 5]
+
+
+@pytest.mark.parametrize("kind", models.KINDS)
+def test_a_padded_batch_follows_its_own_trail(exported, kind):
+    model, inputs = models.load(exported(kind) / "onnx"), models.examples(kind)
+    assert model.follow(inputs, model.trail(inputs)) == pytest.approx(
+        {"kl": 0, "same_top_token": 1}, abs=1e-6
+    )
 
 
 def test_missing_weights_are_named(exported, tmp_path):

@@ -1,6 +1,7 @@
 """Whole runs on models that generate."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -123,6 +124,33 @@ def test_a_backend_for_single_graphs_says_what_it_needs(exported, tmp_path):
         tune_export(exported, "t5", tmp_path, backend="onnxruntime")
 
 
+def test_probes_see_what_rows_do_to_one_anothers_ranges(exported, tmp_path):
+    result = tune_export(
+        exported, "t5", tmp_path, sites=[{"pattern": "*SelfAttention*", "option": "dynamic"}]
+    )
+    original, inputs = models.load(exported("t5") / "onnx"), models.examples("t5")
+    rows = [{name: array[row : row + 1] for name, array in inputs.items()} for row in range(3)]
+    alone = np.mean([result.model.follow(row, original.trail(row))["kl"] for row in rows])
+    assert result.model.follow(inputs, original.trail(inputs))["kl"] != pytest.approx(alone, rel=0.01)
+
+
+def test_graphs_without_data_are_refused(exported, tmp_path):
+    with pytest.raises(InputError, match="--data"):
+        lpcore.tune(exported("gpt2") / "onnx", out=tmp_path)
+
+
+def test_an_empty_graph_is_named(exported, tmp_path):
+    shutil.copytree(exported("gpt2") / "onnx", tmp_path / "m")
+    (tmp_path / "m" / "model.onnx").write_bytes(b"")
+    with pytest.raises(InputError, match=r"model\.onnx"):
+        models.tune("gpt2", exported("gpt2"), tmp_path / "out", tmp_path / "m")
+
+
+def test_a_repository_is_taken_before_its_weights_are_fetched(exported, tmp_path):
+    shutil.copy(exported("gpt2") / "model" / "config.json", tmp_path)
+    assert "generation-export" in {each.name for each in lpcore.Registry().accepting("adaptor", tmp_path)}
+
+
 def test_an_export_that_lacks_weights_is_refused(tmp_path):
     folder = models.save("llama", tmp_path)
     config = json.loads((file := folder / "model" / "config.json").read_text())
@@ -138,7 +166,8 @@ def test_a_folder_of_genais_builder_is_a_source(exported, tmp_path):
         [sys.executable, "-m", "onnxruntime_genai.models.builder", *places, "-p", "fp32", "-e", "cpu"],
         check=True,
     )
-    inputs = {name: array[:1] for name, array in models.examples("llama").items()}
+    shutil.copy(folder / "model" / "config.json", tmp_path / "built")
+    inputs = models.examples("llama")
     assert models.answers(models.load(tmp_path / "built"), inputs) == models.generated(
         models.original(folder), inputs
     )

@@ -45,6 +45,14 @@ def test_under_a_size_limit_the_spare_bytes_go_to_the_fragile_sites(tmp_path):
     assert [number for number, option in enumerate(chosen(result)) if option != "int4"] == [1, 6]
 
 
+def test_the_room_that_a_large_step_leaves_is_used(tmp_path):
+    damages = {"int4": (0.5, *[0.001] * 9), "int8": (0.0,) * 10}
+    toy = Toy(sites=10, costs=(100, *[1] * 9), damages=damages, options=FORMATS, knows_damage=True)
+    smallest = tune(toy, tmp_path / "small", objective="size", max_loss="90%")[0].outcome.best
+    result, _ = tune(toy, tmp_path / "out", objective="accuracy", max_size=smallest.size_bytes + 2000)
+    assert [number for number, option in enumerate(chosen(result)) if option == "int4"] == [0]
+
+
 def test_where_every_site_does_too_much_damage_nothing_is_met(tmp_path):
     toy = Toy(sites=3, fragile=(0, 1, 2), knows_damage=True)
     assert toy.tune(tmp_path / "a", strategy="guided").status == "not_met"

@@ -13,6 +13,13 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
 FAMILY = "generation"
 GRAPHS = ("onnx", "onnx_ir", "onnxruntime")
+ON_OPENVINO = """from pathlib import Path
+
+import openvino
+
+settings = {"INFERENCE_PRECISION_HINT": "f32"}
+graphs = {path.stem: openvino.compile_model(path, "CPU", settings) for path in Path().glob("*.onnx")}
+"""
 
 
 @hookimpl
@@ -39,10 +46,7 @@ def lpcore_adaptors() -> list[AdaptorDescriptor]:
             accepts=folders.holds_graphs,
             spaces=spaces,
             family=FAMILY,
-            snippet=lambda name: (
-                f"import openvino\n\ncompiled = openvino.compile_model({name!r}, "
-                '"CPU", {"INFERENCE_PRECISION_HINT": "f32"})\n'
-            ),
+            snippet=lambda _: ON_OPENVINO,
         ),
         AdaptorDescriptor(
             "generation-export",

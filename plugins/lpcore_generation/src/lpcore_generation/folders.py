@@ -34,8 +34,11 @@ def graphs(path: Path) -> list[Path]:
 def holds_graphs(source: object) -> bool:
     if not (isinstance(source, Path) and (found := graphs(source))):
         return False
-    with found[-1].open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.rfind(PAST.encode()) >= 0
+    try:
+        with found[-1].open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.rfind(PAST.encode()) >= 0
+    except (OSError, ValueError):  # unreadable or empty, which whoever loads it will say
+        return False
 
 
 def generates(config: dict[str, Any]) -> bool:
@@ -45,7 +48,8 @@ def generates(config: dict[str, Any]) -> bool:
 
 
 def holds_weights(source: object) -> bool:
+    """Or is to hold them: of a repository, only the config has been fetched when this is asked."""
     if not (isinstance(source, Path) and generates(read_object(source / CONFIG))):
         return False
     is_embedder = (source / "modules.json").is_file()
-    return not is_embedder and any((source / name).is_file() for name in WEIGHTS)
+    return not is_embedder and (any((source / name).is_file() for name in WEIGHTS) or not graphs(source))

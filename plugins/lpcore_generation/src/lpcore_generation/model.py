@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 
 from lpcore import Array, Arrays, InputError, Runtime, TensorSpec, require_inputs
 from lpcore_generation import decoding, divergence, folders
-from lpcore_generation.decoding import MASK, STATES, Decoder
+from lpcore_generation.decoding import MASK, POSITIONS, STATES, Decoder
 from lpcore_generation.engines import Engine
 from lpcore_generation.options import Options
 from lpcore_generation.rules import Rules, read_settings
@@ -90,7 +90,7 @@ class Generator:
         self.first, self.later = self.graphs[bool(self.encoder)], self.graphs[-1]
         self.files = list(dict.fromkeys([*paths, *(file for graph in self.graphs for file in graph.data)]))
         self.files += filter(Path.is_file, [paths[0].with_name(folders.GENAI_CONFIG)])
-        self.rules = Rules(self.later.settings or read_settings(paths[0]))
+        self.rules = Rules(self.later.settings or read_settings(paths[0])).checked(greedy=options.greedy)
         self._check()
         if size := self.rules.settings.get("head_size"):  # which onnxruntime-genai's graphs leave open
             caches = (spec for spec in self.first.inputs.values() if spec.name.startswith(folders.PAST))
@@ -106,7 +106,6 @@ class Generator:
             raise InputError(
                 f"There is no config.json beside {name}, so it is not known how the model decodes."
             )
-        self.rules.check(greedy=self.options.greedy)
         for spec in (*self.first.inputs.values(), *self.later.inputs.values()):
             if not spec.name.startswith(folders.PAST) and spec.name not in decoding.KNOWN_INPUTS:
                 raise InputError(f"{name} has the input {spec.name}, which lpcore does not know how to feed.")
@@ -132,22 +131,26 @@ class Generator:
     def run(self, inputs: Arrays) -> Arrays:
         require_inputs(self, inputs)
         count, rows = int(inputs[COUNT].max()), len(inputs[COUNT])
-        outputs = {"tokens": np.full((rows, count), ENDED)}
-        if not self.encoder:
-            outputs["surprise"] = np.zeros((rows, 0 if count else inputs[MASK].shape[1]), np.float32)
-        size = MOST_ROWS
-        if not self.encoder:  # one that takes no positions may count its padding among them
-            fitting = MOST_PROMPT_TOKENS // inputs[MASK].shape[1]
-            size = min(size, max(2, fitting)) if "position_ids" in self.first.inputs else 1
-        for start in range(0, rows, size):
-            part = {name: array[start : start + size] for name, array in inputs.items()}
-            if count:
-                for row, text in enumerate(self.answers(part), start):
-                    new = text.tokens[text.start + 1 :]
-                    outputs["tokens"][row, : len(new)] = new
-            elif not self.encoder:
-                outputs["surprise"][start : start + size] = self._surprise(part["input_ids"], part[MASK])
-        return outputs
+        tokens, surprise = np.full((rows, count), ENDED), np.zeros((rows, 0), np.float32)
+        if count:
+            for row, text in enumerate(self.answers(inputs)):
+                new = text.tokens[text.start + 1 :]
+                tokens[row, : len(new)] = new
+        elif not self.encoder:
+            surprise = np.concatenate(
+                [self._surprise(part["input_ids"], part[MASK]) for part in self._parts(inputs)]
+            )
+        return {"tokens": tokens} if self.encoder else {"tokens": tokens, "surprise": surprise}
+
+    @property
+    def _takes_padding(self) -> bool:
+        """A decoder that takes no positions may count its padding among them."""
+        return bool(self.encoder) or POSITIONS in self.first.inputs
+
+    def _parts(self, inputs: Arrays) -> Iterator[Arrays]:
+        """The rows that go into one call of a graph."""
+        fitting = MOST_ROWS if self.encoder else max(2, MOST_PROMPT_TOKENS // inputs[MASK].shape[1])
+        return _divided(inputs, min(MOST_ROWS, fitting) if self._takes_padding else 1)
 
     def _surprise(self, tokens: Array, mask: Array) -> Array:
         surprise = np.zeros(tokens.shape, np.float32)
@@ -184,6 +187,9 @@ class Generator:
 
     def answers(self, inputs: Arrays) -> list[Text]:
         """Each sample with the model's own answer. Running text, which asks for no new tokens, is its own answer."""
+        return [text for part in self._parts(inputs) for text in self._answers(part)]
+
+    def _answers(self, inputs: Arrays) -> list[Text]:
         context = self._context(inputs)
         if count := int(inputs[COUNT].max()):
             decoder, texts, scores = self._begin(inputs)
@@ -212,26 +218,29 @@ class Generator:
                 name: array[:, : self.options.prompt_tokens] if array.ndim > 1 else array
                 for name, array in inputs.items()
             }
+        is_whole = self._takes_padding or inputs[MASK].all()
+        return _mean([self._served(part, count) for part in ([inputs] if is_whole else _divided(inputs, 1))])
+
+    def _served(self, inputs: Arrays, count: int) -> dict[str, float]:
         start = time.perf_counter()
         decoder, texts, scores = self._begin(inputs)
+        given = sum(map(len, texts))
         room = self._room(texts, count or self.options.decode_tokens)
         steps = decoding.write(decoder, self.rules, texts, scores, room, may_end=bool(count))
         times = [time.perf_counter() for _ in steps]
         figures = {"first_token_ms": 1000 * (times[0] - start)}
         if len(times) > 1:
-            figures["tokens_per_second"] = len(texts) / float(np.median(np.diff(times)))
+            each_step = (sum(map(len, texts)) - given - len(texts)) / (len(times) - 1)
+            figures["tokens_per_second"] = each_step / float(np.median(np.diff(times)))
         return figures
 
     def logits(self, text: Text) -> Array:
         """The scores that count, from one pass over the whole text."""
         return self.decoder(text.context).advance(text.tokens[None, :-1])[0, text.start :]
 
-    def _each(self, inputs: Arrays) -> Iterator[Arrays]:
-        return ({name: a[row : row + 1] for name, a in inputs.items()} for row in range(len(inputs[COUNT])))
-
     def trail(self, inputs: Arrays) -> Arrays:
         trail: dict[str, Array] = {}
-        for row, sample in enumerate(self._each(inputs)):
+        for row, sample in enumerate(_divided(inputs, 1)):
             (text,) = self.answers(sample)
             own = divergence.sketch(self.logits(text), zlib.crc32(text.tokens.tobytes())) | {
                 "text": text.tokens
@@ -240,9 +249,30 @@ class Generator:
         return trail
 
     def follow(self, inputs: Arrays, trail: Arrays) -> Mapping[str, float]:
-        found = []
-        for row, sample in enumerate(self._each(inputs)):
-            own = {key.partition(" ")[2]: array for key, array in trail.items() if key.startswith(f"{row} ")}
-            text = Text(self._context(sample), own["text"], len(own["text"]) - 1 - len(own["top"]))
-            found.append(divergence.compare(self.logits(text), own))
-        return {name: float(np.mean([each[name] for each in found])) for name in found[0]}
+        """Rows are run together, so that what they do to one another's ranges shows."""
+        found: list[dict[str, float]] = []
+        for part in self._parts(inputs):
+            rows = [_row_of(trail, len(found) + row) for row in range(len(part[COUNT]))]
+            lengths = np.array([len(own["text"]) - 1 for own in rows])
+            mask = np.arange(lengths.max()) < lengths[:, None]
+            tokens = np.zeros(mask.shape, np.int64)
+            tokens[mask] = np.concatenate([own["text"][:-1] for own in rows])
+            logits = self.decoder(self._context(part)).advance(tokens, mask.astype(np.int64))
+            for scores, end, own in zip(logits, lengths, rows, strict=True):
+                found.append(divergence.compare(scores[end - len(own["top"]) : end], own))
+        return _mean(found)
+
+
+def _divided(inputs: Arrays, size: int) -> Iterator[Arrays]:
+    for start in range(0, len(inputs[COUNT]), size):
+        yield {name: array[start : start + size] for name, array in inputs.items()}
+
+
+def _row_of(trail: Arrays, row: int) -> Arrays:
+    return {key.partition(" ")[2]: array for key, array in trail.items() if key.startswith(f"{row} ")}
+
+
+def _mean(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Of each figure, over those that have it."""
+    names = dict.fromkeys(name for each in figures for name in each)
+    return {name: float(np.mean([each[name] for each in figures if name in each])) for name in names}

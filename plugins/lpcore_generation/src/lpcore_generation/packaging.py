@@ -13,7 +13,7 @@ from transformers import {processor}
 
 model, processor = {model}.from_pretrained("."), {processor}.from_pretrained(".")
 inputs = processor({given}, return_tensors="pt")
-print(processor.batch_decode(model.generate(**inputs, max_new_tokens=20), skip_special_tokens=True))
+print(processor.batch_decode(model.generate(**inputs, max_new_tokens=20, num_beams=1), skip_special_tokens=True))
 """
 GENAI = """import onnxruntime_genai as genai
 

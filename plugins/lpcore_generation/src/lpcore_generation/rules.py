@@ -1,5 +1,6 @@
 """How a model's authors pick each token, as its `generation_config.json` says."""
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from lpcore import Array, InputError
-from lpcore.hub import beside, read_object
+from lpcore.hub import beside
 from lpcore_generation import folders
 
 POSITIONS = ("max_target_positions", "max_position_embeddings", "n_positions")
@@ -28,19 +29,32 @@ UNSUPPORTED = {
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The settings of generation that lie beside a graph or a config. Empty if there are none."""
-    config, own = (read_object(beside(path, name)) for name in (folders.CONFIG, "generation_config.json"))
-    if config or own:
-        # An old model has them in its config.
-        kept = {key: config[key] for key in ("forced_decoder_ids", *POSITIONS) if key in config}
-        return kept | (own or config)
-    genai = read_object(beside(path, folders.GENAI_CONFIG))
-    if not (model := genai.get("model")):
-        return {}
-    facts = {
-        "eos_token_id": model.get("eos_token_id"),
-        "head_size": model.get("decoder", {}).get("head_size"),
-    }
-    return {**genai.get("search", {}), **facts, POSITIONS[1]: model.get("context_length")}
+    config, own, genai = (
+        _read(beside(path, name)) for name in (folders.CONFIG, "generation_config.json", folders.GENAI_CONFIG)
+    )
+    model = genai.get("model", {})
+    if config or own:  # an old model has them in its config
+        found = {key: config[key] for key in ("forced_decoder_ids", *POSITIONS) if key in config} | (
+            own or config
+        )
+    else:
+        found = genai.get("search", {}) | {
+            "eos_token_id": model.get("eos_token_id"),
+            POSITIONS[1]: model.get("context_length"),
+        }
+    return _stated(found | {"head_size": model.get("decoder", {}).get("head_size")})
+
+
+def _read(path: Path | None) -> dict[str, Any]:
+    try:
+        return _stated(json.loads(path.read_bytes())) if path else {}
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{path} is not a JSON object: {error}") from error
+
+
+def _stated(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are unset, or are transformers' own notes, such as the path that the model was loaded from."""
+    return {key: value for key, value in settings.items() if value is not None and not key.startswith("_")}
 
 
 def _listed(value: Any) -> list[int]:
@@ -53,8 +67,8 @@ class Rules:
 
     settings: Mapping[str, Any]
 
-    def check(self, *, greedy: bool) -> None:
-        """Refuses what cannot be reproduced."""
+    def checked(self, *, greedy: bool) -> "Rules":
+        """The rules as they are followed. Refuses what cannot be reproduced."""
         if (self.settings.get("num_beams") or 1) > 1 and not greedy:
             raise InputError(
                 f"The model's authors decode with {self.settings['num_beams']} beams, and lpcore decodes greedily. "
@@ -65,6 +79,7 @@ class Rules:
                 raise InputError(
                     f"The model's generation_config.json sets {name}, which lpcore cannot reproduce."
                 )
+        return Rules({key: value for key, value in self.settings.items() if key != "num_beams"})
 
     @property
     def ends(self) -> list[int]:
@@ -88,13 +103,11 @@ class Rules:
         )
         if start is None:
             raise InputError("The model's generation_config.json names no decoder_start_token_id.")
-        if "no_timestamps_token_id" not in self.settings:
-            return [start]
-        if get("language") or get("task"):
+        if self.languages and (get("language") or get("task")):
             forced = [self._language(), self.settings["task_to_id"][get("task") or "transcribe"]]
         else:
             forced = [token for _, token in get("forced_decoder_ids") or ()] or [None] * bool(self.languages)
-        return list(dict.fromkeys([start, *forced, get("no_timestamps_token_id")]))
+        return list(dict.fromkeys([start, *forced, *_listed(get("no_timestamps_token_id"))]))
 
     def _language(self) -> int | None:
         if (language := self.settings.get("language")) is None:

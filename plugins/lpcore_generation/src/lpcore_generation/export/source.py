@@ -30,8 +30,10 @@ class Weights:
     def __init__(self, folder: Path, runtime: Runtime, options: Options) -> None:
         self._folder, self._runtime, self._options = folder, runtime, options
         self.files = [folder / folders.CONFIG]
-        self._rules, config = Rules(read_settings(folder)), read_object(self.files[0])
-        self._rules.check(greedy=options.greedy)
+        self._rules, config = (
+            Rules(read_settings(folder)).checked(greedy=options.greedy),
+            read_object(self.files[0]),
+        )
         speech = _speech(config)
         has_encoder = bool(
             speech or config.get("is_encoder_decoder") or "ForConditional" in config["architectures"][0]

@@ -1,8 +1,10 @@
 """Turns a format for each site into a folder that generates."""
 
+import ctypes
 import functools
 import itertools
 import math
+import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,11 +32,19 @@ DAMAGE = (
 )
 
 
+def _return_memory() -> None:
+    """glibc keeps what arrays of a layer's size have freed, and a runtime's large blocks cannot reuse it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class BlockSpace:
     """Opening it rounds each weight in each format, or finds that done under `request.work`."""
 
     def __init__(self, model: Generator, request: SpaceRequest) -> None:
         self._model, self._request, self._options = model, request, request.options
+        if not request.calibration:
+            raise InputError("Tuning a model that generates takes text or recordings. Give --data.")
         self._store = Store(request.work)
         self._network = network = reading.read(model)
         if not network.weights:
@@ -76,6 +86,7 @@ class BlockSpace:
     @contextmanager
     def _walking(self, texts: Sequence[Text], *, to_the_end: bool = False) -> Iterator[Walk]:
         self._model.unload()
+        _return_memory()
         network = self._network
         route = Route(
             [m for m in (network.encoder, network.first) if m], network.first.graph.outputs[: int(to_the_end)]
@@ -131,6 +142,11 @@ class BlockSpace:
         return tables | {site: Rounded(**self._store[recipe.key, site]) for site in sites}
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
+        path = self._written(recipe, folder)
+        _return_memory()
+        return path
+
+    def _written(self, recipe: Recipe, folder: Path) -> Path:
         chosen = {site: option for site, option in recipe.choices.items() if option != FLOAT}
         if recipe.knobs[FITTING] == CHAINED and not self._request.sketch:
             rounded = self._chained(recipe, chosen)
@@ -172,7 +188,10 @@ class BlockSpace:
         steps = float(np.mean([len(text.tokens) - 1 - text.start for text in texts]))
         prompt = float(np.mean([text.start + 1 for text in texts]))
         if not self._request.samples[0].inputs[COUNT].max():
-            steps, prompt = model.options.decode_tokens, model.options.prompt_tokens
+            steps, prompt = (
+                model.options.decode_tokens,
+                min(model.options.prompt_tokens, len(texts[0].tokens)),
+            )
         source = (
             float(np.mean([model.encoded(t.context)["encoder_attention_mask"].size for t in texts[:4]]))
             if model.encoder

@@ -26,8 +26,8 @@ HOPELESS_AT_LAST = 10  # for a preset, when the run would otherwise end with not
 
 class Guided:
     def search(self, study: Study) -> None:
-        if study.layout.knows_damage:
-            priced.search(study)
+        if study.layout.knows_damage and (points := priced.path(study)):
+            priced.search(study, points)
             return
         record = Record(study)
         try:

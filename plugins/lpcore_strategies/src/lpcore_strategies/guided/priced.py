@@ -19,6 +19,7 @@ AIM = 0.75  # of the allowed loss. Sites together do more damage than their sum,
 MOST_GROWTH = 4  # of the damage, from a trial that passed: a loss near zero says little
 RETREAT = 0.6  # the most that is left of the damage after a trial that failed
 MOST_TRIALS_AFTER_A_PASS = 2
+LARGE_STEP = 0.02  # of the whole cost
 
 
 @frozen
@@ -29,11 +30,13 @@ class Point:
 
 
 def _options(study: Study) -> dict[str, dict[str, SiteCost]]:
-    """What each site costs under each of its options."""
+    """What each site costs under each of its options. Empty if the space fails to tell."""
     sites, found = study.layout.sites, dict[str, dict[str, SiteCost]]()
     for place in range(max(len(site.options) for site in sites)):
         choices = {site.name: site.options[min(place, len(site.options) - 1)] for site in sites}
-        for name, cost in (study.site_costs(Recipe(choices)) or {}).items():
+        if not (costs := study.site_costs(Recipe(choices))):
+            return {}
+        for name, cost in costs.items():
             found.setdefault(name, {})[choices[name]] = cost
     return found
 
@@ -48,8 +51,10 @@ def _steps(options: Mapping[str, tuple[float, float]]) -> Iterator[tuple[float, 
 
 
 def path(study: Study) -> list[Point]:
-    """From the mildest recipe to the cheapest."""
+    """From the mildest recipe to the cheapest. Empty if the costs are not known."""
     options, choices = _options(study), dict(study.layout.mildest.choices)
+    if not options:
+        return []
     whole = {
         unit: sum(min(getattr(cost, unit) for cost in own.values()) for own in options.values()) or 1
         for unit in (study.cost_unit, "bytes")
@@ -71,21 +76,34 @@ def path(study: Study) -> list[Point]:
     return points
 
 
-def search(study: Study) -> None:
-    points = path(study)
-    low = 1
+def search(study: Study, points: list[Point]) -> None:
+    points = points[1:] or points
     if not study.original_fits:
-        low = bisect.bisect_left(
-            points, True, 1, len(points) - 1, key=lambda p: study.measure([p.recipe])[0].fits
-        )
+        points = _from_first_that_fits(study, points)
     if not study.seeks_accuracy:
-        _seek_gain(study, points[low:] or points)
+        _seek_gain(study, points)
         return
     # Where a fresh timing puts one over the limit, the next stands by.
-    for point in points[low :: max(1, len(points) // 50)] or points:
+    for point in points[:: max(1, len(points) // 50)]:
         trial = _tried(study, point, with_best_knobs(study, point.recipe))
         if trial.measurement.fits or trial.error:
             return
+
+
+def _from_first_that_fits(study: Study, points: list[Point]) -> list[Point]:
+    """A large step across the limit is taken before all others, so that the room it leaves spares some of those."""
+    first = bisect.bisect_left(
+        points, True, 0, len(points) - 1, key=lambda p: study.measure([p.recipe])[0].fits
+    )
+    before, found = points[max(first - 1, 0)], points[first]
+    saved, added = before.cost - found.cost, found.damage - before.damage
+    if not study.seeks_accuracy or saved <= LARGE_STEP * found.cost:
+        return points[first:]
+    step = dict(found.recipe.choices.items() - before.recipe.choices.items())
+    earlier = [
+        Point(p.recipe.with_choices(step), p.cost - saved, p.damage + added) for p in points[: first - 1]
+    ]
+    return _from_first_that_fits(study, earlier + points[first:])
 
 
 def _tried(study: Study, point: Point, recipe: Recipe) -> Trial:
