@@ -34,6 +34,12 @@ def _llama():
     )
 
 
+def _mistral():
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
+    more = {"num_hidden_layers": 1, "sliding_window": 16, "initializer_range": 0.1}
+    return transformers.MistralForCausalLM(transformers.MistralConfig(**sizes, **more, **TOKENS))
+
+
 def _gpt2():
     sizes = {"n_embd": 64, "n_layer": 1, "n_head": 4, "n_positions": 256, "initializer_range": 0.1}
     return transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, **TOKENS))
@@ -76,7 +82,7 @@ def _whisper():
 def save(kind, folder):
     """Writes the model, and its data beside it."""
     torch.manual_seed(0)
-    model = {"llama": _llama, "gpt2": _gpt2, "t5": _t5, "whisper": _whisper}[kind]()
+    model = {"llama": _llama, "mistral": _mistral, "gpt2": _gpt2, "t5": _t5, "whisper": _whisper}[kind]()
     for name, weight in model.named_parameters():  # or every gain would be 1, and every bias 0
         if weight.ndim == 1:
             weight.data += 0.2 * torch.randn_like(weight) * (1 if "weight" in name else 0.1)

@@ -68,6 +68,15 @@ def test_fusing_changes_no_token(exported, tmp_path, kind, fused):
     assert models.answers(models.load(tmp_path), inputs) == models.answers(model, inputs)
 
 
+def test_a_sliding_window_outlasts_fusing(exported, tmp_path):
+    inputs, model = models.examples("mistral", 30), models.load(exported("mistral") / "onnx")
+    writing.write(rewriting.fused(reading.read(model), model, model.answers(inputs)[0]), {}, tmp_path)
+    assert operators(tmp_path)["GroupQueryAttention"]
+    assert models.answers(models.load(tmp_path), inputs) == models.generated(
+        models.original(exported("mistral")), inputs
+    )
+
+
 @pytest.mark.parametrize("kind", models.KINDS)
 def test_shared_weights_are_stored_once(exported, kind):
     folder = exported(kind)
