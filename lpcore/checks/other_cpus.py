@@ -35,7 +35,7 @@ class OtherCpus:
         if regrade and not (grade := regrade(lambda _, data, order: runs(variant, data, order))).within:
             return f"its loss is {grade.loss:.2%}"
         if self._request.data and (grade.coarse or not regrade):
-            drift = self._drift().measure(variant, runs)
+            drift = self._drift().measure(variant, None)
             return drift.words if drift and drift.loss > grade.tolerance else None
         return None
 
