@@ -38,7 +38,7 @@ def test_the_peak_rate_follows_the_bound_the_workers_and_the_batches():
 def test_a_real_queue_answers_each_request_once_and_joins_those_that_wait(workers):
     host, sizes = object.__new__(Host), []
     host._requests = [{"x": np.zeros((1, 2))}]
-    host._model = SimpleNamespace(run=lambda inputs: sizes.append(len(inputs["x"])))
+    host._work = lambda inputs: sizes.append(len(inputs["x"]))
     latencies = host.queued([0.0] * 10 + [0.02], workers, 4)
     assert (len(latencies), sum(sizes), max(sizes)) == (11, 11, 4)
     assert min(latencies) >= 0
