@@ -62,8 +62,6 @@ OLDEST = {
             "openvino/test_tuning.py::test_an_ir_file_needs_no_flag",
             "strategies/test_classic.py",
             "tasks/test_detection.py",
-            "tasks/test_text_metrics.py",
-            "tasks/test_prompts.py",
             "tasks/test_tuning.py::test_class_folders",
             "tasks/test_tuning.py::test_sentences",
             "compat/test_readers.py",
@@ -91,7 +89,7 @@ OLDEST = {
             "generation/test_decoding.py::test_fusing_changes_no_token[llama-fused0]",
             "generation/test_formats.py::test_the_kernels_multiply_by_what_the_integers_stand_for[llama-int8]",
             "generation/test_decoding.py::test_a_padded_batch_gives_each_samples_own_tokens[whisper-OnnxRuntime]",
-            "tasks/test_recordings.py",
+            *(f"tasks/test_{name}.py" for name in ("recordings", "prompts", "text_metrics")),
         ],
     ),
     "tensorflow": (
