@@ -48,7 +48,7 @@ class Row:
     @property
     def title(self) -> str:
         if self.ablation:
-            return "lpcore, all `int4`, chained"
+            return "lpcore, every weight in `int4`"
         return f"{TOOLS[self.tool]}, `{self.setting}`" + " with an importance matrix" * self.importance
 
 
@@ -80,15 +80,10 @@ ROWS = {
     "wav2vec2-float": Row("wav2vec2", "optimum", "fp32"),
     "wav2vec2-lpcore": Row("wav2vec2", "lpcore", "--max-loss-abs 0.01"),
 }
-ALL_INT4 = "smol-int4-chained"  # the ablation's best, which is timed too
-ALONE = "--set quantization.fitting=alone"
-ABLATIONS = {
-    "chained": ("Each layer fitted to the rounded ones before it", "--set quantization.fitting=chained"),
-    "alone": ("Each layer fitted alone", ALONE),
-    **{
-        option: (f"Alone, without `{option}`", f"{ALONE} --set quantization.{option}=false")
-        for option in ("smooth", "order", "clip_weights", "compensate")
-    },
+ALL_INT4 = "smol-int4-whole"  # it is timed too
+ABLATIONS = {"whole": ("Every refinement", "")} | {
+    option: (f"Without `{option}`", f"--set quantization.{option}=false")
+    for option in ("smooth", "order", "clip_weights", "compensate")
 }
 ROWS |= {
     f"smol-int4-{name}": Row("smol", "lpcore", flags, ablation=title)

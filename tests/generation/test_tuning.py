@@ -90,16 +90,6 @@ def test_the_most_accurate_model_under_a_size_uses_its_room(exported, tmp_path):
     assert 80_000 < result.outcome.best.size_bytes <= 85_000
 
 
-def test_layers_that_are_fitted_in_a_chain_make_up_for_one_another(exported, tmp_path):
-    words = np.random.default_rng(0).choice(models.WORDS[7:-1], 8000)
-    (calib := tmp_path / "calib.txt").write_text(" ".join(words))
-    sites, found = [{"pattern": "*", "option": "int4"}, {"pattern": "lm_head", "option": "float"}], {}
-    for fitting in ("alone", "chained"):
-        own = {"calib": calib, "sites": sites, "set": {"quantization.fitting": fitting}}
-        found[fitting] = tune_export(exported, "llama", tmp_path / fitting, **own).outcome.best.further["kl"]
-    assert found["chained"] < 0.95 * found["alone"]
-
-
 def test_an_override_keeps_a_layer_in_float(exported, tmp_path):
     result = tune_export(exported, "llama", tmp_path, sites=[{"pattern": "*down_proj", "option": "float"}])
     assert {option for site, option in choices(result).items() if site.endswith("down_proj")} == {"float"}

@@ -1,7 +1,5 @@
 """The options of the backends, and those of their space."""
 
-from typing import Literal
-
 from attrs import frozen
 
 from lpcore import option
@@ -25,6 +23,3 @@ class RoundingOptions:
     compensate: bool = option(True, "Round weights so that their errors cancel in the layer's output.")
     order: bool = option(True, "Round the weights of the strongest inputs first.")
     smooth: bool = option(True, "Move the outliers of a layer's input into its weights.")
-    fitting: Literal["alone", "chained"] | None = option(
-        None, "Fit each layer alone, or chained to the quantized ones before it. Default: searched."
-    )

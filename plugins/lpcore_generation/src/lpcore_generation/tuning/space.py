@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 from attrs import evolve
 
-from lpcore import Array, Coverage, InputError, Knob, Layout, Recipe, Site, SiteCost, SpaceRequest
+from lpcore import Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
 from lpcore.quantization import Store, numeric_pool
 from lpcore_generation import formats
 from lpcore_generation.formats import FLOAT, INT8, Rounded
@@ -22,10 +22,9 @@ from lpcore_generation.graphs import reading, rewriting, writing
 from lpcore_generation.graphs.network import PRODUCT, site_of
 from lpcore_generation.graphs.walking import Route, Walk
 from lpcore_generation.model import COUNT, Generator, Text
-from lpcore_generation.tuning import damage, fitting, genai, rounding, samples, timing
+from lpcore_generation.tuning import damage, genai, rounding, samples, survey, timing
 from lpcore_generation.tuning.moments import Moments
 
-FITTING, ALONE, CHAINED = "fitting", "alone", "chained"
 DAMAGE = (
     "Damage is the KL divergence of the next token's probabilities that a site causes when it alone is rounded, "
     "measured on a few samples. A site that stayed in float has the damage that it would do."
@@ -67,13 +66,11 @@ class BlockSpace:
             sites += [Site(name, "MatMul" if name in self._products else "Gather", options)] * (
                 len(options) > 1
             )
-        ways = (self._options.fitting,) if self._options.fitting else (ALONE, CHAINED)
-        knob = Knob(FITTING, ways, (formats.INT4, formats.COARSE_INT4), last_resort=True)
         presets = (
             Recipe({site.name: next(o for o in (option, INT8, FLOAT) if o in site.options) for site in sites})
             for option in (formats.DYNAMIC, formats.INT4, INT8)
         )
-        return Layout(tuple(sites), (knob,), tuple(dict.fromkeys(presets)), knows_damage=True)
+        return Layout(tuple(sites), (), tuple(dict.fromkeys(presets)), knows_damage=True)
 
     @functools.cached_property
     def _texts(self) -> samples.Texts:
@@ -94,52 +91,31 @@ class BlockSpace:
         with numeric_pool(self._request.threads) as pool:
             yield Walk(route, [route.start(samples.feeds(self._model, text)) for text in texts], pool.map)
 
-    def _round(
-        self, site: str, option: str, moments: Moments | None, weights: Array | None = None
-    ) -> Rounded:
-        weights = self._network.weights[site].matrix() if weights is None else weights
+    def _round(self, site: str, moments: Moments | None, option: str) -> None:
         # Scales that suit the head would leave too few steps to some columns of the table that it is too.
         is_plain = site in self._tables and option != INT8
-        return rounding.rounded(
-            weights, option, moments, evolve(self._options, smooth=False) if is_plain else self._options
-        )
-
-    def _keep(self, key: object, rounded: Rounded) -> None:
-        self._store[key] = {name: array for name, array in attrs.asdict(rounded).items() if array is not None}
+        options = evolve(self._options, smooth=False) if is_plain else self._options
+        rounded = rounding.rounded(self._network.weights[site].matrix(), option, moments, options)
+        self._store[site, option] = {
+            name: array for name, array in attrs.asdict(rounded).items() if array is not None
+        }
 
     def _round_all(self) -> None:
-        def keep(site: str, moments: Moments | None, option: str) -> None:
-            self._keep((site, option), self._round(site, option, moments))
-
         with self._walking(self._texts.fitted) as walk:
             tables = ((site, None) for site in self._tables - self._products)
             for number, (site, moments) in enumerate(
-                itertools.chain(tables, fitting.float_moments(self._network, walk))
+                itertools.chain(tables, survey.float_moments(self._network, walk))
             ):
                 self._request.progress("Rounding weights", number, len(self._network.weights))
-                list(walk.each(functools.partial(keep, site, moments), self._offers.get(site, ())))
+                list(walk.each(functools.partial(self._round, site, moments), self._offers.get(site, ())))
         self._store["rounded"] = {}
 
-    def _alone(self, site: str, option: str) -> Rounded:
+    def _rounded(self, site: str, option: str) -> Rounded:
         if self._request.sketch:
             return rounding.rounded(
                 self._network.weights[site].matrix(), option, None, evolve(self._options, clip_weights=False)
             )
         return Rounded(**self._store[site, option])
-
-    def _chained(self, recipe: Recipe, chosen: Mapping[str, str]) -> dict[str, Rounded]:
-        """Tables keep their own rounding, since they are read before anything can be fitted."""
-        tables = {site: self._alone(site, chosen[site]) for site in self._tables & chosen.keys()}
-        sites = [site for site in chosen if site not in tables]
-        if (recipe.key, "chained") not in self._store:
-            with self._walking(self._texts.fitted) as walk:
-                round_ = lambda site, weights, moments: self._round(site, chosen[site], moments, weights)  # noqa: E731
-                for site, rounded in fitting.chained(
-                    self._network, walk, tables, sites, round_, self._request.progress
-                ):
-                    self._keep((recipe.key, site), rounded)
-            self._store[recipe.key, "chained"] = {}
-        return tables | {site: Rounded(**self._store[recipe.key, site]) for site in sites}
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
         path = self._written(recipe, folder)
@@ -147,11 +123,9 @@ class BlockSpace:
         return path
 
     def _written(self, recipe: Recipe, folder: Path) -> Path:
-        chosen = {site: option for site, option in recipe.choices.items() if option != FLOAT}
-        if recipe.knobs[FITTING] == CHAINED and not self._request.sketch:
-            rounded = self._chained(recipe, chosen)
-        else:
-            rounded = {site: self._alone(site, option) for site, option in chosen.items()}
+        rounded = {
+            site: self._rounded(site, option) for site, option in recipe.choices.items() if option != FLOAT
+        }
         path = writing.write(self._network, rounded, folder)
         if self._model.engine.has_onnxruntime_kernels:
             genai.write_config(self._model, self._network, folder)
@@ -171,7 +145,7 @@ class BlockSpace:
                         walk,
                         [t.start for t in texts],
                         offers,
-                        self._alone,
+                        self._rounded,
                         self._request.progress,
                     )
                 )
