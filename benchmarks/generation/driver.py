@@ -89,7 +89,7 @@ def _runs(rows: dict[str, Figures]) -> str:
     head += ["Reported interval of the loss", "Loss, unseen"]
     lines = []
     for name, figures in rows.items():
-        if run := figures.get("run"):
+        if (run := figures.get("run")) and not ROWS[name].ablation:
             status = f"`{figures['status']}`" if figures["status"] else run["outcome"]
             line = [
                 *_names(name),
