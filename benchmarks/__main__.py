@@ -7,7 +7,8 @@ steps:
   measure   take the saved models' metric, closeness to float, size and speed
   alone     run lpcore on what no peer runs: users' own files, a language model, more calibration data
   ablate    switch off each of lpcore's repairs in turn
-  backends, small, hub, generation, pytorch, tensorflow, mxnet, pruning, runtime, rounding, workers, server, verdicts
+  backends, small, hub, generation, pytorch, tensorflow, mxnet, pruning, runtime, rounding, resources, workers,
+  server, verdicts
             run the cases of one backend or feature
   report    print the tables, and write them into the page
 

@@ -16,7 +16,7 @@ from benchmarks.paths import config_file, model_file, tokenizer_file
 from benchmarks.resnet import ResNet
 
 RESNETS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
-PER_TOKEN = {"TokenClassification", "CausalLM", "QuestionAnswering"}
+PER_TOKEN = {"", "TokenClassification", "CausalLM", "QuestionAnswering"}
 
 
 class Positional(torch.nn.Module):
@@ -25,7 +25,7 @@ class Positional(torch.nn.Module):
     def __init__(self, spec: Model) -> None:
         super().__init__()
         self.spec = spec
-        auto = getattr(transformers, f"AutoModelFor{spec.kind}")
+        auto = getattr(transformers, f"AutoModelFor{spec.kind}" if spec.kind else "AutoModel")
         self.model = auto.from_pretrained(spec.repository, attn_implementation="eager")
         self.model.config.use_cache = False
 

@@ -18,7 +18,8 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 @dataclass(frozen=True)
 class Model:
     repository: str
-    kind: str  # "resnet18", "resnet50", "timm", "onnx" or "asset" for a ready file, or the X of AutoModelForX
+    kind: str
+    """resnet18, resnet50, timm, onnx or asset for a ready file, the X of AutoModelForX, or empty for no head."""
     inputs: tuple[str, ...]
     outputs: tuple[str, ...] = ("logits",)
     dynamo: bool = False
@@ -45,6 +46,7 @@ MODELS = {
     "mobilenetv3": Model("timm/mobilenetv3_small_100.lamb_in1k", "timm", ("input",)),
     "efficientnet": Model("timm/efficientnet_b0.ra_in1k", "timm", ("input",)),
     "bert-ner": Model("dslim/bert-base-NER", "TokenClassification", BERT),
+    "xlm-roberta": Model("FacebookAI/xlm-roberta-base", "", TEXT, ("last_hidden_state",)),
     "distilgpt2": Model("distilbert/distilgpt2", "CausalLM", TEXT),
     "distilbert-squad": Model(
         "distilbert/distilbert-base-cased-distilled-squad",

@@ -45,22 +45,35 @@ def recorded(workload: Workload, tool: str) -> Run | None:
 
 
 def run(workload: Workload, name: str, cap: float = CAP_SECONDS) -> Run:
-    return run_in(result_folder(workload.name, name), workload, TOOLS[name], cap)
+    tool = TOOLS[name]
+    cache = result_folder(workload.name, f"{tool.follows or name}-cache")
+    if not tool.follows:
+        shutil.rmtree(cache, ignore_errors=True)
+    return run_in(result_folder(workload.name, name), workload, tool, cap, cache)
 
 
-def run_in(folder: Path, workload: Workload, tool: Tool, cap: float = CAP_SECONDS) -> Run:
+def run_in(
+    folder: Path, workload: Workload, tool: Tool, cap: float = CAP_SECONDS, cache: Path | None = None
+) -> Run:
     python = str(environments.python(tool.environment)) if tool.environment else sys.executable
     command = [python, *tool.arguments(workload, folder)]
-    return record(command, folder, cap, workload.cores, _versions(python, tool.packages))
+    return record(command, folder, cap, workload.cores, _versions(python, tool.packages), cache)
 
 
-def record(command: list[str], folder: Path, cap: float, core_count: int, versions: dict[str, str]) -> Run:
-    """Replaces the folder with the model, `log.txt` and `run.json` of a new run."""
+def record(
+    command: list[str],
+    folder: Path,
+    cap: float,
+    core_count: int,
+    versions: dict[str, str],
+    cache: Path | None = None,
+) -> Run:
+    """Replaces the folder with the model, `log.txt` and `run.json` of a new run. By default lpcore's cache is empty."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     cores = sorted(os.sched_getaffinity(0))[-core_count:]
     start, others = time.perf_counter(), _others_cpu_seconds(cores)
-    code, peak_bytes = _execute(command, folder / "log.txt", cap, cores)
+    code, peak_bytes = _execute(command, folder / "log.txt", cap, cores, cache)
     seconds = time.perf_counter() - start
     share = max(_others_cpu_seconds(cores) - others, 0) / (seconds * len(cores))
 
@@ -76,12 +89,16 @@ def record(command: list[str], folder: Path, cap: float, core_count: int, versio
     return result
 
 
-def _execute(command: list[str], log: Path, cap: float, cores: list[int]) -> tuple[int | None, int]:
+def _execute(
+    command: list[str], log: Path, cap: float, cores: list[int], cache: Path | None
+) -> tuple[int | None, int]:
     """The command's exit code, or None if it was stopped at the cap, and its peak memory."""
     # Peers litter their working folder and the temporary one. Caches go there too, so that each run is cold.
     with tempfile.TemporaryDirectory() as scratch, log.open("w") as file:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(cores)))
-        places = dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME"), scratch)
+        places = dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME"), scratch) | {
+            "LPCORE_CACHE": str(cache or Path(scratch, "lpcore"))
+        }
         variables = environments.variables() | threads | places | {"PYTHONUNBUFFERED": "1"}
         process = psutil.Popen(command, cwd=scratch, env=variables, stdout=file, stderr=file, process_group=0)
         deadline, peak = time.monotonic() + cap, 0

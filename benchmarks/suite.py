@@ -35,7 +35,8 @@ class Suite:
                 splits.prepare(WORKLOADS[workload])
             python = environments.python(self.environment) if self.environment else sys.executable
             command = [python, "-m", f"benchmarks.{self.name}", case, self._file(case)]
-            subprocess.run(command, env={**environments.variables(), **self.variables}, check=True)
+            cold = {"LPCORE_CACHE_SIZE": "0"}  # or a case's later runs would be quicker than its first
+            subprocess.run(command, env={**environments.variables(), **cold, **self.variables}, check=True)
 
     def figures(self) -> dict[str, Any]:
         """Of the cases that have been run."""

@@ -6,6 +6,7 @@ from benchmarks.hub import driver as hub
 from benchmarks.mxnet import driver as mxnet
 from benchmarks.pruning import driver as pruning
 from benchmarks.pytorch import driver as pytorch
+from benchmarks.resources import driver as resources
 from benchmarks.tensorflow import driver as tensorflow
 
 MODULES = {
@@ -21,6 +22,7 @@ MODULES = {
         pruning,
         runtime,
         rounding,
+        resources,
         workers,
         server,
         verdicts,

@@ -27,6 +27,7 @@ class Tool:
     # What follows `python`, given the workload and the folder in which to leave `model.onnx`.
     arguments: Callable[[Workload, Path], list[str]]
     only: str | None = None  # the one workload that it runs on
+    follows: str | None = None  # the tool whose cache it finds
 
 
 def peer(module: str, *flags: str) -> Callable[[Workload, Path], list[str]]:
@@ -34,7 +35,7 @@ def peer(module: str, *flags: str) -> Callable[[Workload, Path], list[str]]:
     return lambda workload, out: [*script, workload.name, str(out / "model.onnx"), *flags]
 
 
-def tuning(seed: int, *flags: str) -> Callable[[Workload, Path], list[str]]:
+def tuning(seed: int, *flags: str, leeway: float = 1) -> Callable[[Workload, Path], list[str]]:
     """The command that a user would type: the files, the metric and the loss, and no hints."""
 
     def arguments(workload: Workload, out: Path) -> list[str]:
@@ -49,7 +50,7 @@ def tuning(seed: int, *flags: str) -> Callable[[Workload, Path], list[str]]:
             seed,
         ]
         command += ["--data", workload.file("eval"), "--calib", workload.file("calib")]
-        command += ["--max-loss", workload.max_loss]
+        command += ["--max-loss", leeway * workload.max_loss]
         if workload.metric in METRICS:  # or else there are no labels, and lpcore chooses
             command += ["--metric", METRICS[workload.metric]]
         if workload.file("eval").suffix != ".npz":
@@ -64,6 +65,9 @@ TOOLS = {
     "inc": Tool("Neural Compressor", "inc", ("neural-compressor", "onnxruntime", "onnx"), peer("inc")),
     "nncf": Tool("NNCF", "nncf", ("nncf", "onnxruntime", "onnx"), peer("nncf")),
     "lpcore": Tool("lpcore", None, ("lpcore", "onnxruntime"), tuning(0)),
+    "lpcore-again": Tool(
+        "lpcore again, at 1.5 times the limit", None, (), tuning(0, leeway=1.5), follows="lpcore"
+    ),
     "lpcore-1": Tool("lpcore, seed 1", None, (), tuning(1), only="resnet50-hard"),
     "lpcore-2": Tool("lpcore, seed 2", None, (), tuning(2), only="resnet50-hard"),
 }

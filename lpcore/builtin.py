@@ -150,6 +150,7 @@ def lpcore_commands() -> list[CommandDescriptor]:
         "bench": "Compare models with the first: speed, size, memory and, given data, accuracy.",
         "report": "Write a run's report again, finished or not, or a page that compares several runs.",
         "plugins": "Show what is installed, and what each part lacks.",
+        "cache": "Show what runs have remembered for later ones, or remove it.",
         "config": "Check a config file, and print it in lpcore's form.",
     }
     more: dict[str, dict[str, Any]] = {

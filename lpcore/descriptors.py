@@ -125,6 +125,9 @@ class SpaceDescriptor(Descriptor):
     """If not, it only chooses how a model is run: it needs no data, and comes after any other search."""
     trains_first: bool = False
     """A `train_fn` trains the model once, before the search. Otherwise the space gets that function."""
+    least_memory: float = 1.0
+    least_disk: float = 1.0
+    """What it is sure to need, as multiples of the model's size. A run that has less is refused."""
     unchanged: str | None = None
     """The option that leaves a site as it is, which a `forced` site does not list."""
 

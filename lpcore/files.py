@@ -4,24 +4,23 @@ import hashlib
 import json
 import os
 import shutil
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-# NumPy parses an array's header with `ast`, which in some Python releases fails on two threads at once.
-READING_ARRAYS = threading.Lock()
-
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` once it is whole, so a kill leaves no half file."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` once it is whole, so a kill leaves no half file.
+
+    A small one that is `durable` also survives a loss of power. Others must be able to tell that they are damaged.
+    """
     partial = path.with_name(f"partial-{path.name}")
     try:
         yield partial
-        with partial.open("rb+") as file:
-            if partial.stat().st_size < 2**20:  # results and recipes; bulky caches can be made again
+        if durable and partial.stat().st_size < 2**20:  # results and recipes; bulky caches can be made again
+            with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
     finally:

@@ -1,7 +1,7 @@
 """Runs samples in mixed, padded batches, as a server would, and gives each its own outputs back."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from attrs import evolve
@@ -80,8 +80,14 @@ def singles(batches: Iterable[Batch]) -> Iterator[Batch]:
 class Mixer:
     """Joins batches in the ways that leave the original's answers as they are."""
 
-    def __init__(self, original: Model, samples: Sequence[Batch]) -> None:
-        self._original, self._samples = original, samples
+    def __init__(
+        self,
+        original: Model,
+        samples: Sequence[Batch],
+        remembering: Callable[[Model], Model] = lambda model: model,
+    ) -> None:
+        self._original = original = remembering(original)
+        self._samples, self._remembering = samples, remembering
         self._tried: list[Batch] = []
         self._hardest: list[tuple[Batch, Arrays]] = []
         self._pads, self._most = False, MIXED_BATCH
@@ -103,7 +109,7 @@ class Mixer:
 
     def dependence(self, model: Model) -> float | None:
         """How far a few samples' outputs move in company. None where the original takes no mixed batches."""
-        return _dependence(model, self._tried) if self._tried else None
+        return _dependence(self._remembering(model), self._tried) if self._tried else None
 
     def error(self, model: Model, data: Sequence[Batch]) -> float:
         """The typical squared error of a few samples, in a batch with the one that holds the largest value."""
@@ -131,6 +137,7 @@ class Mixer:
 
     def outputs(self, model: Model, batches: Sequence[Batch]) -> list[Arrays]:
         found: dict[Batch, Arrays] = {}
+        model = self._remembering(model)
         for batch in filter(run_size, batches):  # such as a query with all its passages
             if not self._pads:
                 found[batch] = forward(model, batch)

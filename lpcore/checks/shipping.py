@@ -32,7 +32,7 @@ def _check_answers(model: Model, batch: Batch) -> None:
 class Shipping:
     def __init__(self, request: CheckRequest) -> None:
         _check_answers(request.original, request.samples[0])
-        self._request = request
+        self._request, self._remembering = request, request.remembering
 
     def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
         drift = self._drift(model) if grade.within and grade.coarse else None
@@ -40,7 +40,9 @@ class Shipping:
         if drift and drift.loss > grade.tolerance:
             objection = Objection(f"the data is too thin for the metric, and {drift.words}", "thin_data")
         elif grade.within and (
-            words := self._other_sizes.objection(model, min(HARMLESS * grade.tolerance, 1.0))
+            words := self._other_sizes.objection(
+                self._remembering(model), min(HARMLESS * grade.tolerance, 1.0)
+            )
         ):
             objection = Objection(words)
         elif grade.within and math.isfinite(grade.tolerance) and (dependence or 0) >= SAME:
@@ -48,7 +50,7 @@ class Shipping:
         return Finding(objection, closeness_checked=drift is not None, batch_dependence=dependence)
 
     def damage(self, model: Model) -> float:
-        return self._other_sizes.error(model) + self._mixer.error(
+        return self._other_sizes.error(self._remembering(model)) + self._mixer.error(
             model, self._request.data or self._request.samples
         )
 
@@ -76,8 +78,9 @@ class Shipping:
 
     @cached_property
     def _mixer(self) -> Mixer:
-        return Mixer(self._request.original, self._request.samples)
+        return Mixer(self._request.original, self._request.samples, self._remembering)
 
     @cached_property
     def _other_sizes(self) -> OtherSizes:
-        return OtherSizes(self._request.original, self._request.samples, self._request.progress)
+        request = self._request
+        return OtherSizes(self._remembering(request.original), request.samples, request.progress)

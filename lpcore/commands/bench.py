@@ -17,7 +17,6 @@ from lpcore.cli.progress import reporting
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
 from lpcore.config.values import plain
-from lpcore.data.spool import Spool
 from lpcore.measure import split
 from lpcore.measure.job import Job
 from lpcore.measure.lab import Lab
@@ -72,17 +71,6 @@ def _calibrated_on(path: Path) -> list[str]:
     return list((identity or {}).get("calibrated_on", ()))
 
 
-def _leave_out(job: Job, digests: set[str]) -> int:
-    """Keeps samples that fitted a model elsewhere from scoring in this job. Returns how many those are."""
-    role = "data" if job.spool("data").exists() else "calib"
-    with contextlib.closing(Spool(job.spool(role))) as spool:
-        kept, total = split.unseen([split.units_of(batch) for batch in spool], digests), sum(spool.sizes)
-    if not kept:
-        raise InputError(f"Every sample of --{role} calibrated one of the models. Give other samples.")
-    split.Split({}, {role: kept}).save(job)
-    return total - split.count(kept)
-
-
 def bench(
     given: Sequence[Path], settings: Settings, registry: Registry, progress: Progress
 ) -> dict[str, Any]:
@@ -100,7 +88,7 @@ def bench(
             jobs[0], settings, interface := lab.originals.interface(), registry, progress
         )
         interface = lab.originals.export_original() if interface.needs_export else interface
-        if fitted and data.keys() - {"holdout"} and (count := _leave_out(jobs[0], fitted)):
+        if fitted and data.keys() - {"holdout"} and (count := split.leave_out(jobs[0], fitted)):
             log.info("%d samples calibrated one of the models, and are not scored.", count)
         originals = [Originals(job, registry, progress, host.call) for job in jobs]
         models = [_as_file(each, Path(work, str(n)), jobs[n].runtime) for n, each in enumerate(originals)]

@@ -131,7 +131,7 @@ class Settings:
         "host, arm64, integer-only, or a backend's own.", parse=_name)
     timer: str | None = _setting(None, "Search", "NAME", "How models are timed. Default: the command's own.")
     threads: int | None = _setting(None, "Search", "N",
-        "Threads to run and time the model on. Default: as many as this process may use.", parse=_at_least(1))
+        "Threads that the model will run on, and is timed on. Default: all physical cores.", parse=_at_least(1))
     workers: int | None = _setting(None, "Search", "N", "Processes that share each evaluation.", parse=_at_least(1))
     scheduler: str | None = _setting(None, "Search", "tcp://HOST:PORT",
         "A Dask cluster whose workers share each evaluation.")

@@ -52,6 +52,8 @@ class CheckRequest:
     postprocess: Callable[[Arrays], Arrays]
     runs: Runs
     progress: Progress
+    remembering: Callable[[Model], Model] = lambda model: model
+    """Gives a stand-in whose `run` computes each input's outputs only once, also from one run to the next."""
 
 
 class Check(Protocol):

@@ -48,6 +48,14 @@ class Prepares(Protocol):
 
 
 @runtime_checkable
+class Condenses(Protocol):
+    """A metric that needs only a little of the outputs that it compares, such as each decision."""
+
+    def condensed(self, outputs: Arrays, batch: Batch) -> Arrays:
+        """What is kept of the original's outputs. `rows` then gets both sides in this form, and gives the same."""
+
+
+@runtime_checkable
 class UsesCompanions(Protocol):
     """A metric that reads the files which travel with a model, such as those that say how it is pooled."""
 

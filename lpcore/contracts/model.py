@@ -92,6 +92,14 @@ class Shareable(Protocol):
 
 
 @runtime_checkable
+class Unloads(Protocol):
+    """A model that can make room for another."""
+
+    def unload(self) -> None:
+        """Gives the runtime's memory back. The model loads itself again when it is next used."""
+
+
+@runtime_checkable
 class Deployed(Protocol):
     """A model that carries runtime settings."""
 

@@ -65,6 +65,8 @@ class SampleCounts:
     """None where an `eval_fn` has its own."""
     shared: bool = False
     """Some did both."""
+    unscored: int = 0
+    """Those that were not needed, since the goal was decided before them."""
 
 
 @frozen

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
-from attrs import field, frozen
+from attrs import Factory, field, frozen
 
 from lpcore.contracts.data import Arrays, Batch
 from lpcore.contracts.model import Model, Runtime
@@ -34,6 +34,7 @@ class SpaceRequest:
     target: str
     overrides: Sequence[Override]
     threads: int
+    """Those of the deployment, on which speed is to be judged."""
     seed: int
     progress: Progress
     objective: str = "latency"
@@ -42,6 +43,10 @@ class SpaceRequest:
     """For a space that trains as it builds."""
     source: Model | None = None
     """The user's model as its own framework runs it, for a space that needs more than the exported file."""
+    cores: int = field(default=Factory(lambda self: self.threads, takes_self=True))
+    """For its own work."""
+    model_key: Callable[[], str | None] = lambda: None
+    """A hash of the model and of what runs it, under which results may outlast the run. None if they may not."""
     sketch: bool = False
     """Only the speed and size of its models will count, so it may skip what serves accuracy alone."""
 
@@ -86,8 +91,11 @@ class Inspectable(Protocol):
 class Previews(Protocol):
     """A space whose recipes can be tried in memory, far sooner than they can be built."""
 
-    def preview(self, recipe: Recipe) -> Model:
-        """The recipe's model, for probes and estimates. It need not be fast, and nothing is trained for it."""
+    def preview(self, recipe: Recipe) -> Model | None:
+        """The recipe's model, for probes and estimates. It need not be fast, and nothing is trained for it.
+
+        None where building it is as quick.
+        """
 
 
 @runtime_checkable

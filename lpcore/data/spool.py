@@ -1,52 +1,69 @@
-"""Batches kept on disk: written once, then read in any order by any process."""
+"""Batches kept on disk: written once, then read in any order by any process.
 
-import hashlib
-import itertools
+The file holds each batch's arrays as they lie in memory, then a number for each batch that names its form,
+then the forms as JSON, and last the length of that JSON. So a batch costs only a few bytes of memory.
+"""
+
+import array
 import json
-import zipfile
+import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from attrs import frozen
-from numpy.lib import format as npy
 
 from lpcore.contracts import Array, Batch
-from lpcore.files import READING_ARRAYS, replacing
+from lpcore.data.raw import Form, bytes_in, content, form_of, read
+from lpcore.files import replacing
 
-INDEX = "index.json"
 FEWEST_BATCHES = 8  # for a fair sample: in sorted data, one batch holds one class
+LENGTH_BYTES = 8
+
+Rows: TypeAlias = Mapping[int, Sequence[int]]
+"""Samples of a spool: their places in each batch, by the batch's number."""
 
 
-def _entries(batch: Batch) -> Iterator[tuple[str, Array]]:
-    yield from ((f"inputs/{name}", array) for name, array in batch.inputs.items())
-    yield from ((f"extras/{name}", array) for name, array in batch.extras.items())
-    yield from ((n, a) for n, a in (("labels/", batch.labels), ("mask/", batch.mask)) if a is not None)
+def entries(batch: Batch) -> dict[str, Array]:
+    """All its arrays, each under a name of its own."""
+    found = {f"inputs/{name}": each for name, each in batch.inputs.items()}
+    found |= {f"extras/{name}": each for name, each in batch.extras.items()}
+    found |= {name: a for name, a in (("labels/", batch.labels), ("mask/", batch.mask)) if a is not None}
+    return {name: np.asarray(each) for name, each in found.items()}
+
+
+def from_entries(arrays: Mapping[str, Array]) -> Batch:
+    groups: dict[str, dict[str, Array]] = {"inputs": {}, "labels": {}, "mask": {}, "extras": {}}
+    for entry, each in arrays.items():
+        group, _, name = entry.partition("/")
+        groups[group][name] = each
+    return Batch(groups["inputs"], groups["labels"].get(""), groups["mask"].get(""), groups["extras"])
 
 
 def write_spool(path: Path, batches: Iterable[Batch]) -> None:
-    sizes: list[int] = []
-    names: list[list[str]] = []
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for number, batch in enumerate(batches):
-            entries = dict(_entries(batch))
-            for position, array in enumerate(entries.values()):
-                with archive.open(f"{number}.{position}.npy", "w", force_zip64=True) as file:
-                    npy.write_array(file, np.asanyarray(array), allow_pickle=False)
-            sizes.append(batch.size)
-            names.append(names[-1] if names and names[-1] == list(entries) else list(entries))
-        archive.writestr(INDEX, json.dumps({"sizes": sizes, "names": names}))
+    forms: dict[tuple[int, Form], int] = {}
+    numbers = array.array("i")
+    with replacing(path) as partial, partial.open("wb") as file:
+        for batch in batches:
+            arrays = entries(batch)
+            numbers.append(forms.setdefault((batch.size, form_of(arrays)), len(forms)))
+            file.writelines(map(content, arrays.values()))
+        index = json.dumps({"batches": len(numbers), "forms": list(forms)}).encode()
+        file.writelines([np.asarray(numbers, "<i4").data, index, len(index).to_bytes(LENGTH_BYTES)])
 
 
 class OnDemand(Sequence[Batch]):
     """Batches that are read only when they are asked for."""
 
-    def __init__(self, places: Sequence[Any], read: Callable[[Any], Batch]) -> None:
+    def __init__(self, places: Sequence[Any] | Array, read: Callable[[Any], Batch]) -> None:
         self._places, self._reader = places, read
 
     def __len__(self) -> int:
         return len(self._places)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(self._reader, self._places)
 
     def __getitem__(self, index: Any) -> Any:
         found = self._places[index]
@@ -54,69 +71,51 @@ class OnDemand(Sequence[Batch]):
 
 
 class Spool(OnDemand):
-    def __init__(self, path: Path, only: Mapping[int, Sequence[int]] | None = None) -> None:
-        """With `only`, it shows just those batches, and of each just those samples."""
-        self._archive = zipfile.ZipFile(path)
-        index = json.loads(self._archive.read(INDEX))
-        self._names: list[list[str]] = index["names"]
-        self._starts = [0, *itertools.accumulate(index["sizes"])]
-        self._shown = list((dict(enumerate(map(range, index["sizes"]))) if only is None else only).items())
-        self.sizes = [len(rows) for _, rows in self._shown]
-        super().__init__(range(len(self.sizes)), self._read)
+    def __init__(self, path: Path, *, only: Rows | None = None, without: Rows | None = None) -> None:
+        """With `only`, it shows just those samples, in that order. With `without`, all the others."""
+        self._file, self._reading = path.open("rb"), threading.Lock()
+        self._read_index()
+        self._cut = dict(only or {})
+        for number, rows in (without or {}).items():
+            self._cut[number] = sorted(set(range(self._whole[number])) - set(rows))
+        sizes = self._whole.copy()
+        sizes[list(self._cut)] = [len(rows) for rows in self._cut.values()]
+        self._shown = np.flatnonzero(sizes) if only is None else np.array(list(only), np.intp)
+        self.sizes: Array = sizes[self._shown]
+        self.samples = int(self.sizes.sum())
+        super().__init__(self._shown, self._read)
+
+    def _read_index(self) -> None:
+        end = self._file.seek(-LENGTH_BYTES, os.SEEK_END)
+        start = self._file.seek(end - int.from_bytes(self._file.read()))
+        index = json.loads(self._file.read(end - start))
+        self.stored_bytes = self._file.seek(start - 4 * index["batches"])
+        self._numbers = np.frombuffer(self._file.read(4 * index["batches"]), "<i4")
+        self._forms: list[Form] = [form for _, form in index["forms"]]
+        self._whole = np.array([size for size, _ in index["forms"]], np.int32)[self._numbers]
+        lengths = np.array(list(map(bytes_in, self._forms)), np.int64)[self._numbers]
+        self._offsets, self._starts = lengths.cumsum() - lengths, self._whole.cumsum() - self._whole
+
+    def _read(self, number: int) -> Batch:
+        with self._reading:
+            self._file.seek(self._offsets[number])
+            arrays = read(self._file, self._forms[self._numbers[number]])
+        if (rows := self._cut.get(number)) is not None and len(rows) < (size := self._whole[number]):
+            arrays = {name: a[list(rows)] if a.shape[:1] == (size,) else a for name, a in arrays.items()}
+        return from_entries(arrays)
 
     def places(self, number: int) -> list[int]:
         """Where a batch's samples stand among all that were written."""
-        stored, rows = self._shown[number]
-        return [self._starts[stored] + row for row in rows]
+        stored = self._shown[number]
+        return [int(self._starts[stored]) + row for row in self._cut.get(stored, range(self._whole[stored]))]
 
-    def _read(self, number: int) -> Batch:
-        number, rows = self._shown[number]
-        size = self._starts[number + 1] - self._starts[number]
-        groups: dict[str, dict[str, Array]] = {"inputs": {}, "labels": {}, "mask": {}, "extras": {}}
-        for position, entry in enumerate(self._names[number]):
-            group, _, name = entry.partition("/")
-            with READING_ARRAYS, self._archive.open(f"{number}.{position}.npy") as file:
-                array = npy.read_array(file, allow_pickle=False)
-            is_cut = len(rows) < size and array.shape[:1] == (size,)
-            groups[group][name] = array[list(rows)] if is_cut else array
-        return Batch(groups["inputs"], groups["labels"].get(""), groups["mask"].get(""), groups["extras"])
-
-    def shuffled(self, seed: int, samples: int | None = None, least: int = 1) -> list[int]:
+    def shuffled(self, seed: int, samples: int | None = None, least: int = 1) -> Array:
         """Batch numbers in a seeded order; only enough of them to hold `samples`, if that is given."""
         order = np.random.default_rng(seed).permutation(len(self))
         if samples is not None:
-            enough = int(np.searchsorted(np.cumsum(np.take(self.sizes, order)), samples)) + 1
+            enough = int(np.searchsorted(self.sizes[order].cumsum(), samples)) + 1
             order = order[: max(least, enough)]
-        return [int(number) for number in order]
+        return order
 
     def close(self) -> None:
-        self._archive.close()
-
-
-@frozen
-class Fingerprint:
-    samples: int
-    content: str
-    """The same in any order of the samples, so that a shuffling loader counts as the same data."""
-    order: str
-
-
-class Fingerprinter:
-    def __init__(self) -> None:
-        self._samples = self._content = 0
-        self._order = hashlib.sha256()
-
-    def add(self, batch: Batch) -> Batch:
-        arrays = [
-            np.asarray(array) for name, array in _entries(batch) if name != "extras/run_size"
-        ]  # no data
-        for sample in range(batch.size):
-            parts = [a[sample] if a.ndim and len(a) == batch.size else a for a in arrays]
-            digest = hashlib.sha256(b"".join(part.tobytes() for part in parts)).digest()
-            self._content = (self._content + int.from_bytes(digest[:8])) % 2**64
-            self._order.update(digest)
-        self._samples += batch.size
-        return batch
-
-    def result(self) -> Fingerprint:
-        return Fingerprint(self._samples, f"{self._content:016x}", self._order.hexdigest()[:16])
+        self._file.close()

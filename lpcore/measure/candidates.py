@@ -2,13 +2,15 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from attrs import frozen
 
 from lpcore import files
-from lpcore.contracts import Load, Model, Previews, Recipe, Space
+from lpcore.contracts import Model, Previews, Recipe, Runtime, Space
 from lpcore.measure.job import Job
+from lpcore.measure.residents import Residents, unload
 
 
 @frozen
@@ -21,9 +23,11 @@ class Built:
 class Candidates:
     """Builds each recipe once under `work`, and keeps the latest one loaded."""
 
-    def __init__(self, job: Job, space: Space, load: Load) -> None:
-        self._job, self._space, self._load = job, space, load
-        self._loaded: tuple[Recipe, Model] | None = None
+    def __init__(
+        self, job: Job, space: Space, load: Callable[[Path, Runtime], Model], residents: Residents
+    ) -> None:
+        self._job, self._space, self._load, self._residents = job, space, load, residents
+        self._loaded: dict[tuple[Recipe, Runtime], Model] = {}
 
     def path(self, recipe: Recipe) -> Path:
         folder = self._job.candidate(recipe)
@@ -38,13 +42,25 @@ class Candidates:
         path, folder = self.path(recipe), self._job.candidate(recipe)
         return Built(path.relative_to(folder).as_posix(), files.digest([folder]))
 
-    def model(self, recipe: Recipe, *, reload: bool = False) -> Model:
-        path = self.path(recipe)
-        if reload or self._loaded is None or self._loaded[0] != recipe:
-            self._loaded = None  # so that two candidates are never in memory at once
-            self._loaded = recipe, self._load(path, self._job.runtime)
-        return self._loaded[1]
+    def model(self, recipe: Recipe, *, timed: bool = False, reload: bool = False) -> Model:
+        """To be `timed`, it runs on the threads of the deployment."""
+        wanted = recipe, self._job.runtime if timed else self._job.working
+        if reload or wanted not in self._loaded:
+            self._drop(None if reload else recipe)
+            path = self.path(recipe)
+            self._residents.make_room(files.total_size([self._job.candidate(recipe)]))
+            self._loaded[wanted] = self._load(path, wanted[1])
+        return self._loaded[wanted]
+
+    def _drop(self, kept: Recipe | None) -> None:
+        """So that two candidates are never in memory at once."""
+        for key in [key for key in self._loaded if key[0] != kept]:
+            unload(self._loaded.pop(key))
 
     def preview(self, recipe: Recipe) -> Model:
         """The recipe's model, without building it where the space can."""
-        return self._space.preview(recipe) if isinstance(self._space, Previews) else self.model(recipe)
+        if isinstance(self._space, Previews) and (recipe, self._job.working) not in self._loaded:
+            self._drop(None)
+            if model := self._space.preview(recipe):
+                return model
+        return self.model(recipe)

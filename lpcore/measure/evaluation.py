@@ -1,4 +1,4 @@
-"""Scores models against the original: on the whole data, or by the user's function."""
+"""Scores models against the original: on the data, or by the user's function."""
 
 import math
 import warnings
@@ -11,15 +11,15 @@ import numpy as np
 from attrs import evolve, frozen
 
 from lpcore import usercode
-from lpcore.contracts.data import Array, Batch
-from lpcore.contracts.metric import HasConstant, HasFigures, Metric, Observation, Prepares, Quotes
+from lpcore.contracts.data import Array
+from lpcore.contracts.metric import HasConstant, HasFigures, Observation, Quotes
 from lpcore.contracts.model import CountsCalls, Model, Runs
 from lpcore.data.binding import as_array
-from lpcore.data.spool import FEWEST_BATCHES, Spool, write_spool
+from lpcore.data.spool import FEWEST_BATCHES
 from lpcore.errors import InputError
 from lpcore.files import replacing
-from lpcore.measure.intervals import Aggregate, Spread, paired_spread, standard_error
-from lpcore.measure.observing import Observer, check_numbers
+from lpcore.measure.baseline import Baseline, Rows
+from lpcore.measure.intervals import Aggregate, Spread, Stopping, paired_spread, standard_error
 from lpcore.measure.quoting import Reworded
 
 FIRST_CHECK = 32  # rows before an evaluation may be abandoned; it is checked again at each half more
@@ -34,6 +34,18 @@ class Changes:
     count: int
     largest: tuple[tuple[int, float | None, float | None], ...]
     """Each one's place in the data, and its score before and after. The worst come first."""
+
+
+@frozen
+class Part:
+    """The start of the data, on which an evaluation that may stop early was made."""
+
+    batches: int
+    samples: int
+    original: float
+    """The original's metric on it."""
+    figures: Mapping[str, float] | None = None
+    """The original's."""
 
 
 @frozen
@@ -54,95 +66,94 @@ class Score:
     """Of a metric that `HasFigures`."""
     reworded: Reworded | None = None
     """Of a metric that `Quotes`."""
-
-
-def _kept(path: Path, compute: Callable[[], Array]) -> Array:
-    if not path.exists():
-        rows = compute()
-        with replacing(path) as partial:
-            np.savez(partial, rows=rows)
-    with np.load(path) as stored:
-        return np.asarray(stored["rows"])
+    part: Part | None = None
+    spared_seconds: float = 0.0
+    """For the baseline: about how much longer it would have taken without remembered outputs."""
 
 
 class DataEvaluator:
     """Scores on data. It visits the batches in one seeded order, so that any prefix is a fair sample of sorted data."""
 
-    def __init__(
-        self, original: Model, data: Spool, metric: Metric, observer: Observer, cache: Path, seed: int
-    ) -> None:
-        self._original, self._data, self._metric, self._observer = original, data, metric, observer
-        self._order = data.shuffled(seed)
-        self._reference: Spool | None = None
-        if metric.needs_reference:
-            path = cache.with_suffix(".outputs.npz")
-            if not path.exists():
-                write_spool(path, (Batch(seen.outputs) for seen in self._observations(original)))
-            self._reference = Spool(path)
-        if isinstance(metric, Prepares):
-            metric.prepare(self._observations(original))
-        rows = (np.asarray(metric.rows(seen)) for seen in self._observations(original))
-        self._baseline = _kept(cache.with_suffix(".rows.npz"), lambda: _joined(list(rows)))
-
-    def _observations(self, model: Model, runs: Runs | None = None) -> Generator[Observation, None, None]:
-        task = "Scoring the original" if model is self._original else "Scoring"
-        is_kept = model is self._original and self._reference is not None
-        with closing((runs or self._observer.runs)(model, self._data, self._order)) as answers:
-            for position, number in enumerate(self._order):
-                self._observer.progress(task, position, len(self._order))
-                reference = self._reference[position].inputs if self._reference else {}
-                batch, outputs = (self._data[number], reference) if is_kept else next(answers)
-                outputs = outputs if is_kept else self._observer.postprocess(outputs)
-                if model is self._original:
-                    check_numbers(outputs, batch)
-                yield Observation(batch, outputs, reference)
+    def __init__(self, baseline: Baseline, stops: Sequence[int]) -> None:
+        """An evaluation may end after any of `stops` batches, of which the last is all."""
+        self._baseline, self._metric, self._stops = baseline, baseline.metric, stops
 
     def baseline(self) -> Score:
-        metric, rows = self._metric, self._baseline
+        metric, rows = self._metric, self._baseline.rows(self._stops[0])
         score = Score(float(metric.value(rows)), samples=len(rows), figures=_figures(metric, rows))
         if not isinstance(metric, HasConstant):
             return score
-        constant = float(metric.constant(rows, self._data))
+        constant = float(metric.constant(rows, self._baseline.batches(self._stops[0])))
         return evolve(score, constant=constant, error=standard_error(metric, rows))
 
-    def score(self, model: Model, allowed_loss: float | None = None, runs: Runs | None = None) -> Score:
-        """Scores a model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
-        parts, count, next_check = [], 0, FIRST_CHECK
-        reworded = None
-        with closing(self._observations(model, runs)) as observations:  # which stops any workers
-            for position, seen in enumerate(observations):
-                parts.append(np.asarray(self._metric.rows(seen)))
-                if isinstance(self._metric, Quotes):
-                    own = self._data.places(self._order[position])
-                    reworded = (reworded or Reworded()).including(own, self._metric.quotes(seen))
-                count += len(parts[-1])
-                is_due = len(parts) >= FEWEST_BATCHES and next_check <= count < 0.9 * len(self._baseline)
-                if allowed_loss is not None and is_due:
-                    next_check = count * 3 // 2
-                    if hopeless := self._hopeless(_joined(parts), allowed_loss):
-                        return hopeless
-        places = [place for number in self._order for place in self._data.places(number)]
-        return evolve(_score(self._metric, self._baseline, _joined(parts), places), reworded=reworded)
+    def score(
+        self,
+        model: Model,
+        allowed_loss: float | None = None,
+        runs: Runs | None = None,
+        is_enough: Callable[[Score], bool] = lambda _: True,
+    ) -> Score:
+        """Scores a model up to the first stop at which that `is_enough`, by default as far as the baseline.
 
-    def _hopeless(self, rows: Array, allowed_loss: float) -> Score | None:
-        spread = paired_spread(self._metric, self._baseline[: len(rows)], rows, groups=16)
+        Given `allowed_loss`, it may give up on one that plainly exceeds it.
+        """
+        after, reworded, next_check = Rows(), None, FIRST_CHECK
+        for start, stop in zip([0, *self._stops], self._stops, strict=False):
+            before = self._baseline.rows(stop)
+            with closing(
+                self._observations(model, runs, start, stop)
+            ) as observations:  # which stops any workers
+                for done, seen in enumerate(observations, start + 1):
+                    after.add(self._metric.rows(seen))
+                    if isinstance(self._metric, Quotes):
+                        places = self._baseline.places(done - 1)
+                        reworded = (reworded or Reworded()).including(places, self._metric.quotes(seen))
+                    is_due = next_check <= after.count and FEWEST_BATCHES <= done < 0.9 * self._stops[-1]
+                    if allowed_loss is not None and is_due:
+                        next_check, unseen = after.count * 3 // 2, 1 - done / self._stops[-1]
+                        if hopeless := self._hopeless(before, after.joined(), unseen, allowed_loss):
+                            return evolve(hopeless, part=self._part(stop))
+            score = evolve(
+                _score(self._metric, before, after.joined(), self._stopping(stop)), part=self._part(stop)
+            )
+            if stop == self._stops[-1] or is_enough(score):
+                break
+        changes = None
+        if len(before) == self._baseline.samples(stop):  # there is a row for each sample
+            changes = _changes(self._metric, before, after.joined(), self._baseline.place)
+        return evolve(score, changes=changes, reworded=reworded)
+
+    def _observations(
+        self, model: Model, runs: Runs | None, start: int, stop: int
+    ) -> Generator[Observation, None, None]:
+        with closing(self._baseline.answers(model, runs, start, stop, "Scoring")) as answers:
+            for position, (batch, outputs) in enumerate(answers, start):
+                reference = self._baseline.reference(position, batch)
+                yield Observation(batch, self._baseline.condensed(outputs, batch), reference)
+
+    def _stopping(self, stop: int) -> Stopping:
+        return "never" if len(self._stops) == 1 else "last" if stop == self._stops[-1] else "early"
+
+    def _part(self, stop: int) -> Part | None:
+        if len(self._stops) == 1:
+            return None
+        metric, rows = self._metric, self._baseline.rows(stop)
+        return Part(stop, self._baseline.samples(stop), float(metric.value(rows)), _figures(metric, rows))
+
+    def _hopeless(self, before: Array, after: Array, unseen: float, allowed_loss: float) -> Score | None:
+        """Only the `unseen` share of the samples can still change the outcome."""
+        spread = paired_spread(self._metric, before[: len(after)], after, groups=16)
         if spread is None:
             return None
-        unseen = 1 - len(rows) / len(self._baseline)  # only these samples can still change the outcome
         if spread.centre - (spread.centre - spread.bound(HOPELESS)) * math.sqrt(unseen) <= allowed_loss:
             return None
         sign = 1 if self._metric.higher_is_better else -1
-        return Score(self._metric.value(self._baseline) - sign * spread.centre, spread, abandoned=True)
-
-    def close(self) -> None:
-        if self._reference:
-            self._reference.close()
+        return Score(self._metric.value(before) - sign * spread.centre, spread, abandoned=True)
 
 
-def _score(metric: Aggregate, before: Array, after: Array, places: Sequence[int]) -> Score:
-    spread, changes = paired_spread(metric, before, after), _changes(metric, before, after, places)
-    figures = _figures(metric, after)
-    return Score(float(metric.value(after)), spread, samples=len(after), changes=changes, figures=figures)
+def _score(metric: Aggregate, before: Array, after: Array, stopping: Stopping = "never") -> Score:
+    spread = (found := paired_spread(metric, before, after)) and evolve(found, stopping=stopping)
+    return Score(float(metric.value(after)), spread, samples=len(after), figures=_figures(metric, after))
 
 
 def _figures(metric: Aggregate, rows: Array) -> dict[str, float] | None:
@@ -151,9 +162,9 @@ def _figures(metric: Aggregate, rows: Array) -> dict[str, float] | None:
     return {name: float(value) for name, value in found.items() if math.isfinite(value)} or None
 
 
-def _changes(metric: Aggregate, before: Array, after: Array, places: Sequence[int]) -> Changes | None:
-    """The samples that score differently. None unless there is a row for each sample."""
-    if before.shape != after.shape or len(before) != len(places) or len(places) < 2:
+def _changes(metric: Aggregate, before: Array, after: Array, place: Callable[[int], int]) -> Changes | None:
+    """The samples that score differently, given a row for each."""
+    if before.shape != after.shape or len(before) < 2:
         return None
     shifts = (after.astype(np.float64) - before).reshape(len(before), -1)
     sign = -1 if metric.higher_is_better else 1
@@ -168,13 +179,7 @@ def _changes(metric: Aggregate, before: Array, after: Array, places: Sequence[in
             return None
 
     worst = changed[np.argsort(-harm[changed], kind="stable")[:SHOWN_CHANGES]]
-    return Changes(len(changed), tuple((places[r], alone(before, r), alone(after, r)) for r in worst))
-
-
-def _joined(parts: Sequence[Array]) -> Array:
-    if len({part.shape[1:] for part in parts}) > 1 or parts[0].ndim == 0:
-        raise InputError("The metric must give a row for each sample, and all rows must have one width.")
-    return np.concatenate(parts)
+    return Changes(len(changed), tuple((place(int(r)), alone(before, r), alone(after, r)) for r in worst))
 
 
 @frozen
@@ -201,15 +206,20 @@ def call_eval_fn(eval_fn: Callable[[Any], Any], model: Model) -> tuple[Array, bo
 class FunctionEvaluator:
     def __init__(self, original: Model, eval_fn: Callable[[Any], Any], metric: Mean, cache: Path) -> None:
         self._eval_fn, self._metric = eval_fn, metric
-        path = cache.with_suffix(".rows.npz")
-        self.original_scores = _kept(path, lambda: call_eval_fn(eval_fn, original)[0])
+        if not (path := cache.with_suffix(".rows.npz")).exists():
+            scores = call_eval_fn(eval_fn, original)[0]
+            with replacing(path) as partial:
+                np.savez(partial, rows=scores)
+        with np.load(path) as stored:
+            self.original_scores: Array = stored["rows"]
 
     def baseline(self) -> Score:
         return Score(self._metric.value(self.original_scores), samples=len(self.original_scores))
 
-    def score(self, model: Model, allowed_loss: float | None = None) -> Score:
+    def score(self, model: Model, allowed_loss: float | None = None, **_: object) -> Score:
         return self.judged(*call_eval_fn(self._eval_fn, model))
 
     def judged(self, scores: Array, ignored: bool) -> Score:
-        score = _score(self._metric, self.original_scores, scores, range(len(scores)))
-        return evolve(score, ignored_model=ignored)
+        metric, before = self._metric, self.original_scores
+        changes = _changes(metric, before, scores, int)
+        return evolve(_score(metric, before, scores), changes=changes, ignored_model=ignored)

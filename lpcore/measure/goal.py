@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from lpcore.config import options
 from lpcore.config.settings import DEFAULT_MAX_LOSS, Settings
@@ -84,6 +84,10 @@ class Limits:
         # The limit is inclusive, so rounding must not decide a loss that lies exactly on it.
         return loss <= self.allowed_loss + 1e-12 * abs(self.baseline)
 
+    def beside(self, score: Score) -> "Limits":
+        """The limits on the samples that a score is of."""
+        return evolve(self, baseline=score.part.original) if score.part else self
+
     def accurate(self, metric: float, spread: Spread | None, looks: int) -> bool:
         """Whether a score is within the limits. `looks` counts the models scored so far, which luck may favour."""
         confidence = self.settings.confidence
@@ -91,17 +95,28 @@ class Limits:
         sure = confidence is None or (bound is not None and self.within(bound))
         return sure and self.within(self.loss(metric))
 
+    def decides(self, score: Score, looks: int) -> bool:
+        """Whether the score's bounds both lie on one side of the limit: at the confidence, and at the interval's."""
+        if score.metric is None or not math.isfinite(score.metric):
+            return True
+        limits, tail = self.beside(score), min(1 - (self.settings.confidence or 0), 0.025) / looks
+        if score.spread is None:
+            return False
+        is_within = limits.within(max(score.spread.bound(1 - tail), limits.loss(score.metric)))
+        return is_within or not limits.within(score.spread.bound(tail))
+
     def grade(self, score: Score) -> Grade:
         """A score as the checks see it. Only an exact copy is within a limit of none, so they get the default."""
-        scale = abs(self.baseline) or 1
-        allowed = self.allowed_loss if self.allowed_loss > 0 else DEFAULT_MAX_LOSS * scale
-        loss = math.inf if score.metric is None or math.isnan(score.metric) else self.loss(score.metric)
+        limits = self.beside(score)
+        scale = abs(limits.baseline) or 1
+        allowed = limits.allowed_loss if limits.allowed_loss > 0 else DEFAULT_MAX_LOSS * scale
+        loss = math.inf if score.metric is None or math.isnan(score.metric) else limits.loss(score.metric)
         if score.spread is None:
             coarse = math.isfinite(allowed) and (loss == 0 or score.samples > 1)
         else:
             high = score.spread.interval()[1]
             coarse = high > allowed and max(score.spread.unseen, (high - loss) / WIDEST_REACH) > allowed
-        return Grade(loss / scale, allowed / scale, self.within(loss), coarse)
+        return Grade(loss / scale, allowed / scale, limits.within(loss), coarse)
 
     def excess(self, size_bytes: int | None, latency_ms: float | None, removed: float | None) -> float:
         """By what shares the limits on size and latency are exceeded and the ratio is missed, added up."""

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from lpcore.contracts import Batch, TensorSpec
 from lpcore.data.binding import fixed_batch_size, made_up, pieces, run_size
-from lpcore.data.spool import OnDemand, Spool, write_spool
+from lpcore.data.spool import OnDemand, Rows, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
-from lpcore.measure.split import CALIBRATION_SAMPLES, ROLES, Rows, Split, calibration_order
+from lpcore.measure.split import CALIBRATION_SAMPLES, ROLES, Split, calibration_order
 
 PROBE_SAMPLES, PROBE_BATCHES = 32, 3
 THROUGHPUT_BATCH = 32
@@ -42,12 +42,14 @@ class Inputs:
         self._opened = ExitStack()
         self.spools = {role: self._open(role) for role in ROLES if job.spool(role).exists()}
         """Each source, whole."""
-        scored = self._split.scored if self._split else {}
-        self._to_score = self.spools | {role: self._open(role, rows) for role, rows in scored.items()}
+        left_out = self._split.left_out if self._split else {}
+        self._to_score = self.spools | {
+            role: self._open(role, without=rows) for role, rows in left_out.items()
+        }
         self.scored = self._to_score.get("data") or self._to_score.get("calib")
 
-    def _open(self, role: str, only: Rows | None = None) -> Spool:
-        return self._opened.enter_context(closing(Spool(self._job.spool(role), only)))
+    def _open(self, role: str, **rows: Rows) -> Spool:
+        return self._opened.enter_context(closing(Spool(self._job.spool(role), **rows)))
 
     def to_score(self, role: str) -> Spool:
         """The samples of a source that score. With no data at all, made-up inputs stand in."""
@@ -74,7 +76,7 @@ class Inputs:
         if role not in self.spools:
             return []
         if self._split:
-            fitted = self._open(role, self._split.fitted)
+            fitted = self._open(role, only=self._split.fitted)
             return _selection(fitted, range(len(fitted)), self._specs)
         spool, most = self.spools[role], None if role == "calib" else CALIBRATION_SAMPLES
         return _selection(spool, calibration_order(spool, self._job, most), self._specs)
@@ -88,10 +90,10 @@ class Inputs:
             return [made_up(self._specs, size, seed + number) for number in range(3)]
         whole = self.spools.get("data") or self.spools["calib"]
         # A short batch would make the latency look better than it is.
-        spool = spool if whole.sizes[0] <= max(spool.sizes) else whole
+        spool = spool if whole.sizes[0] <= spool.sizes.max() else whole
         # A probe is only worth asking while it is much cheaper than an evaluation.
-        count = min(PROBE_SAMPLES, max(PROBE_SAMPLES // 2, sum(spool.sizes) // 20))
-        full = [number for number in spool.shuffled(seed) if spool.sizes[number] >= whole.sizes[0]]
+        count = min(PROBE_SAMPLES, max(PROBE_SAMPLES // 2, spool.samples // 20))
+        full = (order := spool.shuffled(seed))[spool.sizes[order] >= whole.sizes[0]]
         numbers = full[: max(PROBE_BATCHES, math.ceil(count / whole.sizes[0]))]
         return _selection(spool, numbers, self._specs)[:PROBE_SAMPLES]
 

@@ -2,7 +2,7 @@
 
 import math
 from statistics import NormalDist
-from typing import Protocol
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 from attrs import evolve, frozen
@@ -13,6 +13,10 @@ from lpcore.errors import InputError
 GROUPS = 50
 FEWEST_SAMPLES = 6
 LARGEST_EXPONENT = 50
+FIRST_LOOK = 500  # samples, before an evaluation may end early
+
+Stopping: TypeAlias = Literal["never", "early", "last"]
+"""Whether an evaluation could never have ended early, did so, or went on to the last sample."""
 
 
 class Aggregate(Protocol):
@@ -36,10 +40,18 @@ class Spread:
     """For a metric that moves in steps: the loss that could hide behind samples which show none."""
     positive: bool = False
     """The loss is a distance from the original, so it is never below zero, and its long tail points up."""
+    stopping: Stopping = "never"
+
+    def _quantile(self, tail: float) -> float:
+        """How many standard errors leave this chance. The early looks together get one half of it, and the last one."""
+        if self.stopping == "early":
+            return anytime_quantile(tail / 2, self.samples)
+        return NormalDist().inv_cdf(1 - (tail / 2 if self.stopping == "last" else tail))
 
     def bound(self, probability: float) -> float:
         """The value that the true loss stays under with this probability."""
-        z, n = NormalDist().inv_cdf(probability), self.freedom
+        z = math.copysign(self._quantile(min(probability, 1 - probability)), probability - 0.5)
+        n = self.freedom
         reach = self.error * (z + (z**3 + z) / (4 * n) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * n**2))
         if self.positive and self.centre > 0 and not self.unseen:
             return self.centre * math.exp(min(reach / self.centre, LARGEST_EXPONENT))
@@ -49,6 +61,16 @@ class Spread:
         """The 95% interval, which holds for whichever is picked of `looks` models scored on these samples."""
         tail = 0.025 / max(looks, 1)
         return self.bound(tail), self.bound(1 - tail)
+
+
+def anytime_quantile(tail: float, samples: int) -> float:
+    """The standard errors that a running mean exceeds with this chance, however often it is looked at.
+
+    It is Robbins' one-sided normal mixture, as an asymptotic confidence sequence (arXiv 2103.06476).
+    The bound is tightest at about ten times `FIRST_LOOK`.
+    """
+    growth = 1 + samples / FIRST_LOOK
+    return math.sqrt(2 * growth / (growth - 1) * math.log(1 + math.sqrt(growth) / (2 * tail)))
 
 
 def paired_spread(

@@ -35,6 +35,7 @@ class Job:
     timer: str = "in-process"
     joins_requests: bool = False
     """The timer makes its own batches."""
+    changes_weights: bool = False
     trains: bool = False
     """The model is trained before the search."""
     start: ModelReference | None = None
@@ -48,7 +49,23 @@ class Job:
 
     @property
     def runtime(self) -> Runtime:
-        return Runtime(self.settings.threads or machine.cpu_limit(), self.settings.target)
+        """How the model will be deployed, and so how it is timed."""
+        return Runtime(self.settings.threads or machine.cores(), self.settings.target)
+
+    @property
+    def cores(self) -> int:
+        """For the search's own work."""
+        return max(self.runtime.threads, machine.cores())
+
+    @property
+    def working(self) -> Runtime:
+        """How models are run for their outputs. Workers have `--threads` each."""
+        has_workers = self.settings.workers or self.settings.scheduler
+        return (
+            Runtime(self.cores, self.settings.target)
+            if self.changes_weights and not has_workers
+            else self.runtime
+        )
 
     @property
     def alters(self) -> bool:
@@ -60,7 +77,7 @@ class Job:
         return self.work / "exported"
 
     def spool(self, role: str) -> Path:
-        return self.work / f"{role}.npz"
+        return self.work / f"{role}.spool"
 
     @property
     def trained(self) -> Path:

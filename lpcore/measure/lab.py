@@ -9,24 +9,26 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
-from lpcore import usercode
+from lpcore import files, usercode
+from lpcore.cache.shelf import Shelf
 from lpcore.config import options
 from lpcore.contracts.check import Check, CheckRequest
 from lpcore.contracts.data import Batch
 from lpcore.contracts.metric import Metric, Observation
-from lpcore.contracts.model import Follows, Model, Outputs
+from lpcore.contracts.model import Follows, Model, Outputs, Runtime
 from lpcore.contracts.pool import Pool, PoolRequest, Remote
 from lpcore.contracts.recipe import Recipe
 from lpcore.contracts.space import OpensSpace, Progress, Space, SpaceRequest
-from lpcore.contracts.timer import Timer, TimerRequest, Timing
+from lpcore.contracts.timer import Hosted, Timer, TimerRequest, Timing
 from lpcore.data.binding import forward
 from lpcore.descriptors import Descriptor
 from lpcore.errors import LpcoreError
 from lpcore.measure import scoring
+from lpcore.measure.baseline import Baseline
 from lpcore.measure.candidates import Candidates
 from lpcore.measure.evaluation import DataEvaluator, FunctionEvaluator, Mean, Score
 from lpcore.measure.goal import Aim
@@ -35,7 +37,11 @@ from lpcore.measure.inputs import Inputs
 from lpcore.measure.job import Job, ModelReference
 from lpcore.measure.observing import Leader, Observer, Prober, postprocessing
 from lpcore.measure.originals import Originals, loader
+from lpcore.measure.remembering import Memory
+from lpcore.measure.stops import stops
 from lpcore.registry import Registry
+
+LEAST_ROOM = 2**24
 
 
 class Lab:
@@ -44,7 +50,7 @@ class Lab:
         self.job, self.settings, self.registry, self.progress = job, job.settings, registry, progress
         self.originals = Originals(job, registry, progress, call)
         self.aim = Aim.of(job.settings, registry.find("timer", job.timer), registry)
-        self._place = job.runtime, self.originals.load, job.work, progress
+        self.residents, self._place = self.originals.residents, (self.originals.load, job.work, progress)
         self.anticipated: dict[Recipe, Score] = {}
         self._timers: dict[str, Timer] = {}
         self._opened = ExitStack()
@@ -59,12 +65,42 @@ class Lab:
     @cached_property
     def baseline(self) -> Model:
         """The model to beat: the original, as the user runs it."""
-        return self.hosted(self.job.baseline) if self.job.baseline else self.originals.as_run
+        return self.hosted(self.job.baseline) if self.job.baseline else self.originals.timed
 
-    def hosted(self, model: ModelReference) -> HostedModel:
-        """A model in a process of its own, until it or the lab is closed."""
-        load = loader(model.backend, self.registry, self.settings.set)
-        return self._opened.enter_context(closing(HostedModel(load, model.path, self.job.runtime)))
+    def hosted(self, model: ModelReference, *, exactly: bool = False) -> HostedModel:
+        """A model in a process of its own, until it or the lab is closed. With `exactly`, for its outputs."""
+        load = loader(model.backend, self.registry, self.settings.set, exactly=exactly)
+        runtime = self.job.working if exactly else self.job.runtime
+        return self._opened.enter_context(closing(HostedModel(load, model.path, runtime)))
+
+    @cached_property
+    def _room(self) -> int:
+        """The bytes of one model's outputs that are kept: no more than the model and the data take themselves."""
+        data = sum(spool.stored_bytes for spool in self.inputs.spools.values())
+        return LEAST_ROOM + data + files.total_size(self.original.files)
+
+    @cached_property
+    def memory(self) -> Memory:
+        memory = self._opened.enter_context(closing(Memory(self.job, self.registry, self._room)))
+        original, source, job = self.original, self.originals.source, self.job
+        memory.add(original, key := memory.key(original, job.backend, "exact"))
+        if source is not original:  # its export stands for whatever code it is
+            memory.add(source, memory.key(source, job.adaptor, "source", key))
+        return memory
+
+    def remembering(self, model: Model) -> Model:
+        return cast(Model, self.memory.of(model) or model)
+
+    @cached_property
+    def reference(self) -> Model:
+        """The model whose answers count: the user's own, under its own backend. What an export loses counts too."""
+        source, home = self.originals.source, self.job.baseline
+        if not (home and source is self.original):
+            return source
+        self.memory.add(
+            hosted := self.hosted(home, exactly=True), self.memory.key(hosted, home.backend, "exact")
+        )
+        return hosted
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -78,6 +114,7 @@ class Lab:
         """Has the backend open the space, or else the space's own plugin."""
         backend = self.registry.find("adaptor", self.job.backend)
         owner = backend if request.kind in backend.spaces else self.registry.find("space", request.kind)
+        self.residents.keep_only(model)
         opener: OpensSpace = options.create(owner, self.settings.set)
         return opener.open_space(model, request)
 
@@ -104,11 +141,19 @@ class Lab:
             amount=settings.amount,
             train_fn=train_fn and usercode.blamed("train_fn")(train_fn),
             source=self.originals.source,
+            cores=job.cores,
+            model_key=lambda: self.memory.lasting_key(self.originals.start, job.backend),
         )
 
     @cached_property
     def candidates(self) -> Candidates:
-        return Candidates(self.job, self.space, self.originals.load)
+        def load(path: Path, runtime: Runtime) -> Model:
+            model = self.originals.opened(path, runtime)
+            if runtime == self.job.working:
+                self.memory.add(model, self.memory.key(model, self.job.backend))
+            return model
+
+        return Candidates(self.job, self.space, load, self.residents)
 
     def first_observation(self, role: str) -> Observation:
         """The original's outputs on a source's first batch."""
@@ -128,10 +173,16 @@ class Lab:
         return FunctionEvaluator(self.original, eval_fn, mean, self.job.work / "data")
 
     def data_evaluator(self, role: str) -> DataEvaluator:
-        source, data = self.originals.source, self.inputs.to_score(role)  # what an export loses counts too
-        cache, seed = self.job.work / role, self.settings.seed
-        evaluator = DataEvaluator(source, data, self.metric[0], self._observer, cache, seed)
-        return self._opened.enter_context(closing(evaluator))
+        job, data, metric = self.job, self.inputs.to_score(role), self.metric[0]
+        order, references = data.shuffled(self.settings.seed), None
+        if metric.needs_reference:
+            path = (job.shared or job.work) / f"{role}.outputs.sqlite"
+            references = self._opened.enter_context(closing(Shelf(path, self._room)))
+        rows = job.work / f"{role}.original.npz"
+        baseline = Baseline(lambda: self.reference, data, order, metric, self._observer, rows, references)
+        ends = stops(data.sizes[order], self.settings) if role == "data" else [len(data)]
+        baseline.prepare(ends[0])
+        return DataEvaluator(baseline, ends)
 
     @cached_property
     def prober(self) -> Prober | Leader:
@@ -146,11 +197,12 @@ class Lab:
         if (name := name or self.job.timer) not in self._timers:
             wishes = ("objective", "max_latency", "percentile", "concurrency")
             stated = {wish: getattr(self.settings, wish) for wish in wishes}
-            request = TimerRequest(*self._place, batches=self.inputs.samples, **stated)
+            request = TimerRequest(self.job.runtime, *self._place, batches=self.inputs.samples, **stated)
             self._timers[name] = self._create(self.registry.find("timer", name), request)
         return self._timers[name]
 
     def timings(self, models: Sequence[Model], *, final: bool, to_beat: float = 0.0) -> list[Timing]:
+        self.residents.make_room(max(files.total_size(model.files) for model in models), *models)
         found = list(self.timer().compare(models, final=final, to_beat=to_beat))
         figures = [x for t in found if isinstance(t, Timing) for x in (t.latency_ms, t.speedup.value)]
         if not (len(found) == len(models) == len(figures) / 2 and all(0 < x < math.inf for x in figures)):
@@ -160,14 +212,20 @@ class Lab:
     @cached_property
     def checks(self) -> list[Check]:
         data, running = self.inputs.in_random_order(), attrs.asdict(self._observer)
-        request = CheckRequest(original=self.original, samples=self.inputs.samples, data=data, **running)
+        request = CheckRequest(
+            original=self.original,
+            samples=self.inputs.samples,
+            data=data,
+            remembering=self.remembering,
+            **running,
+        )
         return [self._create(check, request) for check in self.registry.descriptors("check")]
 
     @cached_property
     def pool(self) -> Pool:
         """The last pool that accepts the settings, so that a plugin's goes before lpcore's own."""
         stated = {wish: getattr(self.settings, wish) for wish in ("scheduler", "eval_fn", "trial_timeout")}
-        request = PoolRequest(*self._place, workers=self.settings.workers or 1, **stated)
+        request = PoolRequest(self.job.working, *self._place, workers=self.settings.workers or 1, **stated)
         pool: Pool = self._create(self.registry.accepting("pool", request)[-1], request)
         return pool
 
@@ -180,10 +238,15 @@ class Lab:
         return self._opened.enter_context(closing(part)) if hasattr(part, "close") else part
 
     def _runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
-        own = self.originals  # a worker loads a file under its runtime's defaults
-        is_saved = model.files and (
-            model is own.as_run or (model is not own.source and model is not own.original)
+        remembered = self.memory.of(model)
+        return (
+            remembered.each(self._computed, data, order) if remembered else self._computed(model, data, order)
         )
-        if is_saved or not isinstance(self.pool, Remote):
+
+    def _computed(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
+        self.residents.make_room(files.total_size(model.files), model)
+        own = self.originals  # a worker loads a file under the defaults of the job's backend
+        is_others = model is own.source or model is own.original or isinstance(model, Hosted)
+        if (model.files and (model is own.as_run or not is_others)) or not isinstance(self.pool, Remote):
             return self.pool.outputs(model, data, order)
         return ((batch, forward(model, batch)) for batch in map(data.__getitem__, order))

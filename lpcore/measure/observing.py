@@ -1,7 +1,7 @@
 """Looks at models' outputs on a few batches: the original's own, and how far a candidate's are from them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 
 from lpcore import usercode
 from lpcore.contracts import Arrays, Batch, Diverges, Follows, Model, Observation, Progress, Runs
-from lpcore.data.binding import as_array, forward
+from lpcore.data.binding import as_array
 from lpcore.errors import InputError
 
 MOST_HELD_BYTES = 2**28
@@ -49,17 +49,19 @@ class Observer:
     runs: Runs
     progress: Progress
 
-    def of_original(self, model: Model, data: Iterable[Batch], most: float = math.inf) -> list[Observation]:
+    def of_original(self, model: Model, data: Sequence[Batch], most: float = math.inf) -> list[Observation]:
         """The original's outputs on the first batches: up to `most` samples, and as many as may stay in memory."""
         seen: list[Observation] = []
         held = samples = 0
-        for batch in data:
-            self.progress("Running the original", len(seen), 0)
-            check_numbers(outputs := self.postprocess(forward(model, batch)), batch)
-            seen.append(Observation(batch, outputs, outputs))
-            held += sum(array.nbytes for array in (*outputs.values(), *batch.inputs.values()))
-            if held > MOST_HELD_BYTES or (samples := samples + batch.size) >= most:
-                break
+        self.progress("Running the original", 0, 0)
+        with closing(self.runs(model, data, range(int(min(len(data), most))))) as answers:
+            for batch, own in answers:
+                check_numbers(outputs := self.postprocess(own), batch)
+                seen.append(Observation(batch, outputs, outputs))
+                held += sum(array.nbytes for array in (*outputs.values(), *batch.inputs.values()))
+                if held > MOST_HELD_BYTES or (samples := samples + batch.size) >= most:
+                    break
+                self.progress("Running the original", len(seen), 0)
         return seen
 
     def beside(self, seen: Sequence[Observation], model: Model, task: str) -> Iterator[Observation]:
@@ -74,7 +76,7 @@ class Prober:
     """Measures label-free damage on a few samples: by the metric if it `Diverges`, and else by `fidelity`."""
 
     def __init__(
-        self, start: Model, data: Iterable[Batch], metric: Any, fidelity: Any, observer: Observer
+        self, start: Model, data: Sequence[Batch], metric: Any, fidelity: Any, observer: Observer
     ) -> None:
         self._own, self._fidelity = metric if isinstance(metric, Diverges) else None, fidelity
         # A metric's own measure reads what the metric reads. Fidelity sees more in the raw outputs.

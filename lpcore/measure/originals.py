@@ -24,6 +24,7 @@ from lpcore.data.spool import Spool, write_spool
 from lpcore.descriptors import Descriptor
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
+from lpcore.measure.residents import Residents
 from lpcore.measure.split import ROLES
 from lpcore.output import ledger
 from lpcore.process.child import Child, progress_to_parent
@@ -53,15 +54,16 @@ def _shapes(batch: Batch) -> dict[str, tuple[int, ...]]:
     return {name: array.shape[1:] for name, array in batch.inputs.items()}
 
 
-def _load(adaptor: Descriptor, chosen: options.Options, source: Any, runtime: Runtime) -> Any:
-    return options.create(adaptor, chosen).load(source, runtime)
+def _load(adaptor: Descriptor, chosen: options.Options, exactly: bool, source: Any, runtime: Runtime) -> Any:
+    model = options.create(adaptor, chosen).load(source, runtime)
+    return exact(model) if exactly else model
 
 
-def loader(backend: str, registry: Registry, chosen: options.Options) -> Load:
+def loader(backend: str, registry: Registry, chosen: options.Options, *, exactly: bool = False) -> Load:
     """Loads models with a backend. It holds only what another process needs for that, and so can be sent there."""
     own = registry.find("adaptor", backend)
     bare = Descriptor(own.name, own.summary, own.factory, options=own.options, needs=own.needs)
-    return functools.partial(_load, bare, {backend: chosen.get(backend, {})})
+    return functools.partial(_load, bare, {backend: chosen.get(backend, {})}, exactly)
 
 
 class Exporter:
@@ -75,6 +77,7 @@ class Exporter:
 class Originals:
     def __init__(self, job: Job, registry: Registry, progress: Progress, call: Callable[[Path], Any]) -> None:
         self._job, self._registry, self._progress, self._call = job, registry, progress, call
+        self.residents = Residents()
         self.load = loader(job.backend, registry, job.settings.set)
 
     def interface(self) -> Interface:
@@ -105,8 +108,19 @@ class Originals:
 
     @cached_property
     def as_run(self) -> Model:
-        """The same as a file of the backend that searches, under that runtime's defaults. It is the one to time."""
+        """The same as a file of the backend that searches, under that runtime's defaults."""
         return self._kept(self._job.exported) if self._needs_export else self._loaded
+
+    @cached_property
+    def timed(self) -> Model:
+        """That on the threads of the deployment."""
+        job = self._job
+        return self.as_run if job.working == job.runtime else self.opened(self.as_run.files[0], job.runtime)
+
+    def opened(self, path: Path, runtime: Runtime) -> Model:
+        """Loads a saved model, once there is room for it."""
+        self.residents.make_room(files.total_size([path]))
+        return self.residents.add(self.load(path, runtime))
 
     @cached_property
     def original(self) -> Model:
@@ -124,10 +138,10 @@ class Originals:
         if job.start is None:
             return exact(self._kept(job.trained)) if job.trains else self.original
         if job.start.backend == job.backend or job.settings.via is None:
-            return self.load(job.start.path, job.runtime)
+            return self.opened(job.start.path, job.working)
         if not ((converted := job.work / "converted") / NOTE).exists():
             load = loader(job.start.backend, self._registry, job.settings.set)
-            self._keep(load(job.start.path, job.runtime), converted)
+            self._keep(load(job.start.path, job.working), converted)
         return exact(self._kept(converted))
 
     def train(self, request: SpaceRequest, open_space: Callable[[Model, SpaceRequest], object]) -> str:
@@ -153,7 +167,7 @@ class Originals:
                 )
             self._progress("Checking the export", 0, 0)
             return check()
-        load = lambda path: exact(self.load(path, self._job.runtime))  # noqa: E731
+        load = lambda path: exact(self.load(path, self._job.working))  # noqa: E731
         converter: Converter = self._registry.descriptors("converter")[-1].create()
         return converter.export(model, self._job.settings.via, examples, stem, load, self._progress)
 
@@ -162,9 +176,10 @@ class Originals:
         job = self._job
         given = job.model if job.in_memory is None else job.in_memory
         given = self._call(given) if usercode.split_reference(given) else given
-        model = (load := loader(job.adaptor, self._registry, job.settings.set))(given, job.runtime)
+        model = (load := loader(job.adaptor, self._registry, job.settings.set))(given, job.working)
         is_ready = model.files or isinstance(model, Exports | Bindable)
-        return model if is_ready else load(model.save(Path(tempfile.mkdtemp(dir=job.work))), job.runtime)
+        model = model if is_ready else load(model.save(Path(tempfile.mkdtemp(dir=job.work))), job.working)
+        return self.residents.add(model)
 
     @cached_property
     def _needs_export(self) -> bool:
@@ -203,7 +218,7 @@ class Originals:
         files.write_json(folder / NOTE, conversion.path.name)
 
     def _kept(self, folder: Path) -> Model:
-        return self.load(folder / Path(json.loads((folder / NOTE).read_bytes())).name, self._job.runtime)
+        return self.opened(folder / Path(json.loads((folder / NOTE).read_bytes())).name, self._job.working)
 
     def _refit(self, role: str) -> None:
         path, refitted = self._job.spool(role), self._job.spool("refitted")

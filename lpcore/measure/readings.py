@@ -59,7 +59,7 @@ def read(lab: Lab, baseline: Model, recipe: Recipe, *, final: bool, to_beat: flo
     layout = lab.space.layout
     is_other = space.changes_weights or lab.job.alters or layout.rewrites or layout.changed(recipe)
     # A final reading loads afresh, since a session can be lucky in where its memory lies.
-    models = [baseline, *([lab.candidates.model(recipe, reload=final)] if is_other else [])]
+    models = [baseline, *([lab.candidates.model(recipe, timed=True, reload=final)] if is_other else [])]
     removed = 1 - _work_left(lab, recipe) if lab.settings.ratio else None
     if lab.aim.cost_unit == "macs":
         gain = Estimate.exact(1 / _work_left(lab, recipe))
@@ -87,7 +87,8 @@ def read_together(lab: Lab, models: Sequence[Model], *, final: bool, to_beat: fl
 
 
 def site_costs(lab: Lab, recipe: Recipe) -> Mapping[str, SiteCost] | None:
-    timed = lab.aim.cost_unit == "seconds"
+    if timed := lab.aim.cost_unit == "seconds":
+        lab.residents.keep_only()  # the space runs a model of its own
     return lab.space.costs(recipe, timed=timed) if isinstance(lab.space, Costed) else None
 
 

@@ -1,21 +1,19 @@
 """Divides a run's samples between calibration and scoring, so that none which fits the model also scores it."""
 
-import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from statistics import median_high
-from typing import TypeAlias
 
 import numpy as np
 from attrs import frozen
 
 from lpcore import files
 from lpcore.config.values import plain, typed
-from lpcore.contracts import Batch
-from lpcore.data.binding import take
-from lpcore.data.spool import FEWEST_BATCHES, Spool
+from lpcore.contracts import Array, Batch
+from lpcore.data.spool import FEWEST_BATCHES, Rows, Spool
 from lpcore.errors import InputError
+from lpcore.measure.digests import SampleIndex
 from lpcore.measure.intervals import FEWEST_SAMPLES
 from lpcore.measure.job import Job
 
@@ -24,20 +22,13 @@ CALIBRATION_SAMPLES = 128
 CALIBRATION_SHARE = 4  # unless the user says how many, one scored sample in this many is the most given up
 FEWEST_FOR_BOTH = FEWEST_SAMPLES + 2
 
-Rows: TypeAlias = Mapping[int, Sequence[int]]
-"""Samples of a spool: their places in each batch, by the batch's number."""
-Unit: TypeAlias = Mapping[int, str]
-"""Samples of a batch that must stay together: each one's digest, by its place."""
-Units: TypeAlias = Sequence[Sequence[Unit]]
-"""Of each batch."""
-
 
 @frozen
 class Split:
     fitted: Rows
     """Of `calib` where that is given, or else of `data`."""
-    scored: Mapping[str, Rows]
-    """By role."""
+    left_out: Mapping[str, Rows]
+    """Those that do not score, by role."""
     digests: tuple[str, ...] = ()
     """Of the fitted samples."""
 
@@ -53,7 +44,7 @@ def count(rows: Rows) -> int:
     return sum(map(len, rows.values()))
 
 
-def calibration_order(spool: Spool, job: Job, most: int | None) -> list[int]:
+def calibration_order(spool: Spool, job: Job, most: int | None) -> Array:
     """The batches to calibrate on, enough for `--calib-samples`, or else for `most` samples."""
     asked = job.settings.calib_samples
     return spool.shuffled(job.settings.seed + 1, asked or most, 1 if asked else FEWEST_BATCHES)
@@ -64,24 +55,26 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
     with ExitStack() as stack:
         paths = {role: job.spool(role) for role in ROLES}
         spools = {role: stack.enter_context(closing(Spool(p))) for role, p in paths.items() if p.exists()}
-        units = {role: [units_of(batch) for batch in spool] for role, spool in spools.items()}
+        indices = {role: SampleIndex(spool) for role, spool in spools.items()}
         fits, scores = ("calib" if "calib" in spools else "data"), ("data" if "data" in spools else "calib")
-        asked, total = job.settings.calib_samples, sum(spools[scores].sizes)
+        asked, total = job.settings.calib_samples, spools[scores].samples
         room = asked or most_given_up or min(CALIBRATION_SAMPLES, max(2, total // CALIBRATION_SHARE))
         if "question" in spools[scores][0].extras:  # of which one may be more than that
-            room = max(room, median_high(len(unit) for batch in units[scores] for unit in batch))
+            room = max(room, median_high(np.unique(indices[scores].units, return_counts=True)[1].tolist()))
         order = calibration_order(spools[fits], job, CALIBRATION_SAMPLES if fits == scores else None)
         if fits == scores and not most_given_up and _is_running_text(spools[fits][0]):
-            order = list(range(len(spools[fits])))
-    fitted, seen = _fitted(order, units[fits], units[scores], room)
-    scored = {role: unseen(units[role], seen) for role in {scores, "holdout"} & units.keys()}
-    if fitted and count(scored[scores]) >= FEWEST_SAMPLES:
-        if "holdout" in scored and not scored["holdout"]:
+            order = np.arange(len(spools[fits]))
+    fitted = _fitted(order, indices[fits], indices[scores], room)
+    seen = set(indices[fits].digests[fitted].tolist())
+    left_out = {role: indices[role].sharing(seen) for role in {scores, "holdout"} & indices.keys()}
+    if fitted and total - len(left_out[scores]) >= FEWEST_SAMPLES:
+        if "holdout" in left_out and len(left_out["holdout"]) == spools["holdout"].samples:
             raise InputError("Every sample of --holdout is also calibrated on. Give it other samples.")
-        return Split(fitted, scored, tuple(sorted(seen)))
+        rows = {role: indices[role].rows(sorted(samples)) for role, samples in left_out.items()}
+        return Split(indices[fits].rows(fitted), rows, tuple(f"{digest:016x}" for digest in sorted(seen)))
     if not must_fit:
-        return Split({}, {role: unseen(units[role], set()) for role in scored})
-    distinct = len({digest for batch in units[scores] for unit in batch for digest in unit.values()})
+        return Split({}, {})
+    distinct = len(np.unique(indices[scores].digests))
     needed = FEWEST_SAMPLES + (asked or FEWEST_FOR_BOTH - FEWEST_SAMPLES)
     if not fitted and distinct >= needed:
         raise InputError(
@@ -105,56 +98,33 @@ def _is_running_text(batch: Batch) -> bool:
     return are_tokens and (batch.labels is None or batch.labels.ndim > 1)
 
 
-def _digests(batch: Batch) -> list[str]:
-    """One for each sample's inputs, however the sample is padded or labelled."""
-    if any(array.ndim and len(array) != batch.size for array in batch.inputs.values()):
-        return [_digest(batch)] * batch.size  # its samples cannot be told apart
-    return [_digest(take(batch, slice(row, row + 1))) for row in range(batch.size)]
+def _fitted(order: Array, fits: SampleIndex, scores: SampleIndex, room: int) -> list[int]:
+    """The samples of the batches in `order`, as far as they take at most `room` of the scored samples."""
 
-
-def _digest(batch: Batch) -> str:
-    digest = hashlib.sha256()
-    for array in batch.inputs.values():
-        real = array[batch.mask] if batch.mask is not None and array.shape[:2] == batch.mask.shape else array
-        digest.update(repr(real.tolist()).encode() if real.dtype.kind == "U" else real.tobytes())
-    return digest.hexdigest()[:16]
-
-
-def units_of(batch: Batch) -> list[Unit]:
-    """The least parts of a batch that a metric can score: a question's windows, or else pairs where it has such."""
-    digests = _digests(batch)
-    groups = batch.extras.get("question", np.arange(batch.size) // (2 - batch.size % 2))
-    units: dict[object, dict[int, str]] = {}
-    for row, group in enumerate(groups.tolist()):
-        units.setdefault(group, {})[row] = digests[row]
-    return list(units.values())
-
-
-def _fitted(order: Sequence[int], units: Units, scored: Units, room: int) -> tuple[Rows, set[str]]:
-    """The batches in `order` and their digests, as far as they take at most `room` of the scored samples."""
-    places: dict[str, set[tuple[int, int]]] = {}
-    for number, batch in enumerate(scored):
-        for unit in batch:
-            for digest in unit.values():
-                places.setdefault(digest, set()).update((number, row) for row in unit)
-    # Whole batches go first, so that the others keep their size. Only large ones are cut.
-    whole = [(n, {row: digest for unit in units[n] for row, digest in unit.items()}) for n in order]
-    parts = sorted(((n, dict(unit)) for n in order for unit in units[n]), key=lambda part: min(part[1]))
-    for offered in (whole, parts):
-        fitted: dict[int, list[int]] = {}
-        seen: set[str] = set()
-        given_up: set[tuple[int, int]] = set()
-        for number, samples in offered:
-            taken = {place for digest in samples.values() for place in places.get(digest, ())} - given_up
+    def fitting(offered: Iterable[list[int]]) -> tuple[list[int], set[int]]:
+        fitted: list[int] = []
+        given_up: set[int] = set()
+        for samples in offered:
+            taken = scores.sharing(fits.digests[samples]) - given_up
             if len(given_up) + len(taken) <= room:
-                fitted.setdefault(number, []).extend(samples)
-                seen.update(samples.values())
+                fitted += samples
                 given_up |= taken
-        if len(fitted) == len(order) or 2 * len(given_up) > room:
-            break
-    return fitted, seen
+        return fitted, given_up
+
+    # Whole batches go first, so that the others keep their size. Only large ones are cut.
+    fitted, given_up = fitting([sample for part in fits.parts(number) for sample in part] for number in order)
+    if len(fits.rows(fitted)) == len(order) or 2 * len(given_up) > room:
+        return fitted
+    parts = (part for number in order for part in fits.parts(number))
+    return fitting(sorted(parts, key=lambda part: fits.row(part[0])[1]))[0]
 
 
-def unseen(units: Units, seen: set[str]) -> Rows:
-    kept = ([row for unit in batch if seen.isdisjoint(unit.values()) for row in unit] for batch in units)
-    return {number: rows for number, rows in enumerate(kept) if rows}
+def leave_out(job: Job, digests: Iterable[str]) -> int:
+    """Keeps samples that fitted a model elsewhere from scoring in this job. Returns how many those are."""
+    role = "data" if job.spool("data").exists() else "calib"
+    with closing(Spool(job.spool(role))) as spool:
+        samples = (index := SampleIndex(spool)).sharing([int(digest, 16) for digest in digests])
+    if len(samples) == spool.samples:
+        raise InputError(f"Every sample of --{role} calibrated one of the models. Give other samples.")
+    Split({}, {role: index.rows(samples)}).save(job)
+    return len(samples)

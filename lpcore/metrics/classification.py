@@ -11,6 +11,8 @@ from lpcore.errors import unknown
 from lpcore.metrics.options import OutputOptions, TopKOptions
 from lpcore.numerics import softmax_divergence
 
+ANSWERS = "lpcore.answers"  # the name of condensed outputs
+
 
 def class_scores(outputs: Arrays, batch: Batch, options: OutputOptions) -> Array:
     """[samples, ..., classes], or [samples] from a model that answers with the class itself."""
@@ -156,11 +158,19 @@ class Agreement(_HitRate):
     needs_labels = False
     needs_reference = True
 
-    def rows(self, observation: Observation) -> Array:
-        scores = class_scores(observation.outputs, observation.batch, self._options)
-        reference = class_scores(observation.reference, observation.batch, self._options)
+    def condensed(self, outputs: Arrays, batch: Batch) -> Arrays:
+        """The answers, with -1 where a score is NaN."""
+        if ANSWERS in outputs:
+            return outputs
+        scores = class_scores(outputs, batch, self._options)
         if scores.dtype.kind == "f":
-            hits = (scores.argmax(-1) == reference.argmax(-1)) & ~np.isnan(scores).any(-1)
-        else:
-            hits = scores == reference
+            scores = np.where(np.isnan(scores).any(-1), -1, scores.argmax(-1))
+        return {ANSWERS: scores}
+
+    def rows(self, observation: Observation) -> Array:
+        answers, reference = (
+            self.condensed(side, observation.batch)[ANSWERS]
+            for side in (observation.outputs, observation.reference)
+        )
+        hits = answers == reference
         return self._tally(hits, np.ones_like(hits), observation.batch.mask)

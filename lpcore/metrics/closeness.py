@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
-from lpcore import Array, Metric, Observation
+from lpcore import Array, Arrays, Batch, Metric, Observation
 from lpcore.metrics.answers import Kind, are_shares, as_planes, as_vectors, kinds_of
 from lpcore.metrics.fidelity import Fidelity
 from lpcore.numerics import are_probabilities, softmax_divergence
@@ -59,12 +59,19 @@ class Decisions(_Mean):
             return scores
         return np.stack([np.full_like(scores, self.threshold), scores], axis=-1)
 
+    def decided(self, array: Array) -> Array:
+        """The number of each best option, and -1 where there is a NaN."""
+        scores = as_vectors(array) if self.threshold is None else self.choices(array)
+        return np.where(np.isnan(scores).any(-1), -1, scores.argmax(-1)).astype(
+            np.min_scalar_type(-scores.shape[-1])
+        )
+
     def rows(self, observation: Observation) -> Array:
         reference, output = _only(observation)
         if reference.dtype.kind != "f":
             return _per_sample(reference == output, observation)
-        before, after = self.choices(reference), self.choices(output)
-        return _per_sample((before.argmax(-1) == after.argmax(-1)) & ~np.isnan(after).any(-1), observation)
+        before, after = self.decided(reference), self.decided(output)
+        return _per_sample((before == after) & (after >= 0), observation)
 
 
 class Angle(_Mean):
@@ -83,12 +90,14 @@ class Overlap(_LabelFree):
 
     threshold: float
 
-    def _classes(self, array: Array) -> Array:
+    def decided(self, array: Array) -> Array:
+        """[samples, height, width]: the class of each pixel, and -1 where there is a NaN."""
         planes = as_planes(array)
-        if planes.dtype.kind != "f":
-            return planes
-        found = planes > self.threshold if planes.shape[1] == 1 else planes.argmax(1, keepdims=True)
-        return np.where(np.isnan(planes).any(1, keepdims=True), -1, found)
+        found = planes[:, 0] > self.threshold if planes.shape[1] == 1 else planes.argmax(1)
+        return np.where(np.isnan(planes).any(1), -1, found).astype(np.min_scalar_type(-planes.shape[1]))
+
+    def _classes(self, array: Array) -> Array:
+        return as_planes(self.decided(array) if array.dtype.kind == "f" else array)
 
     def rows(self, observation: Observation) -> Array:
         before, after = map(self._classes, _only(observation))
@@ -149,6 +158,7 @@ class Closeness(_LabelFree):
         for part in self.parts:
             if isinstance(part.metric, Fidelity):
                 part.metric.prepare(map(part.of, seen))
+        self._ranks = {name: array.ndim for name, array in seen[0].outputs.items()}
         self._ends = np.cumsum([rows.shape[1] for rows in self._rows(seen[0])])
 
     @property
@@ -158,6 +168,22 @@ class Closeness(_LabelFree):
             outputs.setdefault(part.kind, []).append(part.output)
         listed = "; ".join(f"{WORDS[kind]} in {', '.join(names)}" for kind, names in outputs.items())
         return listed + "; whichever is worst" * (len(self.parts) > 1)
+
+    def condensed(self, outputs: Arrays, batch: Batch) -> Arrays:
+        """An output that is only compared by its decisions becomes those."""
+        kept = dict(outputs)
+        for name, array in outputs.items():
+            metrics = [part.metric for part in self.parts if part.output == name]
+            if (
+                array.dtype.kind == "f"
+                and array.size
+                and len(metrics) == 1
+                and array.ndim == self._ranks[name]
+            ):
+                kept[name] = (
+                    metrics[0].decided(array) if isinstance(metrics[0], Decisions | Overlap) else array
+                )
+        return kept
 
     def _rows(self, observation: Observation) -> list[Array]:
         return [part.metric.rows(part.of(observation)) for part in self.parts]

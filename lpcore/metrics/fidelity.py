@@ -5,6 +5,7 @@ boxes. So each axis of an output is split into parts of like magnitude, the part
 axis is the one that counts.
 """
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +15,7 @@ from lpcore.numerics import are_probabilities
 
 FEW_COLUMNS = 16  # up to this many, each column is a part
 ENERGY_GAP = 16.0  # a step of 4× in magnitude separates two parts
+PREPARED_BATCHES = 256
 WHOLE = 0  # stands for the axis of an output that is one part
 
 
@@ -83,7 +85,7 @@ class Fidelity:
         """Find the parts of each output, along every axis whose length never changes."""
         totals: dict[tuple[str, int], Array] = {}
         unfit: set[tuple[str, int]] = set()
-        for observation in observations:
+        for observation in itertools.islice(observations, PREPARED_BATCHES):
             for name in observation.reference:
                 signal = _energies(observation, name)[1]
                 for axis in (WHOLE, *_column_axes(observation, name)):

@@ -7,20 +7,57 @@ import os
 import platform
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-CGROUP = Path("/sys/fs/cgroup")
+ROOT = Path("/")
 
 
-def cpu_limit(cgroup: Path = CGROUP) -> int:
+def _limits(root: Path, controller: str, new: list[str], old: list[str]) -> Iterator[list[int]]:
+    """The numbers in the files of the process's own cgroup and of each above it, in version 2 and in version 1."""
+    groups = {"": "/", controller: "/"}
+    with contextlib.suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for mount, names in (("", new), (controller, old)):
+        own = Path(groups[mount].lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / mount / group for group in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or a limit of "max"
+                yield [int(word) for name in names for word in (folder / name).read_text().split()]
+
+
+def _allowed_cpus() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def cpu_limit(root: Path = ROOT) -> int:
     """The CPUs that this process may really use. A container's quota is often far below the host's count."""
-    limit = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such file, or a quota of "max"
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
-            if quota > 0:
-                limit = min(limit, max(1, math.floor(quota / period)))
-    return limit
+    quotas = _limits(root, "cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+    return min([len(_allowed_cpus()), *(max(1, quota // period) for quota, period in quotas if quota > 0)])
+
+
+def cores(root: Path = ROOT) -> int:
+    """The physical cores among those. Runtimes default to them, since a core's two threads share its arithmetic."""
+    try:
+        topologies = (root / f"sys/devices/system/cpu/cpu{cpu}/topology" for cpu in _allowed_cpus())
+        count = len({(folder / "thread_siblings_list").read_text() for folder in topologies})
+    except OSError:  # another system than Linux
+        import psutil
+
+        count = psutil.cpu_count(logical=False) or len(_allowed_cpus())
+    return min(count, cpu_limit(root))
+
+
+def memory_limit(root: Path = ROOT) -> float:
+    """The bytes that this process could still get, by the machine, its container and its own limits."""
+    import psutil
+
+    limits = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    limits += [limit for (limit,) in _limits(root, "memory", ["memory.max"], ["memory.limit_in_bytes"])]
+    if sys.platform == "linux":
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return float(min((limit for limit in limits if limit >= 0), default=math.inf))
 
 
 def description() -> dict[str, str | int]:

@@ -6,7 +6,8 @@ from lpcore.quantization.options import QuantizationOptions
 from lpcore.quantization.stopwatch import least_seconds
 
 if TYPE_CHECKING:
-    from lpcore.quantization.equivalence import mismatch
+    from lpcore.measure.residents import return_memory, unload
+    from lpcore.quantization.equivalence import Expected, mismatch
     from lpcore.quantization.parallel import numeric_pool
     from lpcore.quantization.shim import (
         NARROWEST_TABLE,
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
         DumpsTensors,
         Layer,
         LayerPlan,
+        OpensPlans,
         Plan,
         Quantizable,
         QuantizedWeight,
@@ -30,8 +32,10 @@ __all__ = [
     "ChannelGroup",
     "ChecksKernels",
     "DumpsTensors",
+    "Expected",
     "Layer",
     "LayerPlan",
+    "OpensPlans",
     "Plan",
     "Quantizable",
     "QuantizationOptions",
@@ -44,6 +48,8 @@ __all__ = [
     "least_seconds",
     "mismatch",
     "numeric_pool",
+    "return_memory",
+    "unload",
 ]
 
 
@@ -51,8 +57,8 @@ def __getattr__(name: str) -> Any:
     # Lazily, because a backend imports the options merely to announce itself.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from lpcore.measure import residents
     from lpcore.quantization import equivalence, parallel, shim, space
 
-    return next(
-        getattr(module, name) for module in (shim, equivalence, parallel, space) if hasattr(module, name)
-    )
+    modules = shim, equivalence, parallel, space, residents
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

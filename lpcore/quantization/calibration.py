@@ -1,19 +1,21 @@
-"""The one pass over the calibration data: a histogram for each activation, and moments for each weight."""
+"""A histogram for each activation, and moments for each weight: in one pass over the data, if they fit in memory."""
 
 import functools
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import attrs
 import numpy as np
 from attrs import frozen
 
 from lpcore import Array, Arrays, Batch, SpaceRequest
+from lpcore.measure.residents import return_memory
 from lpcore.numerics import Grid, Histogram, Moments, Window, calibrate
-from lpcore.numerics.histogram import thinned
-from lpcore.numerics.moments import MAX_BLOCK
+from lpcore.numerics.histogram import BINS, thinned
+from lpcore.numerics.moments import BUFFERED_ROWS, MAX_BLOCK
 from lpcore.numerics.patches import sample_patches
 from lpcore.quantization.parallel import numeric_pool
 from lpcore.quantization.shim import CAST_OPTIONS, Layer, Quantizable
@@ -23,6 +25,7 @@ from lpcore.quantization.survey import Offers
 ROWS_PER_INPUT = 4  # rows sampled for a layer's moments, for each input of a block
 FEWEST_ROWS = 3000
 LOPSIDED = 0.2
+LEAST_ROOM, ROOM_PER_WEIGHT = 2**28, 0.5  # bytes for statistics: always, and for each byte of the weights
 
 
 @frozen(order=True)
@@ -48,6 +51,8 @@ def _rng(request: SpaceRequest, key: object) -> np.random.Generator:
 
 
 class _HistogramCollector:
+    memory = 8 * BINS
+
     def __init__(self, key: Activation, layer: Layer, scales: Array | None, request: SpaceRequest) -> None:
         self.key, self._rng, self._histogram = key, _rng(request, key), Histogram()
         self._is_image = layer.window is not None
@@ -72,6 +77,7 @@ class _MomentsCollector:
         self.key, self._rng, self._moments = key, _rng(request, key), Moments()
         wanted = max(FEWEST_ROWS, ROWS_PER_INPUT * min(key.inputs, MAX_BLOCK))
         self._quota = math.ceil(wanted / len(request.calibration) / len(key.places))
+        self.memory = 4 * key.groups * key.inputs * (min(key.inputs, MAX_BLOCK) + BUFFERED_ROWS)
 
     def add(self, batch: Batch, traced: Arrays) -> None:
         for tensor, window in self.key.places:
@@ -89,6 +95,25 @@ class _MomentsCollector:
         self._moments.flush()
         moments, self._moments = self._moments, Moments()
         return {"count": np.array(moments.count), "sums": moments.sums, "products": moments.products}
+
+
+_Collector: TypeAlias = _HistogramCollector | _MomentsCollector
+
+
+def _in_groups(collectors: list[_Collector], room: float) -> list[list[_Collector]]:
+    """Each group takes a pass over the data, and at most `room` bytes."""
+    groups: list[list[_Collector]] = []
+    held = math.inf
+    for collector in collectors:
+        if (held := held + collector.memory) > room:
+            groups.append([])
+            held = collector.memory
+        groups[-1].append(collector)
+    return groups
+
+
+def is_rounded(options: Sequence[str]) -> bool:
+    return bool(set(options) - {"float", *CAST_OPTIONS})
 
 
 class Calibration:
@@ -109,15 +134,16 @@ class Calibration:
             for layer in static
             for key in self.activations(layer)
         }
-        if "calibrated" not in store:
-            collectors: list[_HistogramCollector | _MomentsCollector] = [
-                *(_MomentsCollector(source, request) for source in dict.fromkeys(self._sources.values())),
-                *(_HistogramCollector(key, *scales[key], request) for key in scales),
-            ]
-            tensors = {t for source in self._sources.values() for t, _ in source.places} | {
-                k.tensor for k in scales
-            }
-            _collect(backend, collectors, sorted(tensors), request, store)
+        sources = list(dict.fromkeys(self._sources.values()))
+        tensors = sorted({t for source in sources for t, _ in source.places} | {key.tensor for key in scales})
+        collectors: list[_Collector] = [
+            *(_HistogramCollector(key, *scales[key], request) for key in scales if key not in store),
+            *(_MomentsCollector(source, request) for source in sources if source not in store),
+        ]
+        weight_bytes = 4 * sum(backend.weight(key).size for key in self._sources)
+        for group in _in_groups(collectors, LEAST_ROOM + ROOM_PER_WEIGHT * weight_bytes):
+            _collect(backend, group, tensors, request, store)
+            return_memory()
         self._histograms = {key: _histogram(store[key]) for key in scales}
         self.grid = functools.cache(self._grid)
 
@@ -156,8 +182,7 @@ def _sources(backend: Quantizable, offers: Offers) -> dict[str, _Source]:
             users[key].append(layer)
     sources = {}
     for key, layers in users.items():
-        is_rounded = any(set(offers[layer.name]) - {"float", *CAST_OPTIONS} for layer in layers)
-        if is_rounded and all(layer.input for layer in layers):
+        if any(is_rounded(offers[layer.name]) for layer in layers) and all(layer.input for layer in layers):
             groups, _, inputs = backend.weight(key).shape
             sources[key] = _Source(
                 tuple((str(layer.input), layer.window) for layer in layers), groups, inputs
@@ -167,25 +192,22 @@ def _sources(backend: Quantizable, offers: Offers) -> dict[str, _Source]:
 
 def _collect(
     backend: Quantizable,
-    collectors: list[_HistogramCollector | _MomentsCollector],
+    collectors: list[_Collector],
     tensors: list[str],
     request: SpaceRequest,
     store: Store,
 ) -> None:
-    def feed(share: list[_HistogramCollector | _MomentsCollector], batch: Batch, traced: Arrays) -> None:
+    def feed(share: list[_Collector], batch: Batch, traced: Arrays) -> None:
         for collector in share:
             collector.add(batch, traced)
 
-    def keep(collector: _HistogramCollector | _MomentsCollector) -> None:
+    def keep(collector: _Collector) -> None:
         store[collector.key] = collector.result()
 
-    shares = [collectors[start :: 4 * request.threads] for start in range(4 * request.threads)]
-    with numeric_pool(request.threads) as pool:
-        for number, (batch, traced) in enumerate(
-            backend.trace(request.calibration, tensors) if tensors else ()
-        ):
+    shares = [collectors[start :: 4 * request.cores] for start in range(4 * request.cores)]
+    with numeric_pool(request.cores) as pool:
+        for number, (batch, traced) in enumerate(backend.trace(request.calibration, tensors)):
             request.progress("Calibrating", number, len(request.calibration))
             list(pool.map(functools.partial(feed, batch=batch, traced=traced), shares))
         for number, _ in enumerate(pool.map(keep, collectors)):
             request.progress("Saving statistics", number, len(collectors))
-    store["calibrated"] = {}

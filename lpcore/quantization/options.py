@@ -41,5 +41,7 @@ QUANTIZATION = SpaceDescriptor(
     featured=("max_loss", "objective", "metric", "backend", "approach", "target", "timeout"),
     switch="quantize",
     trains_first=True,
+    least_memory=1.25,
+    least_disk=2,
     unchanged="float",
 )

@@ -41,7 +41,7 @@ class Rounder:
     def prepare(self, roundings: Iterable[Rounding]) -> None:
         missing = [rounding for rounding in dict.fromkeys(roundings) if rounding not in self._store]
         if missing:
-            with numeric_pool(self._request.threads) as pool:
+            with numeric_pool(self._request.cores) as pool:
                 for number, _ in enumerate(pool.map(self._round, missing)):
                     self._request.progress("Rounding weights", number, len(missing))
 

@@ -16,7 +16,7 @@ from typing import Protocol, runtime_checkable
 
 from attrs import field, frozen
 
-from lpcore import Array, Arrays, Batch, Knob
+from lpcore import Array, Arrays, Batch, Knob, Model
 from lpcore.numerics import Grid, WeightFormat, Window
 
 OPTIONS = ("float", "float16", "weight-only", "bfloat16", "dynamic", "static", "int4")
@@ -174,6 +174,14 @@ class TracesRounding(Protocol):
 
         Every static convolution is taken to give its float result, rounded.
         """
+
+
+@runtime_checkable
+class OpensPlans(Protocol):
+    """A backend that can run a plan without copying the weights that stay in float."""
+
+    def opened(self, plan: Plan) -> Model:
+        """It gives the outputs of the written model, and has to last only until the next call."""
 
 
 @runtime_checkable

@@ -1,6 +1,7 @@
 """Turns a recipe into a plan of integers and scales, which the backend writes."""
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -10,10 +11,13 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from lpcore import Arrays, Batch, Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
+from lpcore import Arrays, Batch, Coverage, InputError, Layout, Model, Recipe, Site, SiteCost, SpaceRequest
+from lpcore.cache.keys import key_of
+from lpcore.data import raw
+from lpcore.data.spool import entries
 from lpcore.numerics import Grid, WeightFormat
 from lpcore.quantization import drift, evidence, menu
-from lpcore.quantization.calibration import Activation, Calibration
+from lpcore.quantization.calibration import Activation, Calibration, is_rounded
 from lpcore.quantization.rounding import Rounder, Rounding, fitting_bias
 from lpcore.quantization.shim import (
     CAST_OPTIONS,
@@ -22,12 +26,14 @@ from lpcore.quantization.shim import (
     DumpsTensors,
     Layer,
     LayerPlan,
+    OpensPlans,
     Plan,
     Quantizable,
+    Rescalable,
     Rewrites,
 )
 from lpcore.quantization.store import Store
-from lpcore.quantization.survey import survey
+from lpcore.quantization.survey import Offers, survey
 
 INT4_BLOCK = 32
 BYTES_PER_WEIGHT = {"float": 4, "float16": 2, "bfloat16": 2, "int4": 0.5 + 2 / INT4_BLOCK}
@@ -49,6 +55,19 @@ def _hurried(request: SpaceRequest) -> SpaceRequest:
     )
 
 
+def _lasting_key(backend: Quantizable, offers: Offers, shapes: object, request: SpaceRequest) -> str | None:
+    """All that statistics and rounded weights depend on. The limits are no part of that."""
+    if request.sketch or (model := request.model_key()) is None:
+        return None
+    # Which tensors are traced decides what a runtime fuses, and so the last bits of them all.
+    traced = [(sorted(set(INTEGER_OPTIONS) & set(own)), is_rounded(own)) for own in offers.values()]
+    groups = backend.channel_groups() if isinstance(backend, Rescalable) else ()
+    batches = request.samples[:1], request.calibration
+    data = [raw.digest(entries(evolve(batch, labels=None))) for batch in itertools.chain(*batches)]
+    chosen = request.options, request.approach == "qat", request.seed, backend.integer_weight_bits
+    return key_of(model, backend.layers, shapes, traced, groups, data, chosen)
+
+
 class QuantizationSpace:
     """Opening it surveys and calibrates the model, or finds that done under `request.work`."""
 
@@ -61,7 +80,7 @@ class QuantizationSpace:
             raise menu.nothing_to_quantize(backend.skipped)
         offers = menu.offers(backend, request)
 
-        store = Store(request.work)
+        store = self._store = Store(request.work, _lasting_key(backend, offers, self._shapes, request))
         self._survey = survey(backend, offers, request, store)
         self._calibration = Calibration(backend, offers, self._survey.smoothing, request, store)
         self._rounder = Rounder(backend, self._calibration, self._survey.smoothing, request, store)
@@ -105,10 +124,21 @@ class QuantizationSpace:
             self.tensors = self._tensors  # so that the space is Inspectable just when its backend is
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
+        return self._backend.write(self._corrected_plan(recipe), folder)
+
+    def preview(self, recipe: Recipe) -> Model | None:
+        """A model that is mostly float, as where a few sites are probed, shares those weights on disk."""
+        changed = sum(self._weight_count(self._layers[name]) for name in self.layout.changed(recipe))
+        is_mostly_float = changed < sum(map(math.prod, self._shapes.values())) / 2
+        if is_mostly_float and isinstance(self._backend, OpensPlans):
+            return self._backend.opened(self._corrected_plan(recipe))
+        return None
+
+    def _corrected_plan(self, recipe: Recipe) -> Plan:
         plan = self._plan(recipe)
         if self._corrects_drift:
-            plan = drift.corrected(self._backend, plan, self._layers, self._request.calibration)
-        return self._backend.write(plan, folder)
+            return drift.corrected(self._backend, plan, self._layers, self._request.calibration)
+        return plan
 
     def _tensors(self, recipe: Recipe, batch: Batch) -> Arrays:
         assert isinstance(self._backend, DumpsTensors)
@@ -161,7 +191,7 @@ class QuantizationSpace:
             own = {key: grids[key] for key in self._calibration.activations(layer) if option == "static"}
             roundings = self._roundings(layer, option, recipe)
             cases[name] = evidence.Case(option, roundings, own, seconds.get(name, 0.0), self._macs(layer))
-        return evidence.figures(cases, self._backend, self._survey.smoothing, Store(self._request.work))
+        return evidence.figures(cases, self._backend, self._survey.smoothing, self._store)
 
     def _decodes(self, name: str) -> bool:
         """Whether a layer only counts off a distribution's bins, as a detector does to find a box's edge."""

@@ -33,7 +33,7 @@ def changed_samples(run: StoredRun) -> Markup | None:
     score, baseline = _chosen_score(run), run.journal.recall(questions.baseline())
     if not (baseline and score and (changes := score.changes)):
         return None
-    total, listed = baseline.samples, changes.largest
+    total, listed = score.samples or baseline.samples, changes.largest
     if not changes.count:
         return section("Samples that changed", tag("p", "No sample's score differs from the original's."))
     which = f" These are the {len(listed)} worst." if len(listed) < changes.count else ""

@@ -127,6 +127,8 @@ def evidence(result: Outcome) -> Iterator[str]:
         yield f"Scored on {samples.scored:,} samples, and calibrated on {samples.calibrated:,} others."
     elif samples:
         yield f"Scored on {samples.scored:,} samples."
+    if samples and samples.unscored:
+        yield f"That decided the goal at --confidence, so {samples.unscored:,} more were not scored."
     if result.closeness_checked:
         yield "The score alone could hide a loss, so the answers were also held to the limit against the original's."
     if result.unchecked and result.status == "met":

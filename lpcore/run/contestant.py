@@ -41,7 +41,7 @@ def _job_beside(home: Route, backends: Backends, others: Iterable[Job]) -> Job:
     job.work.mkdir(parents=True, exist_ok=True)
     for path in own.work.iterdir():
         is_scored_anew = job.settings.eval_fn is not None and path.name.endswith(".rows.npz")
-        if path.suffix in (".npz", ".json") and not is_scored_anew:
+        if path.suffix in (".spool", ".npz", ".json") and not is_scored_anew:
             files.link(path, job.work / path.name)
     for other in (own, *others):
         if other.settings.via == job.settings.via and other.exported.exists():
@@ -90,7 +90,7 @@ class Contestant:
         if job.baseline and job.settings.eval_fn is not None:  # which may take only another backend's objects
             oracle.ask(questions.baseline()).required()
         oracle.assume(questions.baseline(), scored := home.oracle.ask(questions.baseline()))
-        oracle.expect_trials(scored.seconds)
+        oracle.expect_trials(scored)
         order = evolve(home.order, settings=evolve(home.order.settings, backend=self.name))
         facts = evolve(home.facts, recipe_stages=list(home.facts.recipe_stages))
         self.route = evolve(home, order=order, oracle=oracle, facts=facts)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import attrs
-from attrs import define, field
+from attrs import define, evolve, field
 
 from lpcore.contracts import (
     Best,
@@ -15,10 +15,12 @@ from lpcore.contracts import (
     FrontierModel,
     Outcome,
     Package,
+    SampleCounts,
     StatedLimits,
     Stop,
     Timing,
 )
+from lpcore.measure.evaluation import Part
 from lpcore.measure.goal import Aim, Limits
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
@@ -70,7 +72,7 @@ class Facts:
         self, job: Job, saved: Saved, seconds: float, warnings: tuple[str, ...], registry: Registry
     ) -> Outcome:
         settings, verdict, study, trial = job.settings, self.verdict, self.study, self.verdict.trial
-        counts = self.samples.counts if self.samples else None
+        counts, limits = self._counts(), self._limits
         # A space that only chooses how a model is run says itself how to load it.
         package = saved.package if registry.find("space", job.space).changes_weights else None
         findings = verdict.findings
@@ -101,7 +103,7 @@ class Facts:
             objective_unit=self.aim.objective.unit,
             speed_measured=self.aim.can_time,
             limits=StatedLimits(
-                loss=self.limits.allowed_loss if self.limits else None,
+                loss=limits.allowed_loss if limits else None,
                 latency_ms=settings.max_latency,
                 size_bytes=settings.max_size,
                 confidence=settings.confidence,
@@ -126,15 +128,33 @@ class Facts:
             warnings=warnings,
         )
 
+    @property
+    def _part(self) -> Part | None:
+        """The samples that the chosen trial was scored on, where that could be fewer than all."""
+        study, trial = self.study, self.verdict.trial
+        return study.scored[trial.recipe].score.part if study and trial else None
+
+    @property
+    def _limits(self) -> Limits | None:
+        return (
+            evolve(self.limits, baseline=self._part.original) if self.limits and self._part else self.limits
+        )
+
+    def _counts(self) -> SampleCounts | None:
+        counts, part = self.samples.counts if self.samples else None, self._part
+        if counts and counts.scored and part:
+            return evolve(counts, scored=part.samples, unscored=counts.scored - part.samples)
+        return counts
+
     def _baseline(self) -> Figures:
         reading = self.verdict.reading
         timing = reading.original_timing if reading else None
         return Figures(
-            metric=self.limits.baseline if self.limits else None,
+            metric=self._limits.baseline if self._limits else None,
             latency_ms=timing.latency_ms if timing else self.original_latency,
             size_bytes=self.interface.size_bytes if self.interface else None,
             objective=reading.original_objective if reading else None,
-            further=_further(timing, self.metric_figures),
+            further=_further(timing, self._part.figures if self._part else self.metric_figures),
             **_served(timing),
         )
 

@@ -9,10 +9,11 @@ from lpcore import files, usercode
 from lpcore.config.options import Options
 from lpcore.config.settings import FUNCTIONS, MAY_CHANGE, Settings, flag
 from lpcore.config.values import plain
-from lpcore.data.spool import Fingerprint
+from lpcore.data.fingerprint import Fingerprint
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.split import ROLES
+from lpcore.process import machine
 
 
 def identity(
@@ -27,6 +28,14 @@ def identity(
     kept["set"] = {f"{o}.{k}": str(v) for o, values in chosen.items() for k, v in values.items()}
     contents = {"model": model_digest, "companions": files.digest([job.companions]), "data": plain(data)}
     return {"space": job.space, **contents, "settings": kept}
+
+
+def as_begun(job: Job, before: Mapping[str, Any] | None) -> Job:
+    """A job that began on all CPUs, as was the default of format version 1, goes on with them."""
+    threads = before["settings"].get("threads") if before else None
+    if job.settings.threads is None and threads == machine.cpu_limit() != job.runtime.threads:
+        return attrs.evolve(job, settings=attrs.evolve(job.settings, threads=threads))
+    return job
 
 
 def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matters: bool) -> None:

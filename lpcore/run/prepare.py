@@ -14,8 +14,9 @@ from lpcore.config import options
 from lpcore.config.settings import FUNCTIONS, Settings
 from lpcore.config.values import plain
 from lpcore.contracts import Batch, Exports, Progress, ReadRequest, Runtime
+from lpcore.data.fingerprint import Fingerprint, Fingerprinter
 from lpcore.data.sources import open_source
-from lpcore.data.spool import Fingerprint, Fingerprinter, write_spool
+from lpcore.data.spool import write_spool
 from lpcore.descriptors import SpaceDescriptor, TimerDescriptor
 from lpcore.measure.inputs import batch_size
 from lpcore.measure.job import Job
@@ -54,7 +55,8 @@ def make_job(model: Any, chosen: Backends, work: Path, settings: Settings) -> Jo
 
 def for_space(job: Job, space: SpaceDescriptor, timer: TimerDescriptor) -> Job:
     trains = space.trains_first and job.settings.trains
-    return evolve(job, space=space.name, timer=timer.name, joins_requests=timer.joins_requests, trains=trains)
+    job = evolve(job, space=space.name, changes_weights=space.changes_weights, trains=trains)
+    return evolve(job, timer=timer.name, joins_requests=timer.joins_requests)
 
 
 def spool_data(

@@ -75,7 +75,7 @@ class Route:
         layout = oracle.ask(questions.layout()).required()
         if facts.aim.can_time:
             facts.original_latency = oracle.ask(questions.original_latency()).required()
-        oracle.expect_trials(seconds := oracle.ask(questions.baseline()).seconds)
+        seconds = oracle.expect_trials(oracle.ask(questions.baseline()))
         holdout_seconds = 0 if order.settings.holdout is None else 2 * seconds
         self.oracle.clock.reserve(CHECKING_SECONDS + 0.04 * (facts.original_latency or 0) + holdout_seconds)
         context = facts.metric.name, facts.limits.baseline, facts.aim.gained_in

@@ -8,7 +8,8 @@ from attrs import frozen
 
 from lpcore import files
 from lpcore.contracts import Objection, SampleCounts
-from lpcore.data.spool import Fingerprint, Spool
+from lpcore.data.fingerprint import Fingerprint
+from lpcore.data.spool import Spool
 from lpcore.errors import InputError
 from lpcore.measure import split
 from lpcore.measure.job import Job
@@ -52,8 +53,8 @@ def assign(
             return Samples(SampleCounts(calibrated, scores.samples, shared=True), ALL_FITTED)
     found = found or split.divide(job, must_fit=must_fit)
     found.save(job)
-    scored = found.scored["data" if "data" in data else "calib"]
-    counts = SampleCounts(split.count(found.fitted), split.count(scored))
+    left_out = found.left_out.get("data" if "data" in data else "calib", {})
+    counts = SampleCounts(split.count(found.fitted), scores.samples - split.count(left_out))
     log.info("%d samples are for scoring, and %d others for calibration.", counts.scored, counts.calibrated)
     return Samples(counts, digests=found.digests)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from lpcore import files
+from lpcore.cache.folder import Cache
 from lpcore.config import options
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure import scoring
@@ -19,10 +20,11 @@ from lpcore.output import folder, ledger, locations
 from lpcore.output.journal import FORMAT_VERSION
 from lpcore.process.failures import Stopped
 from lpcore.result import Result, to_details
-from lpcore.run import backends, identity, plan, prepare, record, sampling, shipping
+from lpcore.run import backends, identity, migration, plan, prepare, record, sampling, shipping
 from lpcore.run.contest import Contest
 from lpcore.run.facts import Facts, Saved, collected_warnings
 from lpcore.run.plan import Order, Search
+from lpcore.run.room import Room
 from lpcore.run.route import Route
 from lpcore.search import questions, verdict
 from lpcore.search.asking import Answers
@@ -81,7 +83,10 @@ class Stage:
             with folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as self._output:
                 job = prepare.make_job(self.order.model, chosen, self._output.work, settings)
                 job, self.place = prepare.for_space(job, space, timer), self._output.path
-                self._oracle = Oracle(job, self._runner, Answers(self.place / folder.JOURNAL), self.clock)
+                journal = Answers(self.place / folder.JOURNAL)
+                self._oracle = Oracle(
+                    identity.as_begun(job, journal.identity), self._runner, journal, self.clock
+                )
                 self._home = Route(self.order, self._search, strategy, self._oracle, facts, self.place)
                 self._contest = Contest(self._home, entries, self._new_runner) if entries else None
                 yield self
@@ -149,8 +154,12 @@ class Stage:
             order.progress(task, done, total)
 
         progress("Loading the model", 0, 0)
+        room, space = Room(job.work), self._search.space
+        room.check(job.model.stat().st_size if job.model.is_file() else 0, space)
         interface = self._oracle.ask_uncached(questions.interface()).required()
+        room.check(interface.size_bytes, space)
         self._output.protect(interface.files)
+        migration.convert_spools(job)
         missing = [job.spool(role) for role in ROLES if not job.spool(role).exists()]
         try:
             data = prepare.spool_data(
@@ -159,6 +168,7 @@ class Stage:
             self._output.make_room(shipping.gathered(job))
             if interface.needs_export:
                 interface = self._oracle.ask_uncached(questions.export()).required()
+                room.check(interface.size_bytes, space)
             chosen = order.settings.set
             if journal.version > 1:
                 chosen = locations.stored_options(chosen, self.place, order.registry)
@@ -186,6 +196,7 @@ class Stage:
     def save(self) -> Result:
         """Saves the model, the recipe, the result and the report, unless a finished run's are better left."""
         self._labs.close()
+        Cache.of_user().trim()
         route, registry, warnings = self._leader, self.order.registry, tuple(self._warnings)
         facts, job = route.facts, route.job
         got_somewhere = facts.trials and facts.verdict.status != "interrupted"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lpcore.errors import LpcoreError
+from lpcore.measure.evaluation import Score
 from lpcore.measure.job import Job
 from lpcore.process.child import Patience
 from lpcore.process.failures import OutOfTime
@@ -59,12 +60,13 @@ class Oracle:
         self._silence, self._scoring_seconds = math.inf, 0.0
         self._repeated: list[tuple[str, object]] = []
 
-    def expect_trials(self, baseline_seconds: float) -> None:
-        """Learns from the baseline's evaluation how long a trial may take."""
-        settings = self.job.settings
+    def expect_trials(self, baseline: Answer[Score]) -> float:
+        """Learns from the baseline's evaluation how long a trial may take. Returns that evaluation's seconds."""
+        settings, baseline_seconds = self.job.settings, baseline.seconds + baseline.required().spared_seconds
         self._silence = settings.trial_timeout or LEAST_SILENCE + SILENCE_FACTOR * baseline_seconds
         # An eval_fn that runs in this process cannot be stopped, so it must not start too late.
         self._scoring_seconds = baseline_seconds if callable(settings.eval_fn) else 0.0
+        return baseline_seconds
 
     def ask(self, asked: Question[T]) -> Answer[T]:
         if (answer := self.journal.to(asked)) is None:

@@ -67,7 +67,8 @@ def first_look(lab: Lab) -> scoring.MetricFacts:
 
 @question("baseline")
 def baseline(lab: Lab) -> Score:
-    return lab.evaluator.baseline()
+    score, remembered = lab.evaluator.baseline(), lab.memory.of(lab.originals.source)
+    return evolve(score, spared_seconds=remembered.spared_seconds) if remembered else score
 
 
 @question("train")
@@ -102,7 +103,7 @@ def measure(lab: Lab, recipe: Recipe, final: bool, *, to_beat: float = 0.0) -> R
 @question("lead")
 def lead(lab: Lab, recipe: Recipe) -> Estimate:
     """The gain over the mildest recipe, in a final timing."""
-    mildest = lab.originals.load(lab.candidates.path(lab.space.layout.mildest), lab.job.runtime)
+    mildest = lab.originals.opened(lab.candidates.path(lab.space.layout.mildest), lab.job.runtime)
     return readings.read(lab, mildest, recipe, final=True).gain
 
 
@@ -110,17 +111,15 @@ def lead(lab: Lab, recipe: Recipe) -> Estimate:
 def sketch(lab: Lab) -> Reading | None:
     """The best that the space's likeliest recipes gain, built in haste. None if none of them gives numbers."""
     space = lab.open_space(lab.originals.start, evolve(lab.space_request(lab.job.space), sketch=True))
-    layout, drafts = (
-        space.layout,
-        Candidates(evolve(lab.job, work=lab.job.work / "sketches"), space, lab.originals.load),
-    )
+    layout, job = space.layout, evolve(lab.job, work=lab.job.work / "sketches")
+    drafts = Candidates(job, space, lab.originals.opened, lab.residents)
     recipes = list(
         dict.fromkeys(map(layout.complete, (*(layout.presets or [layout.strongest]), layout.mildest)))
     )
     models = []
     for recipe in recipes[:SKETCHES]:
-        if math.isfinite(lab.prober.divergence(model := drafts.model(recipe), rough=True)):
-            models.append(model)
+        if math.isfinite(lab.prober.divergence(drafts.model(recipe), rough=True)):
+            models.append(drafts.model(recipe, timed=True))
     found = readings.read_together(lab, [lab.baseline, *models], final=False)[1:]
     return max(found, key=lambda reading: reading.gain.value, default=None)
 
@@ -149,17 +148,30 @@ def estimate(lab: Lab, recipe: Recipe) -> float | None:
 
 
 @question("score")
-def score(lab: Lab, recipe: Recipe, *, allowed_loss: float | None = None) -> Scored:
-    """The metric of the saved model. Given `allowed_loss`, it may give up on one that plainly exceeds it."""
-    found = lab.anticipated.pop(recipe, None)
-    found = found or lab.evaluator.score(lab.candidates.model(recipe), allowed_loss)
+def score(
+    lab: Lab,
+    recipe: Recipe,
+    *,
+    limits: Limits | None = None,
+    looks: int = 1,
+    allowed_loss: float | None = None,
+) -> Scored:
+    """The metric of the saved model, on all the data or on enough of it to decide the `limits`.
+
+    Given `allowed_loss`, it may give up on one that plainly exceeds it.
+    """
+    found = lab.anticipated.pop(recipe, None) or lab.evaluator.score(
+        lab.candidates.model(recipe),
+        allowed_loss,
+        is_enough=lambda s: bool(limits and limits.decides(s, looks)),
+    )
     return Scored(found, lab.candidates.built(recipe))
 
 
 @question("rescore")
-def rescore(lab: Lab, recipe: Recipe, digest: str) -> Scored:
-    """A whole evaluation. The file's digest only makes it a question of its own."""
-    return score.answer(lab, recipe)
+def rescore(lab: Lab, recipe: Recipe, digest: str, *, limits: Limits | None = None, looks: int = 1) -> Scored:
+    """An evaluation that is not abandoned. The file's digest only makes it a question of its own."""
+    return score.answer(lab, recipe, limits=limits, looks=looks)
 
 
 @question("anticipate")
@@ -186,7 +198,10 @@ def examine(lab: Lab, recipe: Recipe, digest: str, *, score: Score, limits: Limi
 
     def regrade(runs: Runs) -> Grade:
         assert isinstance(evaluator, DataEvaluator)
-        return limits.grade(evaluator.score(model, runs=runs))
+        lab.residents.keep_only(model)  # large batches take much memory
+        return limits.grade(
+            evaluator.score(model, runs=runs, is_enough=lambda again: again.part == score.part)
+        )
 
     again = regrade if lab.settings.eval_fn is None else None
     return tuple(check.examine(model, limits.grade(score), again) for check in lab.checks)
@@ -223,6 +238,7 @@ def coverage(lab: Lab, recipe: Recipe) -> Coverage | None:
     if not isinstance(lab.space, HasCoverage):
         return None
     model = lab.candidates.model(recipe)
+    lab.residents.keep_only()  # the space runs a model of its own
     count = model.integer_operators() if isinstance(model, CountsIntegerOperators) else None
     return evolve(lab.space.coverage(recipe), integer_operators=count, rewritten=lab.space.layout.rewrites)
 

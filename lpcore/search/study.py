@@ -21,6 +21,7 @@ from lpcore.search.oracle import Oracle
 
 RECENT_BUILDS = 3
 MOST_ANTICIPATED = 64
+FAR_BEHIND = 0.7  # of the best gain that was measured: below this, a rough figure says where a recipe stands
 MOST_REPEATS = 100_000  # trials asked for again in a row, before a strategy counts as stuck
 
 
@@ -58,7 +59,7 @@ class Study:
         self._job, self._oracle, self._on_trial, self._rivals_start = job, oracle, on_trial, rivals_start
         self._recent: deque[Recipe] = deque(maxlen=RECENT_BUILDS)
         self._ahead: list[Recipe] = []
-        self._repeats, self._tidy = 0, False
+        self._repeats, self._tidy, self._fastest = 0, False, 0.0
         self.trials: dict[Recipe, Trial] = {}
         self.scored: dict[Recipe, questions.Scored] = {}
         self.objections: dict[Recipe, Objection | None] = {}
@@ -169,6 +170,7 @@ class Study:
         if (answer := self._ask(asked)).failure:
             return Measurement(error=answer.failure.message)
         reading = answer.required()
+        self._fastest = max(self._fastest, reading.gain.low)
         latency_ms = reading.timing.latency_ms if reading.timing else None
         return Measurement(
             gain=reading.gain,
@@ -184,7 +186,8 @@ class Study:
     def _speed_to_beat(self) -> float:
         if self.cost_unit != "seconds" or self.seeks_accuracy or not self.original_fits:
             return 0.0
-        return max((t.measurement.gain.value for t in self.trials.values() if t.passed), default=1.0)
+        passed = (trial.measurement.gain.value for trial in self.trials.values() if trial.passed)
+        return max(max(passed, default=1.0), FAR_BEHIND * self._fastest)
 
     def _leads(self, recipe: Recipe) -> bool:
         """Whether the recipe also beats the model that the search started from, where it has to."""
@@ -236,7 +239,8 @@ class Study:
             self._oracle.forgo(questions.score(recipe), probe)
         abandon &= not self._job.settings.keep_frontier  # a model that is kept needs its whole score
         limit = self.allowed_loss if abandon and math.isfinite(self.allowed_loss) else None
-        self.trials[recipe] = self.judged(trial, self._ask(questions.score(recipe, allowed_loss=limit)))
+        asked = questions.score(recipe, limits=self.limits, looks=trial.number, allowed_loss=limit)
+        self.trials[recipe] = self.judged(trial, self._ask(asked))
         return self.trials[recipe]
 
     def judged(self, trial: Trial, answer: Answer[questions.Scored]) -> Trial:
@@ -245,13 +249,14 @@ class Study:
             error = answer.failure.message if answer.failure else "the metric is not a finite number"
             return evolve(trial, error=error, seconds=answer.seconds, passed=False)
         self.scored[trial.recipe] = answer.value
-        is_within = not score.abandoned and self.limits.accurate(score.metric, score.spread, trial.number)
+        limits = self.limits.beside(score)
+        is_within = not score.abandoned and limits.accurate(score.metric, score.spread, trial.number)
         objection = self._objection(trial.recipe, score) if is_within else None
         self.objections[trial.recipe] = objection
         trial = evolve(
             trial,
             metric=score.metric,
-            loss=self.limits.loss(score.metric),
+            loss=limits.loss(score.metric),
             accurate=is_within and not objection,
             objection=objection.words if objection else None,
             abandoned=score.abandoned,

@@ -140,7 +140,8 @@ def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:
     answer = oracle.ask_uncached(build := questions.build(trial.recipe))
     built = (oracle.ask_uncached(build) if answer.failure else answer).required()
     if trial.abandoned or built != study.scored[trial.recipe].built:
-        trial = study.judged(trial, oracle.insist(questions.rescore(trial.recipe, built.digest)))
+        asked = questions.rescore(trial.recipe, built.digest, limits=study.limits, looks=trial.number)
+        trial = study.judged(trial, oracle.insist(asked))
     return trial if _is_no_faster(trial, study) else study.remeasure(trial)
 
 
@@ -153,8 +154,9 @@ def _is_no_faster(trial: Trial, study: Study) -> bool:
 
 def certainty(study: Study, trial: Trial) -> Certainty | None:
     """Whether the data can confirm the goal, and if not, about how many samples would."""
-    loss, limits, looks = trial.loss, study.limits, study.looks
-    if (spread := study.scored[trial.recipe].score.spread) is None:
+    score = study.scored[trial.recipe].score
+    loss, limits, looks = trial.loss, study.limits.beside(score), study.looks
+    if (spread := score.spread) is None:
         return None
     low, high = spread.interval(looks)
     confirmed, room = limits.within(high), limits.allowed_loss - loss

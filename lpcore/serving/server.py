@@ -10,7 +10,7 @@ from lpcore.process.failures import Lost
 from lpcore.serving import queueing
 from lpcore.serving.host import Host
 
-SPOOL = "served.npz"
+SPOOL = "served.spool"
 TURN_SECONDS = 0.06
 LOAD_SECONDS, LONGEST_LOAD = 0.5, 10.0
 

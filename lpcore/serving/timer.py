@@ -11,7 +11,6 @@ from attrs import astuple, evolve
 
 from lpcore import Estimate, Model, Progress, TimerRequest, Timing
 from lpcore.data.spool import write_spool
-from lpcore.measure.goal import LEAST_GAIN
 from lpcore.serving import queueing
 from lpcore.serving.server import SPOOL, TURN_SECONDS, Server
 from lpcore.timing import turns as in_turns
@@ -21,7 +20,6 @@ log = logging.getLogger("lpcore")
 
 PERCENTILES = (50, 75, 90, 95, 99, 99.9)
 QUEUE_PERCENTILE = 95
-CLEAR_LOSER = 0.8  # a candidate that gains less than this share of the leader's, twice, gets no more rounds
 LONGEST_TURN = 0.25  # as a share of the effort's seconds, where a percentile needs many requests
 LOAD_STEP = 1.05
 LOAD_STEPS = (8, 4, 2, *[1] * 9)  # by which each round moves the rate; the first ones only find its region
@@ -105,7 +103,7 @@ class Served:
                 )
                 costs[i].append(float(each))
             gains = [median_estimate(np.divide(costs[0], own).tolist()) for own in costs]
-            lost = _has_lost(gains[-1], to_beat, turn + 1, effort)
+            lost = effort.has_lost(gains[-1], to_beat, turn + 1)
             if lost or effort.is_enough(gains, turn + 1, time.perf_counter() - start):
                 break
         if self._seeks_rate:
@@ -171,13 +169,6 @@ class Served:
         kept = [turn for turn in turns[SETTLING_ROUNDS:] if self._holds(turn[1])]
         latencies = [latency for _, own in kept or turns[-1:] for latency in own]
         return (float(np.median([rate for rate, _ in kept])) if kept else NO_RATE), latencies
-
-
-def _has_lost(gain: Estimate, to_beat: float, rounds: int, effort: Effort) -> bool:
-    """More rounds would only say more precisely by how much."""
-    if rounds >= effort.rounds:
-        return gain.high < LEAST_GAIN * to_beat
-    return effort is not in_turns.FINAL and rounds > 1 and gain.high < CLEAR_LOSER * to_beat
 
 
 def _scaled(estimate: Estimate, factor: float) -> Estimate:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from attrs import evolve
+
 from lpcore import Batch, Estimate, LpcoreError, Runtime, workload
 from lpcore.contracts import Load
 from lpcore.data.spool import Spool, write_spool
@@ -37,10 +39,10 @@ class Footprint:
 
 
 def peak_memory(load: Load, path: Path, runtime: Runtime, batches: Sequence[Batch], work: Path) -> Estimate:
-    write_spool(spool := work / "memory.npz", batches[:BATCHES])
+    write_spool(spool := work / "memory.spool", batches[:BATCHES])
     try:
         with closing(Child(Footprint)) as child:
-            peak = child.call("measure", load, path, runtime, spool)
+            peak = child.call("measure", load, path, evolve(runtime, alone=True), spool)
     except LpcoreError as error:
         raise LpcoreError(f"Peak memory could not be measured in a fresh process: {error}") from error
     return Estimate(peak, peak * (1 - NOISE), peak * (1 + NOISE))

@@ -12,19 +12,31 @@ from attrs import frozen
 
 from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing
 from lpcore.contracts import timed
+from lpcore.measure.goal import LEAST_GAIN
 from lpcore.timing.memory import peak_memory
 
 
 @frozen
 class Effort:
-    """Rounds go on until the ratios are `precise` or `seconds` are spent, but never number under `rounds`."""
+    """Rounds go on until the ratios are `precise` or `seconds` are spent, and number at least `rounds`.
+
+    A ratio far from 1 needs less precision, and one that has lost needs fewer rounds.
+    """
 
     rounds: int
     seconds: float
     precise: float
 
+    def has_lost(self, gain: Estimate, to_beat: float, rounds: int) -> bool:
+        """More rounds would only say more precisely by how much."""
+        if rounds >= self.rounds:
+            return gain.high < LEAST_GAIN * to_beat
+        return self is not FINAL and rounds > 1 and gain.high < CLEAR_LOSER * to_beat
+
     def is_enough(self, speedups: Sequence[Estimate], rounds: int, seconds: float) -> bool:
-        settled = all(s.high - s.low <= 2 * self.precise * s.value for s in speedups)
+        settled = all(
+            s.high - s.low <= 2 * max(self.precise * s.value, DECIDED * (s.value - 1)) for s in speedups
+        )
         # A likely gain that a stray round puts in doubt is worth more time.
         in_doubt = any(s.low <= 1 < 1.1 < s.value for s in speedups)
         is_late = seconds > self.seconds * (5 if in_doubt else 1) or rounds >= MOST_ROUNDS
@@ -33,6 +45,8 @@ class Effort:
 
 SCREENING = Effort(rounds=5, seconds=1.2, precise=0.02)
 FINAL = Effort(rounds=9, seconds=3.0, precise=0.015)
+DECIDED = 0.06  # of the gain over 1: an interval that reaches no further decides any question about it
+CLEAR_LOSER = 0.8  # a candidate that gains less than this share of its rival, twice, gets no more rounds
 BLOCK_SECONDS = 0.03  # a model keeps its turn for about this long, so that its weights are in cache
 BLOCK_RUNS = 32
 MOST_ROUNDS = 200
@@ -83,7 +97,11 @@ def of_each_shape(batches: Sequence[Batch]) -> list[Batch]:
 
 
 def compare(
-    models: Sequence[Model], batches: Sequence[Batch], effort: Effort, progress: Progress
+    models: Sequence[Model],
+    batches: Sequence[Batch],
+    effort: Effort,
+    progress: Progress,
+    to_beat: float = 0.0,
 ) -> list[Timing]:
     for model in models:
         _block(model, batches[:1])
@@ -97,7 +115,10 @@ def compare(
         step = -1 if len(rounds) % 2 else 1  # whoever goes second finds the data in cache
         rounds.append([_block(models[i], block, notes[i]) for i in range(len(models))[::step]][::step])
         speedups = [median_estimate([times[0] / times[i] for times in rounds]) for i in range(len(models))]
-        if effort.is_enough(speedups, len(rounds), time.perf_counter() - start):
+        has_lost = (
+            effort is not FINAL and len(models) > 1 and effort.has_lost(speedups[-1], to_beat, len(rounds))
+        )
+        if has_lost or effort.is_enough(speedups, len(rounds), time.perf_counter() - start):
             original_ms = 1000 * float(np.median([times[0] for times in rounds]))
             return [
                 Timing(
@@ -121,7 +142,8 @@ class InProcess:
             self._request.progress("Warming up", 0, 0)
             _block(model, of_each_shape(self._request.batches))
             self._warm.add(model)
-        return compare(models, self._request.batches, FINAL if final else SCREENING, self._request.progress)
+        effort = FINAL if final else SCREENING
+        return compare(models, self._request.batches, effort, self._request.progress, to_beat)
 
     def peak_memory(self, model: Model) -> Estimate:
         request = self._request

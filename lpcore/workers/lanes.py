@@ -1,38 +1,51 @@
 """Runs a model over many batches, on several threads where that pays."""
 
+import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from attrs import frozen
-
-from lpcore import Arrays, Batch, Model, PoolRequest, Shareable, files
+from lpcore import Arrays, Batch, Model, PoolRequest, Shareable, Unloads, files
 from lpcore.contracts import Outputs
 from lpcore.data.binding import forward
+from lpcore.measure.residents import LARGE, unload
 
 # Lanes need a second copy of the model, and the activations of a batch each.
 FEWEST_BATCHES = 64
 LARGEST_BATCH = 4
-LARGEST_MODEL = 2**30
+LARGEST_MODEL = 2**30  # unless it can make room for its copy
 
 
-def for_lanes(model: Model, data: Sequence[Batch], count: int, threads: int) -> Model | None:
-    """A copy on which each thread runs batches of its own, where that pays: small batches use threads poorly."""
-    pays = threads > 1 and count >= FEWEST_BATCHES and data[0].size <= LARGEST_BATCH
-    if pays and isinstance(model, Shareable) and files.total_size(model.files) < LARGEST_MODEL:
-        return model.single_threaded()
-    return None
+class Copies:
+    """Makes the copies on which each thread runs batches of its own. A small model's lasts as long as the model."""
+
+    def __init__(self) -> None:
+        self._kept = weakref.WeakKeyDictionary[Model, Model]()
+
+    def for_lanes(self, model: Model, data: Sequence[Batch], count: int, threads: int) -> Model | None:
+        """None unless lanes pay, as they do for many small batches, which use threads poorly."""
+        pays = threads > 1 and count >= FEWEST_BATCHES and data[0].size <= LARGEST_BATCH
+        if not (pays and isinstance(model, Shareable)):
+            return None
+        if (size := files.total_size(model.files)) <= LARGE:
+            return self._kept.get(model) or self._kept.setdefault(model, model.single_threaded())
+        unload(model)
+        return model.single_threaded() if size < LARGEST_MODEL or isinstance(model, Unloads) else None
 
 
-@frozen
 class Lanes:
     """The pool of a run without workers."""
 
-    request: PoolRequest
+    def __init__(self, request: PoolRequest) -> None:
+        self._threads, self._copies = request.runtime.threads, Copies()
 
     def outputs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
-        shared = for_lanes(model, data, len(order), threads := self.request.runtime.threads)
-        yield from in_lanes(shared or model, (data[number] for number in order), threads if shared else 1)
+        shared = self._copies.for_lanes(model, data, len(order), self._threads)
+        try:
+            yield from in_lanes(shared or model, map(data.__getitem__, order), self._threads if shared else 1)
+        finally:
+            if shared:
+                unload(shared)
 
 
 def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:

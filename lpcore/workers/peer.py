@@ -13,7 +13,9 @@ import numpy as np
 from attrs import define, field, frozen
 
 from lpcore import Array, Arrays, Batch, LpcoreError, Model, Runtime, files
+from lpcore.cache.keys import content_of
 from lpcore.contracts import Load
+from lpcore.data import raw
 from lpcore.workers.state import Loading
 
 log = logging.getLogger("lpcore")
@@ -32,10 +34,7 @@ class Link(Protocol):
 
 
 def key_of(batch: Batch) -> str:
-    total = hashlib.sha256()
-    for name, array in batch.inputs.items():
-        total.update(repr((name, array.dtype, array.shape)).encode() + array.tobytes())
-    return total.hexdigest()
+    return raw.digest(batch.inputs).hex()
 
 
 def same(found: Array | None, known: Array) -> bool:
@@ -58,7 +57,7 @@ class Parcel:
         paths = [Path(os.path.abspath(path)) for path in model.files]  # noqa: PTH100, as links must stay
         root = os.path.commonpath([path.parent for path in paths])
         digests = {
-            path.relative_to(root).as_posix(): files.digest([path]) for path in files.files_under(paths)
+            path.relative_to(root).as_posix(): content_of([path])[0] for path in files.files_under(paths)
         }
         folder = hashlib.sha256(repr(digests).encode()).hexdigest()[:16]
         named = {f"{folder}/{name}": (Path(root, name), digest) for name, digest in digests.items()}

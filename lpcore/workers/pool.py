@@ -16,7 +16,7 @@ from lpcore.data.binding import forward
 from lpcore.process import machine
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
-from lpcore.workers.lanes import for_lanes, in_lanes
+from lpcore.workers.lanes import Copies, in_lanes
 from lpcore.workers.peer import Parcel, Peer, key_of, same
 from lpcore.workers.state import WorkerState
 from lpcore.workers.tasks import Task, TaskGroup
@@ -37,6 +37,7 @@ class Workers:
     def __init__(self, request: PoolRequest) -> None:
         self._request, self._progress = request, request.progress
         self._cluster: Cluster | None = None
+        self._copies = Copies()
         self._peers: list[Peer] = []
         # Each entry holds its source, so that no other can come to have the same id.
         self._keys: dict[int, tuple[Sequence[Batch], dict[int, str]]] = {}
@@ -53,7 +54,7 @@ class Workers:
             count, folder = request.workers, request.work / "workers"
             shutil.rmtree(folder, ignore_errors=True)  # what those of a lab that was killed have left
             folder.mkdir(exist_ok=True)
-            cores = max(1, machine.cpu_limit() // count)
+            cores = max(1, machine.cores() // count)
             self._peers = [Peer(f"#{n + 1}", Child(WorkerState, folder), cores) for n in range(count)]
 
     def close(self) -> None:
@@ -93,7 +94,7 @@ class Workers:
     def outputs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
         # The last bits of a sum depend on the number of threads, so workers take what this process would.
         runtime = self._request.runtime
-        shared = for_lanes(model, data, len(order), runtime.threads)
+        shared = self._copies.for_lanes(model, data, len(order), runtime.threads)
         here, lanes = (shared, runtime.threads) if shared else (model, 1)
         first, start = data[order[0]], time.perf_counter()
         answer = forward(here, first)

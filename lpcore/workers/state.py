@@ -5,13 +5,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from attrs import field, frozen
-from numpy.lib import format as npy
 
 from lpcore import Array, Arrays, Batch, Model, Runtime, usercode
 from lpcore.contracts import Load
-from lpcore.files import READING_ARRAYS
+from lpcore.data import raw
 from lpcore.measure.evaluation import call_eval_fn
 from lpcore.workers.lanes import in_lanes
 
@@ -35,7 +33,7 @@ class WorkerState:
         self._folder = Path(self._temporary.name)
         self._models = self._folder / "models"
         self._loaded: tuple[Loading, Model] | None = None
-        self._batches: dict[str, tuple[int, list[str]]] = {}
+        self._batches: dict[str, tuple[int, raw.Form]] = {}
 
     def _place(self, name: str) -> Path:
         (path := self._models / name).parent.mkdir(parents=True, exist_ok=True)
@@ -64,15 +62,13 @@ class WorkerState:
         return [dict(outputs) for _, outputs in in_lanes(self._loaded[1], whole, lanes)]
 
     def _kept(self, key: str, inputs: Arrays | None) -> Batch:
-        """Not in a spool, whose index and checksums cost more than a small batch takes to run."""
-        with READING_ARRAYS, (self._folder / "batches").open("a+b") as file:
+        with (self._folder / "batches").open("a+b") as file:
             if inputs is None:
-                offset, names = self._batches[key]
+                offset, form = self._batches[key]
                 file.seek(offset)
-                return Batch({name: npy.read_array(file, allow_pickle=False) for name in names})
-            self._batches[key] = file.tell(), list(inputs)
-            for array in inputs.values():
-                npy.write_array(file, np.asanyarray(array), allow_pickle=False)
+                return Batch(raw.read(file, form))
+            self._batches[key] = file.tell(), raw.form_of(inputs)
+            file.writelines(map(raw.content, inputs.values()))
             return Batch(inputs)
 
     def evaluate(self, path: Path, code: bytes, function: str) -> tuple[Array, bool]:

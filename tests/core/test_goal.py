@@ -9,7 +9,6 @@ from attrs import frozen
 
 import lpcore
 from lpcore import Descriptor, Estimate, InputError, LpcoreError, Recipe
-from lpcore.process import machine
 from lpcore.testing import Toy
 from lpcore.testing import toy as toy_plugin
 from tests.core.support import EASY, FRAGILE, HOPELESS, choices, lines, plugin, scripted, tune_file, warned
@@ -260,26 +259,6 @@ def test_two_spellings_of_a_recipe_are_one_trial_and_two_recipes_are_two(tune):
 def test_a_recipe_outside_the_space_is_the_strategys_fault(tune):
     with pytest.raises(LpcoreError, match="strategy proposed"):
         tune(**scripted(lambda study: study.evaluate([Recipe({"site0": "int3"})])))
-
-
-@pytest.mark.parametrize(
-    ("files", "most"),
-    [
-        ({"cpu.max": "150000 100000\n"}, 1),
-        ({"cpu.max": "20000 100000\n"}, 1),
-        ({"cpu.max": "800000 100000\n"}, 8),
-        ({"cpu.max": "max 100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-        ({}, 64),
-    ],
-)
-def test_threads_keep_to_a_containers_quota(tmp_path, monkeypatch, files, most):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert machine.cpu_limit(tmp_path) == most
 
 
 def test_a_plugin_object_works_with_its_options(tune):

@@ -79,7 +79,7 @@ class OpenVinoBackend:
         found = {key(tensor): tensor for node in graph.get_ops() for tensor in node.outputs()}
         traced = ov.Model([found[name] for name in tensors], graph.get_sinks(), graph.get_parameters())
         request = cpu.compile_model(
-            traced, self._request.threads, **{cpu.PRECISION: "f32"}
+            traced, self._request.cores, **{cpu.PRECISION: "f32"}
         ).create_infer_request()
         names = list(map(storage.name_of, graph.inputs))
         for batch in batches:

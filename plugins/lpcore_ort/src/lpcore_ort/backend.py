@@ -9,12 +9,13 @@ import onnx_ir as ir
 from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, InputError, Knob, Model, Runtime, SpaceRequest
-from lpcore.quantization import ChannelGroup, Plan
+from lpcore.quantization import ChannelGroup, Plan, unload
 from lpcore_ort import Options, drift, equalize, profiling, storage, tracing
 from lpcore_ort.graphs import constant, operand, tidy
 from lpcore_ort.integer_only import operators as integer_only
 from lpcore_ort.integer_only.writer import IntegerWriter
 from lpcore_ort.links import gated_by
+from lpcore_ort.model import OrtModel
 from lpcore_ort.operators import bias_operand, find_operators
 from lpcore_ort.preparing import prepared
 from lpcore_ort.rewriting import REWRITTEN
@@ -27,6 +28,7 @@ from lpcore_ort.writer.products import INPUT_RANGES
 class OrtBackend:
     def __init__(self, original: Model, request: SpaceRequest, options: Options) -> None:
         self._request, self._runtime = request, Runtime(request.threads, request.target)
+        self._original, self._working = original, Runtime(request.cores, request.target)
         is_integer_only = request.target == "integer-only"
         if options.rounding and not is_integer_only:
             raise InputError(
@@ -113,13 +115,15 @@ class OrtBackend:
     def _trace(
         self, model: ir.Model, batches: Iterable[Batch], tensors: Sequence[str]
     ) -> Iterator[tuple[Batch, Arrays]]:
-        return tracing.trace(model, batches, tensors, self._runtime, self._request.work)
+        unload(self._original)
+        return tracing.trace(model, batches, tensors, self._working, self._request.work)
 
     def input_errors(self, plan: Plan, layers: Sequence[str], batches: Iterable[Batch]) -> Iterator[Arrays]:
         model, work = self._graphs["off"], self._request.work
         if not isinstance(self._writer, KernelWriter):
             return iter(())
-        return drift.input_errors(model, self._operators, plan, layers, batches, self._runtime, work)
+        unload(self._original)
+        return drift.input_errors(model, self._operators, plan, layers, batches, self._working, work)
 
     def _written(self, plan: Plan) -> Written:
         model = self._graphs[plan.knobs.get("fusion", "off")]
@@ -134,6 +138,11 @@ class OrtBackend:
 
     def write(self, plan: Plan, folder: Path) -> Path:
         return storage.write(self._written(plan).model, folder)
+
+    def opened(self, plan: Plan) -> Model:
+        unload(self._original)
+        path = storage.write_beside(self._written(plan).model, self._request.work / "preview.onnx")
+        return OrtModel(path, self._working)
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:
         return profiling.profile(self._written(plan), inputs, self._runtime, self._request.work)

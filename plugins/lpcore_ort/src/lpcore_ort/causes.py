@@ -19,9 +19,7 @@ def why_unloadable(source: Path | onnx.ModelProto, message: str) -> str:
         return "it is cut short, or is not an ONNX file. Export or download it again."
     detail = PLACE.sub("", message.split(" : ", 3)[-1]).strip()
     try:
-        model = (
-            onnx.load(source, "protobuf", load_external_data=False) if isinstance(source, Path) else source
-        )
+        model = storage.skeleton(source)[0] if isinstance(source, Path) else source
         cause = _version(model, message) or (_external_data(source) if isinstance(source, Path) else None)
     except Exception:  # a file that only the runtime can say anything about
         return detail

@@ -14,7 +14,7 @@ from attrs import frozen
 
 from lpcore import Array
 from lpcore.quantization import ChannelGroup
-from lpcore_ort.graphs import Editor, attribute, constant, made_by, op, operand
+from lpcore_ort.graphs import Editor, attribute, constant, made_by, op, operand, reader
 from lpcore_ort.links import GATES, PROPORTIONAL, gated_by, interpolates, moves_values
 from lpcore_ort.operators import Operator
 
@@ -148,8 +148,11 @@ def _divide(editor: Editor, operators: Mapping[str, Operator], region: Region, s
 
     def multiply(name: str, factors: Array) -> None:
         node, slot = editor.nodes[name], operators[name].slots[0]
-        weight = slot.to_matrix(np.asarray(constant(node.inputs[1])))
-        editor.set_input(node, 1, editor.constant(slot.from_matrix(weight * factors), f"{name}.weight"))
+        weight = reader(node.inputs[1])
+        scaled = editor.computed(
+            lambda: slot.from_matrix(slot.to_matrix(weight()) * factors), f"{name}.weight"
+        )
+        editor.set_input(node, 1, scaled)
 
     for name in region.producers:
         multiply(name, 1 / scale.reshape(operators[name].slots[0].groups, -1, 1))

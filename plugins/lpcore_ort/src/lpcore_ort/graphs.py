@@ -1,6 +1,6 @@
 """Small tools for reading and editing graphs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,9 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, RemoveUnusedOpsetsPass
 
 from lpcore import Array
+from lpcore_ort.tensors import lazy
 
+SMALLEST_LAZY = 2**22
 AXES_AS_INPUT = 18  # the opset from which reductions take them so
 
 
@@ -29,6 +31,12 @@ def constant(value: ir.Value | None) -> Array | None:
     if value is None or value.const_value is None or not value.is_initializer():
         return None
     return value.const_value.numpy()
+
+
+def reader(value: ir.Value | None) -> Callable[[], Array]:
+    """What gives a constant's array, also once the constant has left its graph."""
+    assert value is not None and value.const_value is not None  # noqa: PT018
+    return value.const_value.numpy
 
 
 def attribute(node: ir.Node, name: str, default: Any) -> Any:
@@ -77,9 +85,17 @@ class Editor:
         return _unused(stem, self._taken)
 
     def constant(self, array: Array | np.generic, stem: str) -> ir.Value:
-        name = self.fresh(stem)
-        value = ir.val(name, const_value=ir.tensor(np.asarray(array, order="C"), name=name))
-        self.model.graph.register_initializer(value)
+        """A large view, such as a transpose, is laid out only when it is written."""
+        return self.computed(lambda: np.asarray(array), stem)
+
+    def computed(self, compute: Callable[[], Array], stem: str) -> ir.Value:
+        """A constant which, if it is large, is computed again whenever it is used, and so holds no memory."""
+        name, array = self.fresh(stem), compute()
+        if array.nbytes < SMALLEST_LAZY:
+            tensor = ir.tensor(np.asarray(array, order="C"), name=name)
+        else:
+            tensor = lazy(compute, (like := ir.Tensor(array, name=name)).dtype, like)
+        self.model.graph.register_initializer(value := ir.val(name, const_value=tensor))
         return value
 
     def add(

@@ -32,7 +32,7 @@ class OrtModel:
     """`native` is an `onnxruntime.InferenceSession`."""
 
     def __init__(self, source: Any, runtime: Runtime) -> None:
-        self._source, self._target = source, runtime.target
+        self._source, self._runtime, self._earlier_calls = source, runtime, 0
         self._name = str(source) if isinstance(source, Path) else "The model"
         if isinstance(source, Path) and not source.is_file():
             raise InputError(
@@ -44,7 +44,7 @@ class OrtModel:
             Deployment(settings.environment, settings.workers, settings.batch) if settings else Deployment()
         )
         try:
-            self.native = self._open(runtime)
+            self._session = self._open(runtime)
         except MemoryError:
             raise
         except Exception as error:
@@ -67,6 +67,15 @@ class OrtModel:
             raise InputError(
                 f"{self._name} has no output that can be measured: a tensor, or the maps of a ZipMap."
             )
+
+    @property
+    def native(self) -> Any:
+        if self._session is None:
+            self._session = self._open(self._runtime)
+        return self._session
+
+    def unload(self) -> None:
+        self._earlier_calls, self._session = self.calls, None
 
     def _open(self, runtime: Runtime) -> Any:
         source, options = self._source, session_options(runtime)
@@ -122,7 +131,7 @@ class OrtModel:
 
     @property
     def calls(self) -> int:
-        return int(self.native.calls)
+        return self._earlier_calls + (int(self._session.calls) if self._session else 0)
 
     def run(self, inputs: Arrays) -> Arrays:
         require_inputs(self, inputs)
@@ -130,7 +139,7 @@ class OrtModel:
         return dict(zip(self._output_names, map(_plain, outputs), strict=True))
 
     def single_threaded(self) -> "OrtModel":
-        return OrtModel(self._source, Runtime(1, self._target))
+        return OrtModel(self._source, Runtime(1, self._runtime.target))
 
     def save(self, folder: Path) -> Path:
         from lpcore_ort import storage

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from lpcore import InputError, Model, Runtime, SpaceRequest
-from lpcore.quantization import mismatch
+from lpcore.quantization import Expected, return_memory, unload
 from lpcore_ort import Options, storage, tracing
 from lpcore_ort.cleanup import WAS_HALF, clean
 from lpcore_ort.fusion import fuse
@@ -38,24 +38,24 @@ def prepared(original: Model, request: SpaceRequest, options: Options) -> dict[s
 
 class _Preparer:
     def __init__(self, original: Model, request: SpaceRequest) -> None:
-        self._original, self._request, self._runtime = (
-            original,
-            request,
-            Runtime(request.threads, request.target),
+        self._original, self._request, self._plain = original, request, request.work / PLAIN
+        self._runtime, self._expected = (
+            Runtime(request.cores, request.target),
+            Expected(original, request.samples),
         )
-        self._plain = request.work / PLAIN
+        self._listed = {weight.name for weight in original.native.get_overridable_initializers()}
+        unload(original)
 
     def clean(self) -> None:
         self._request.progress("Cleaning the graph", 0, 0)
-        clean(self._original, self._request.samples, self._runtime, self._plain)
+        clean(self._original.files[0], self._expected, self._request.samples, self._runtime, self._plain)
 
     def rewrite(self) -> None:
         """Replaces the clean graph by the rewritten one, if that gives the original's outputs."""
         model, path = storage.read(self._plain), self._plain.with_name("rewritten.onnx")
         counts = rewrite(model, widens="seconds" in self._request.resources)
         # Weights that were listed as inputs kept the runtime from folding and fusing anything.
-        listed = {weight.name for weight in self._original.native.get_overridable_initializers()}
-        if not (counts or listed - {value.name for value in model.graph.inputs}):
+        if not (counts or self._listed - {value.name for value in model.graph.inputs}):
             return
         model.metadata_props[REWRITTEN] = "1"
         if problem := self._mismatch(model, path):
@@ -87,9 +87,10 @@ class _Preparer:
 
     def _mismatch(self, model: ir.Model, path: Path) -> str | None:
         """Saves the model, and returns how its outputs differ from the original's."""
-        ir.save(model, path)
+        storage.save(model, path)
+        return_memory()
         loose = WAS_HALF in model.metadata_props or any(s.dtype == "float16" for s in self._original.outputs)
         try:
-            return mismatch(self._original, OrtModel(path, self._runtime), self._request.samples, loose=loose)
+            return self._expected.mismatch(OrtModel(path, self._runtime), loose=loose)
         except InputError as error:
             return f"it fails ({error})"

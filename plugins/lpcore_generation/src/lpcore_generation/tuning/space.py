@@ -1,10 +1,8 @@
 """Turns a format for each site into a folder that generates."""
 
-import ctypes
 import functools
 import itertools
 import math
-import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +13,7 @@ import numpy as np
 from attrs import evolve
 
 from lpcore import Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
-from lpcore.quantization import Store, numeric_pool
+from lpcore.quantization import Store, numeric_pool, return_memory
 from lpcore_generation import formats
 from lpcore_generation.formats import FLOAT, INT8, Rounded
 from lpcore_generation.graphs import reading, rewriting, writing
@@ -29,12 +27,6 @@ DAMAGE = (
     "Damage is the KL divergence of the next token's probabilities that a site causes when it alone is rounded, "
     "measured on a few samples. A site that stayed in float has the damage that it would do."
 )
-
-
-def _return_memory() -> None:
-    """glibc keeps what arrays of a layer's size have freed, and a runtime's large blocks cannot reuse it."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class BlockSpace:
@@ -83,12 +75,12 @@ class BlockSpace:
     @contextmanager
     def _walking(self, texts: Sequence[Text], *, to_the_end: bool = False) -> Iterator[Walk]:
         self._model.unload()
-        _return_memory()
+        return_memory()
         network = self._network
         route = Route(
             [m for m in (network.encoder, network.first) if m], network.first.graph.outputs[: int(to_the_end)]
         )
-        with numeric_pool(self._request.threads) as pool:
+        with numeric_pool(self._request.cores) as pool:
             yield Walk(route, [route.start(samples.feeds(self._model, text)) for text in texts], pool.map)
 
     def _round(self, site: str, moments: Moments | None, option: str) -> None:
@@ -119,7 +111,7 @@ class BlockSpace:
 
     def build(self, recipe: Recipe, folder: Path) -> Path:
         path = self._written(recipe, folder)
-        _return_memory()
+        return_memory()
         return path
 
     def _written(self, recipe: Recipe, folder: Path) -> Path:

@@ -5,7 +5,6 @@ constants as folded initializers of the main graph and its weights as second ope
 and is checked to give the original's outputs.
 """
 
-import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -14,8 +13,8 @@ import onnx_ir as ir
 import onnxruntime as ort
 from onnx_ir.passes import common as passes
 
-from lpcore import Batch, InputError, LpcoreError, Model, Runtime
-from lpcore.quantization import mismatch
+from lpcore import Batch, InputError, LpcoreError, Runtime
+from lpcore.quantization import Expected, return_memory
 from lpcore_ort import storage, tracing
 from lpcore_ort.cleanup.batch_norm import fold_batch_norms
 from lpcore_ort.cleanup.blocked import unblock
@@ -47,12 +46,12 @@ SPELLING_OUT = "Fused operators stay as they are"
 MOVING_WEIGHTS = "Products with a weight on the left stay as they are"
 
 
-def clean(original: Model, samples: Sequence[Batch], runtime: Runtime, path: Path) -> None:
+def clean(source: Path, expected: Expected, samples: Sequence[Batch], runtime: Runtime, path: Path) -> None:
     """Writes the clean model at `path`. If that fails, it leaves out the one step at fault, or else all it can."""
     taken: list[str] = []
 
     def attempt(left_out: Collection[str]) -> str | None:
-        return _Cleaner(samples, runtime, path, left_out, taken).problem(original)
+        return _Cleaner(samples, runtime, path, left_out, taken).problem(source, expected)
 
     if not (problem := attempt(())):
         return
@@ -77,22 +76,21 @@ class _Cleaner:
         self._samples, self._runtime, self._path = samples, runtime, path
         self._left_out, self._taken = left_out, taken
 
-    def problem(self, original: Model) -> str | None:
+    def problem(self, source: Path, expected: Expected) -> str | None:
         """Writes the clean model, and returns what is wrong with it."""
         try:
-            model = self._clean(storage.read(original.files[0]))
+            model = self._clean(storage.read(source))
             storage.write_apart(model, self._path)
         except (OSError, MemoryError, InputError):
             raise
         except Exception as error:  # the runtime's optimizer has faults of its own
             return f"it fails ({error})"
         is_half = WAS_HALF in model.metadata_props
-        del model  # which maps the staged files
         for staged in self._path.parent.glob("staged*"):
-            with contextlib.suppress(PermissionError):
-                staged.unlink()
+            staged.unlink()
+        return_memory()
         try:
-            return mismatch(original, OrtModel(self._path, self._runtime), self._samples, loose=is_half)
+            return expected.mismatch(OrtModel(self._path, self._runtime), loose=is_half)
         except InputError as error:
             return f"it fails ({error})"
 

@@ -1,8 +1,11 @@
 """Makes a float16 model float32 inside, and keeps its interface. A CPU computes it in float32 anyway."""
 
+import functools
+
 import numpy as np
 import onnx_ir as ir
 
+from lpcore import Array
 from lpcore_ort.cleanup.retyping import FLOAT, make_float, stored_as
 from lpcore_ort.graphs import Editor
 
@@ -22,8 +25,11 @@ def narrow_weights(editor: Editor) -> None:
     for value, tensor in stored_as(editor.model, FLOAT).items():
         weight = tensor.numpy()
         if weight.size > 256 and value.uses() and not value.is_graph_output():
-            with np.errstate(over="ignore"):
-                half = weight.astype(np.float16)
-            if np.array_equal(half, weight):
-                stored = editor.constant(half, f"{value.name}.half")
+            if np.array_equal(_halved(tensor), weight):
+                stored = editor.computed(functools.partial(_halved, tensor), f"{value.name}.half")
                 value.replace_all_uses_with(editor.add(first, "Cast", [stored], {"to": FLOAT}))
+
+
+def _halved(tensor: ir.TensorProtocol) -> Array:
+    with np.errstate(over="ignore"):
+        return tensor.numpy().astype(np.float16)

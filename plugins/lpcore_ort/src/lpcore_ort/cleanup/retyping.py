@@ -3,7 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
+from lpcore import Array
 from lpcore_ort.graphs import Editor
+from lpcore_ort.tensors import lazy
 
 FLOAT = ir.DataType.FLOAT
 TYPE_ATTRIBUTES = ("to", "dtype")
@@ -53,8 +55,12 @@ def _has_type(value: ir.Value, kind: ir.DataType) -> bool:
 
 
 def _as_float(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-    """What is finite stays so, as the fill of a mask must."""
-    array, limit = tensor.numpy(), np.finfo(np.float32).max
-    if array.dtype == np.float64:
-        array = np.where(np.isfinite(array), np.clip(array, -limit, limit), array)
-    return ir.tensor(array.astype(np.float32), name=tensor.name)
+    """It is converted when it is used. What is finite stays so, as the fill of a mask must."""
+
+    def converted() -> Array:
+        array, limit = tensor.numpy(), np.finfo(np.float32).max
+        if array.dtype == np.float64:
+            array = np.where(np.isfinite(array), np.clip(array, -limit, limit), array)
+        return np.asarray(array, np.float32)
+
+    return lazy(converted, FLOAT, tensor)

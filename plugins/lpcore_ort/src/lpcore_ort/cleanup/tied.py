@@ -3,6 +3,9 @@
 The product becomes a Gemm, which reads the stored matrix transposed.
 """
 
+from collections import defaultdict
+from typing import TypeAlias
+
 import numpy as np
 import onnx_ir as ir
 
@@ -10,36 +13,44 @@ from lpcore import Array
 from lpcore_ort.cleanup.replacing import Replacement, integers
 from lpcore_ort.graphs import Editor, attribute, constant, only_consumer, op, tidy
 
+CORNER = 8
+
+Corner: TypeAlias = tuple[tuple[int, ...], bytes]
+"""A matrix's shape and first values, by which its like is found without reading it all."""
+
 
 def tie_transposes(model: ir.Model) -> None:
-    editor, initializers = Editor(model), model.graph.initializers.values()
-    matrices = {
-        value: array
-        for value in initializers
-        if value.uses() and not value.is_graph_input() and (array := constant(value)) is not None
-        if array.dtype == np.float32 and array.ndim == 2 and min(array.shape) > 1
-    }
-    for value, array in list(matrices.items()):
+    editor = Editor(model)
+    corners: dict[ir.Value, tuple[Corner, Corner]] = {}
+    alike: dict[Corner, list[ir.Value]] = defaultdict(list)
+    for value in (v for v in model.graph.initializers.values() if v.uses() and not v.is_graph_input()):
+        array = np.asarray(constant(value))
+        if array.dtype == np.float32 and array.ndim == 2 and min(array.shape) > 1:
+            corners[value] = _corner(array), _corner(array.T)
+            alike[corners[value][0]].append(value)
+    for value, (own, transposed) in corners.items():
         if value.is_graph_output() or not all(_is_multiplied(*use) for use in value.uses()):
             continue
-        others = (
-            other for other, held in matrices.items() if other is not value and _is_transpose(array, held)
-        )
+        others = (other for other in alike[transposed] if other is not value and _is_transpose(value, other))
         if (kept := next(others, None)) is not None:
-            del matrices[value]
+            alike[own].remove(value)
             for node in value.consumers():
-                _read_transposed(editor, node, kept, array.shape)
+                _read_transposed(editor, node, kept, own[0])
             tidy(model)
+
+
+def _corner(matrix: Array) -> Corner:
+    return matrix.shape, matrix[:CORNER, :CORNER].tobytes()
 
 
 def _is_multiplied(node: ir.Node, index: int) -> bool:
     return op(node) in ("MatMul", "Gemm") and index == 1
 
 
-def _is_transpose(a: Array, b: Array) -> bool:
+def _is_transpose(one: ir.Value, other: ir.Value) -> bool:
     """A symmetric matrix does not count, since it equals its transpose by chance."""
-    is_alike = a.shape == b.T.shape and np.array_equal(a[0], b[:, 0])
-    return is_alike and np.array_equal(a, b.T) and not np.array_equal(a, b)
+    a, b = np.asarray(constant(one)), np.asarray(constant(other))
+    return np.array_equal(a, b.T) and not np.array_equal(a, b)
 
 
 def _read_transposed(editor: Editor, node: ir.Node, weight: ir.Value, shape: tuple[int, ...]) -> None:

@@ -73,7 +73,7 @@ class LiteBackend:
     def trace(self, batches: Iterable[Batch], tensors: Sequence[str]) -> Iterator[tuple[Batch, Arrays]]:
         by_key = {key: tensor for tensor, key in self._found.keys.items()}
         wanted = {name: by_key[name.removesuffix(CHANNELS_FIRST)] for name in tensors}
-        tracer = tracing.Tracer(self._program, self._signature, wanted.values(), self._request.threads)
+        tracer = tracing.Tracer(self._program, self._signature, wanted.values(), self._request.cores)
         visible = clipping.visible_ranges(self._program.graphs[self._main])
         for batch in batches:
             found = tracer(batch.inputs)

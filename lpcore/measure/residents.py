@@ -1,0 +1,46 @@
+"""Keeps about one original's worth of models in memory, by unloading the large ones that are not in use."""
+
+import ctypes
+import platform
+import weakref
+
+from lpcore import files
+from lpcore.contracts import Model, Unloads
+
+LARGE = 2**27  # a smaller model is not worth loading twice
+
+
+def return_memory() -> None:
+    """glibc keeps what arrays of a layer's size have freed, and a runtime's large blocks cannot reuse it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def unload(model: Model) -> None:
+    """Gives a large model's memory back, if its backend can."""
+    if isinstance(model, Unloads) and files.total_size(model.files) > LARGE:
+        model.unload()
+        return_memory()
+
+
+class Residents:
+    def __init__(self) -> None:
+        self._models: list[weakref.ref[Model]] = []
+
+    def add(self, model: Model) -> Model:
+        if isinstance(model, Unloads) and files.total_size(model.files) > LARGE:
+            self._models = [*(held for held in self._models if held()), weakref.ref(model)]
+        return model
+
+    def keep_only(self, *needed: Model) -> None:
+        self.make_room(2**63, *needed)
+
+    def make_room(self, size: int, *needed: Model) -> None:
+        """For a model of that size. One that is far larger stays, since it takes long to load again."""
+        for model in (held() for held in self._models):
+            if (
+                model
+                and all(model is not each for each in needed)
+                and files.total_size(model.files) < 2 * size
+            ):
+                unload(model)
