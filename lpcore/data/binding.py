@@ -9,12 +9,22 @@ from attrs import evolve
 from lpcore.contracts import IGNORED_LABEL, Array, Arrays, Batch, Model, TensorSpec
 from lpcore.errors import InputError
 
+TOKEN_WORK = 1024
+SMALL_WORK = 2**19  # 512 tokens, or three images of 224 pixels a side
+
 
 def fixed_batch_size(specs: Sequence[TensorSpec]) -> int | None:
     """The one length that a model demands of every input's first axis, if it does."""
     lengths = {spec.shape[0] if spec.shape else None for spec in specs if spec.shape != ()}
     length = lengths.pop() if len(lengths) == 1 else None
     return length if isinstance(length, int) else None
+
+
+def work_of(batch: Batch) -> int:
+    """A rough measure of the activations that a batch makes. A token stands for a row of them."""
+    return max(
+        (a.size * (TOKEN_WORK if a.dtype.kind == "i" else 1) for a in batch.inputs.values()), default=0
+    )
 
 
 def is_open(specs: Sequence[TensorSpec]) -> bool:
@@ -123,9 +133,13 @@ def take(batch: Batch, samples: Array | slice) -> Batch:
 def forward(model: Model, batch: Batch) -> Arrays:
     """The model's outputs for a batch of any size."""
     parts = pieces(batch, model.inputs)
+    return rejoined(batch, parts, [model.run(part.inputs) for part in parts])
+
+
+def rejoined(batch: Batch, parts: Sequence[Batch], outputs: Sequence[Arrays]) -> Arrays:
+    """A batch's outputs, from those of its `pieces`."""
     if parts[0] is batch:
-        return model.run(batch.inputs)
-    outputs = [model.run(part.inputs) for part in parts]
+        return outputs[0]
     joined = {name: _joined([np.atleast_1d(part[name]) for part in outputs], batch) for name in outputs[0]}
     fed = sum(part.size for part in parts)
     return {name: array[: batch.size] if len(array) == fed else array for name, array in joined.items()}

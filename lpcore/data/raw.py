@@ -13,6 +13,7 @@ import xxhash
 from lpcore.contracts import Array, Arrays
 
 ALIGNMENT = 16
+SAME = 1e-5  # of an array's largest value
 CHECKSUM_BYTES, LENGTH_BYTES = 8, 8
 
 Form: TypeAlias = Sequence[tuple[str, str, Sequence[int]]]
@@ -75,3 +76,17 @@ def unpacked(key: bytes, record: Any) -> dict[str, Array] | None:
         arrays[name] = np.ndarray(shape, dtype, record, end)
         end += arrays[name].nbytes
     return arrays
+
+
+def agree(one: Arrays, other: Arrays) -> bool:
+    """Whether two sets of outputs differ by no more than another order of sums makes them."""
+
+    def is_near(first: Array, second: Array) -> bool:
+        if first.dtype.kind != "f":
+            return np.array_equal(first, second)
+        reach = float(
+            np.abs(first[np.abs(first) < min(1e30, float(np.finfo(first.dtype).max))]).max(initial=0)
+        )
+        return np.allclose(first, second, rtol=0, atol=SAME * reach, equal_nan=True)
+
+    return form_of(one) == form_of(other) and all(is_near(one[name], other[name]) for name in one)

@@ -64,11 +64,15 @@ class Baseline:
         order: Array,
         metric: Metric,
         observer: Observer,
+        runs_all: Runs,
         path: Path,
         references: Shelf | None,
     ) -> None:
         self._original, self._data, self._order, self.metric = original, data, order, metric
         self._observer, self._path, self._references = observer, path, references
+        self._runs_all = (
+            runs_all  # is quicker than the observer's, for a caller that takes all that it asks for
+        )
         self._ends = data.sizes[order].cumsum()
         self._condenser = metric if isinstance(metric, Condenses) else None
         self._rows, self._counts = Rows(), {0: 0}
@@ -80,7 +84,7 @@ class Baseline:
     def prepare(self, stop: int) -> None:
         """Lets the metric look at as many of the first batches as it likes."""
         if isinstance(self.metric, Prepares):
-            with closing(self._own_answers(0, stop)) as answers:
+            with closing(self._own_answers(None, 0, stop)) as answers:
                 needs = self.metric.needs_reference
                 self.metric.prepare(Observation(batch, own, own if needs else {}) for batch, own in answers)
 
@@ -93,8 +97,10 @@ class Baseline:
                 batch, outputs = next(found)
                 yield batch, self._observer.postprocess(outputs)
 
-    def _own_answers(self, start: int, stop: int) -> Generator[tuple[Batch, Arrays], None, None]:
-        with closing(self.answers(self._original(), None, start, stop, "Scoring the original")) as found:
+    def _own_answers(
+        self, runs: Runs | None, start: int, stop: int
+    ) -> Generator[tuple[Batch, Arrays], None, None]:
+        with closing(self.answers(self._original(), runs, start, stop, "Scoring the original")) as found:
             for batch, outputs in found:
                 check_numbers(outputs, batch)
                 yield batch, outputs
@@ -107,7 +113,7 @@ class Baseline:
 
     def _extend(self, start: int, stop: int) -> None:
         rows = Rows()  # apart, since time may run out on the way
-        with closing(self._own_answers(start, stop)) as answers:
+        with closing(self._own_answers(self._runs_all, start, stop)) as answers:
             for position, (batch, whole) in enumerate(answers, start):
                 outputs = self.condensed(whole, batch)
                 if self._references:

@@ -35,6 +35,7 @@ from lpcore.measure.goal import Aim
 from lpcore.measure.hosted import HostedModel
 from lpcore.measure.inputs import Inputs
 from lpcore.measure.job import Job, ModelReference
+from lpcore.measure.joining import joining
 from lpcore.measure.observing import Leader, Observer, Prober, postprocessing
 from lpcore.measure.originals import Originals, loader
 from lpcore.measure.remembering import Memory
@@ -179,7 +180,8 @@ class Lab:
             path = (job.shared or job.work) / f"{role}.outputs.sqlite"
             references = self._opened.enter_context(closing(Shelf(path, self._room)))
         rows = job.work / f"{role}.original.npz"
-        baseline = Baseline(lambda: self.reference, data, order, metric, self._observer, rows, references)
+        running = self._observer, functools.partial(self._runs, joins=True)
+        baseline = Baseline(lambda: self.reference, data, order, metric, *running, rows, references)
         ends = stops(data.sizes[order], self.settings) if role == "data" else [len(data)]
         baseline.prepare(ends[0])
         return DataEvaluator(baseline, ends)
@@ -237,11 +239,12 @@ class Lab:
         part = options.create(descriptor, self.settings.set, request)
         return self._opened.enter_context(closing(part)) if hasattr(part, "close") else part
 
-    def _runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
+    def _runs(
+        self, model: Model, data: Sequence[Batch], order: Sequence[int], *, joins: bool = False
+    ) -> Outputs:
         remembered = self.memory.of(model)
-        return (
-            remembered.each(self._computed, data, order) if remembered else self._computed(model, data, order)
-        )
+        runs = functools.partial(joining, self._computed) if joins else self._computed
+        return remembered.each(runs, data, order) if remembered else runs(model, data, order)
 
     def _computed(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
         self.residents.make_room(files.total_size(model.files), model)

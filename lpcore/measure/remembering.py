@@ -5,8 +5,6 @@ import weakref
 from collections.abc import Sequence
 from contextlib import closing
 
-import numpy as np
-
 from lpcore.cache import keys
 from lpcore.cache.folder import OUTPUTS, Cache
 from lpcore.cache.shelf import Shelf
@@ -16,7 +14,6 @@ from lpcore.data.binding import forward, run_size
 from lpcore.measure.job import Job
 from lpcore.registry import Registry
 
-SAME = 1e-5  # of an output's largest value: what another number of threads may change
 SHARE_OF_CACHE = 4  # one model's outputs take at most one part in this many
 
 
@@ -24,19 +21,6 @@ def _key(batch: Batch) -> bytes:
     pieces = {"run_size/": batch.extras["run_size"][:1]} if run_size(batch) else {}
     padding = {"mask/": batch.mask} if pieces and batch.mask is not None else {}
     return raw.digest({**batch.inputs, **pieces, **padding})
-
-
-def _agree(kept: Arrays, found: Arrays) -> bool:
-    if raw.form_of(kept) != raw.form_of(found):
-        return False
-
-    def is_near(one: np.ndarray, other: np.ndarray) -> bool:
-        if one.dtype.kind != "f":
-            return np.array_equal(one, other)
-        reach = np.abs(one[np.abs(one) < 1e30]).max(initial=0)
-        return np.allclose(one, other, rtol=0, atol=SAME * float(reach), equal_nan=True)
-
-    return all(is_near(kept[name], found[name]) for name in kept)
 
 
 class Remembered:
@@ -69,7 +53,7 @@ class Remembered:
             start = time.perf_counter()
             found = forward(self.model, batch)
             self._seconds = time.perf_counter() - start
-            if not _agree(kept, found):
+            if not raw.agree(kept, found):
                 self._shelf.clear()
                 return None
         self.spared_seconds += self._seconds

@@ -11,6 +11,7 @@ from lpcore import Array
 # and keeps the estimate sound when rows are few.
 MAX_BLOCK = 1200
 BUFFERED_ROWS = 512  # products of fewer rows at a time are bound by memory, not arithmetic
+STRIP = 192
 
 
 def to_blocks(array: Array, blocks: int | None = None) -> Array:
@@ -43,16 +44,26 @@ class Moments:
         """`rows` is [groups, rows, inputs]. Call `flush` after the last."""
         self._pending.append(rows)
         if sum(pending.shape[1] for pending in self._pending) >= BUFFERED_ROWS:
-            self.flush()
+            self._add_pending()
 
     def flush(self) -> None:
+        self._add_pending()
+        for start in range(STRIP, self.products.shape[-1] if self.products.ndim else 0, STRIP):
+            strip = slice(start, start + STRIP)
+            self.products[:, strip, :start] = self.products[:, :start, strip].swapaxes(1, 2)
+
+    def _add_pending(self) -> None:
+        """The products are symmetric, so each strip is summed only from the diagonal on."""
         if not self._pending:
             return
         rows, self._pending = np.concatenate(self._pending, axis=1), []
         blocks = np.ascontiguousarray(to_blocks(rows), np.float32)
+        if not self.products.ndim:
+            self.products = np.zeros((len(blocks), *blocks.shape[2:] * 2), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            products = blocks.swapaxes(1, 2) @ blocks
-            self.products = np.add(products, self.products, out=products)
+            for start in range(0, blocks.shape[2], STRIP):
+                strip = slice(start, start + STRIP)
+                self.products[:, strip, start:] += blocks[..., strip].swapaxes(1, 2) @ blocks[..., start:]
             self.sums = self.sums + rows.sum(axis=1, dtype=np.float64)
         self.count += rows.shape[1]
 

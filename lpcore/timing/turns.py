@@ -49,6 +49,7 @@ DECIDED = 0.06  # of the gain over 1: an interval that reaches no further decide
 CLEAR_LOSER = 0.8  # a candidate that gains less than this share of its rival, twice, gets no more rounds
 BLOCK_SECONDS = 0.03  # a model keeps its turn for about this long, so that its weights are in cache
 BLOCK_RUNS = 32
+GOLDEN = (5**0.5 - 1) / 2  # whose multiples fill the unit interval most evenly
 MOST_ROUNDS = 200
 SAMPLED_TIMES = 60
 
@@ -96,6 +97,12 @@ def of_each_shape(batches: Sequence[Batch]) -> list[Batch]:
     return list({tuple(array.shape for array in batch.inputs.values()): batch for batch in batches}.values())
 
 
+def _spread_over(by_size: Sequence[Batch], count: int, turn: int) -> list[Batch]:
+    """Batches of all sizes, and others in each turn. A speed-up depends on the size, so turns are then alike."""
+    shift = (0.5 + turn * GOLDEN) % 1
+    return [by_size[int((number + shift) * len(by_size) / count)] for number in range(count)]
+
+
 def compare(
     models: Sequence[Model],
     batches: Sequence[Batch],
@@ -106,14 +113,25 @@ def compare(
     for model in models:
         _block(model, batches[:1])
     runs = min(BLOCK_RUNS, math.ceil(BLOCK_SECONDS / _block(models[0], batches[:1])))
+    by_size = sorted(batches, key=lambda batch: sum(array.size for array in batch.inputs.values()))
     rounds: list[list[float]] = []
     notes: list[list[Mapping[str, float]]] = [[] for _ in models]
+    last = 0
+
+    def turn(number: int, block: Sequence[Batch]) -> float:
+        """One that takes over first runs the block untimed, since its weights need several runs to be in cache."""
+        nonlocal last
+        if number != last and runs > 1:
+            _block(models[number], block)
+        last = number
+        return _block(models[number], block, notes[number])
+
     start = time.perf_counter()
     while True:
         progress("Timing", min(len(rounds), effort.rounds), effort.rounds)
-        block = [batches[(len(rounds) * runs + run) % len(batches)] for run in range(runs)]
+        block = _spread_over(by_size, runs, len(rounds))
         step = -1 if len(rounds) % 2 else 1  # whoever goes second finds the data in cache
-        rounds.append([_block(models[i], block, notes[i]) for i in range(len(models))[::step]][::step])
+        rounds.append([turn(i, block) for i in range(len(models))[::step]][::step])
         speedups = [median_estimate([times[0] / times[i] for times in rounds]) for i in range(len(models))]
         has_lost = (
             effort is not FINAL and len(models) > 1 and effort.has_lost(speedups[-1], to_beat, len(rounds))

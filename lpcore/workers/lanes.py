@@ -2,18 +2,26 @@
 
 import weakref
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
-from lpcore import Arrays, Batch, Model, PoolRequest, Shareable, Unloads, files
+from lpcore import Batch, Model, PoolRequest, Shareable, Unloads, files
 from lpcore.contracts import Outputs
-from lpcore.data.binding import forward
+from lpcore.data.binding import SMALL_WORK, forward, work_of
 from lpcore.measure.residents import LARGE, unload
 
+T = TypeVar("T")
+U = TypeVar("U")
+
 # Lanes need a second copy of the model, and the activations of a batch each.
-FEWEST_BATCHES = 64
+FEWEST_BATCHES = 48
 LARGEST_BATCH = 4
 LARGEST_MODEL = 2**30  # unless it can make room for its copy
+
+
+def is_small(batch: Batch) -> bool:
+    return batch.size <= LARGEST_BATCH or work_of(batch) <= SMALL_WORK
 
 
 class Copies:
@@ -24,7 +32,7 @@ class Copies:
 
     def for_lanes(self, model: Model, data: Sequence[Batch], count: int, threads: int) -> Model | None:
         """None unless lanes pay, as they do for many small batches, which use threads poorly."""
-        pays = threads > 1 and count >= FEWEST_BATCHES and data[0].size <= LARGEST_BATCH
+        pays = threads > 1 and count >= FEWEST_BATCHES and is_small(data[0])
         if not (pays and isinstance(model, Shareable)):
             return None
         if (size := files.total_size(model.files)) <= LARGE:
@@ -49,14 +57,21 @@ class Lanes:
 
 
 def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:
+    return in_order(lambda batch: (batch, forward(model, batch)), batches, lanes, ahead=lanes + 1)
+
+
+def in_order(
+    function: Callable[[T], U], items: Iterable[T], lanes: int, ahead: int
+) -> Generator[U, None, None]:
+    """Like `map`, on so many threads, which work at most so many items `ahead` of the one that is given."""
     if lanes == 1:
-        yield from ((batch, forward(model, batch)) for batch in batches)
+        yield from map(function, items)
         return
-    running: deque[tuple[Batch, Future[Arrays]]] = deque()
+    running: deque[Future[U]] = deque()
     with ThreadPoolExecutor(lanes) as pool:
-        for batch in batches:
-            running.append((batch, pool.submit(forward, model, batch)))
-            if len(running) > lanes + 1:
-                oldest, outputs = running.popleft()
-                yield oldest, outputs.result()
-        yield from ((batch, outputs.result()) for batch, outputs in running)
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

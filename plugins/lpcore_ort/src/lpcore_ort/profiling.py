@@ -15,7 +15,7 @@ from lpcore_ort.session import session_options
 from lpcore_ort.storage import open_beside, open_in_memory
 from lpcore_ort.writer import Written
 
-FEWEST_RUNS, MOST_RUNS, SECONDS = 4, 60, 0.3
+FEWEST_RUNS, MOST_RUNS, SECONDS = 4, 60, 0.15
 PROFILER_SECONDS = 1.5e-6  # which it adds to each node, and so most to the integer forms of small networks
 CONTROL_FLOW = ("If", "Loop", "Scan")  # whose bodies are counted
 TAG = re.compile(r"@(\d+)@")

@@ -24,10 +24,10 @@ def narrow_weights(editor: Editor) -> None:
     first = editor.model.graph[0]
     for value, tensor in stored_as(editor.model, FLOAT).items():
         weight = tensor.numpy()
-        if weight.size > 256 and value.uses() and not value.is_graph_output():
-            if np.array_equal(_halved(tensor), weight):
-                stored = editor.computed(functools.partial(_halved, tensor), f"{value.name}.half")
-                value.replace_all_uses_with(editor.add(first, "Cast", [stored], {"to": FLOAT}))
+        is_stored = weight.size > 256 and value.uses() and not value.is_graph_output()
+        if is_stored and np.array_equal(_halved(tensor), weight):
+            stored = editor.computed(functools.partial(_halved, tensor), f"{value.name}.half")
+            value.replace_all_uses_with(editor.add(first, "Cast", [stored], {"to": FLOAT}))
 
 
 def _halved(tensor: ir.TensorProtocol) -> Array:
