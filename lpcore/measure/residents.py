@@ -1,6 +1,7 @@
 """Keeps about one original's worth of models in memory, by unloading the large ones that are not in use."""
 
 import ctypes
+import gc
 import platform
 import weakref
 
@@ -28,8 +29,9 @@ class Residents:
         self._models: list[weakref.ref[Model]] = []
 
     def add(self, model: Model) -> Model:
-        if isinstance(model, Unloads) and files.total_size(model.files) > LARGE:
+        if files.total_size(model.files) > LARGE:
             self._models = [*(held for held in self._models if held()), weakref.ref(model)]
+            return_memory()
         return model
 
     def keep_only(self, *needed: Model) -> None:
@@ -37,10 +39,9 @@ class Residents:
 
     def make_room(self, size: int, *needed: Model) -> None:
         """For a model of that size. One that is far larger stays, since it takes long to load again."""
-        for model in (held() for held in self._models):
-            if (
-                model
-                and all(model is not each for each in needed)
-                and files.total_size(model.files) < 2 * size
-            ):
+        for model in filter(None, (held() for held in self._models)):
+            if all(model is not each for each in needed) and files.total_size(model.files) < 2 * size:
                 unload(model)
+        if self._models:
+            gc.collect()  # graphs are full of cycles, which keep their weights
+            return_memory()

@@ -25,7 +25,7 @@ from lpcore.quantization.survey import Offers
 ROWS_PER_INPUT = 4  # rows sampled for a layer's moments, for each input of a block
 FEWEST_ROWS = 3000
 LOPSIDED = 0.2
-LEAST_ROOM, ROOM_PER_WEIGHT = 2**28, 0.5  # bytes for statistics: always, and for each byte of the weights
+LEAST_ROOM, ROOM_PER_WEIGHT = 2**28, 0.5  # bytes to work in: always, and for each byte of the weights
 
 
 @frozen(order=True)

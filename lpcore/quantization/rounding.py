@@ -1,17 +1,20 @@
 """Rounds each weight once for each format, with the repairs that cost nothing at inference."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from attrs import evolve, frozen
 
 from lpcore import Array, SpaceRequest
-from lpcore.numerics import WeightFormat, round_compensated, weight_grid
-from lpcore.quantization.calibration import Calibration
+from lpcore.measure.residents import return_memory
+from lpcore.numerics import Grid, Moments, WeightFormat, round_compensated, weight_grid
+from lpcore.quantization.calibration import LEAST_ROOM, ROOM_PER_WEIGHT, Calibration
 from lpcore.quantization.parallel import numeric_pool
 from lpcore.quantization.shim import Quantizable, QuantizedWeight
 from lpcore.quantization.store import Store
 
+MOST_AT_ONCE = 2**23  # weights
+COPIES = 6  # of them, which rounding holds
 BIAS_LIMIT = 2**30  # half of int32, which leaves room for the sum of products
 
 
@@ -40,10 +43,15 @@ class Rounder:
 
     def prepare(self, roundings: Iterable[Rounding]) -> None:
         missing = [rounding for rounding in dict.fromkeys(roundings) if rounding not in self._store]
-        if missing:
-            with numeric_pool(self._request.cores) as pool:
-                for number, _ in enumerate(pool.map(self._round, missing)):
-                    self._request.progress("Rounding weights", number, len(missing))
+        if not missing:
+            return
+        sizes = [self._backend.weight(rounding.weight).size for rounding in missing]
+        room = LEAST_ROOM + ROOM_PER_WEIGHT * 4 * sum(sizes)
+        lanes = int(room / (COPIES * 4 * min(max(sizes), MOST_AT_ONCE)))
+        with numeric_pool(min(self._request.cores, max(lanes, 1))) as pool:
+            for number, _ in enumerate(pool.map(self._round, missing)):
+                self._request.progress("Rounding weights", number, len(missing))
+        return_memory()
 
     def rounded(self, rounding: Rounding) -> tuple[QuantizedWeight, Array]:
         """The weight, and what to add to each output's bias."""
@@ -51,29 +59,54 @@ class Rounder:
         weight = QuantizedWeight(
             repr(rounding), stored["integers"], stored["scale"], stored["zero"], rounding.form
         )
-        return weight, stored["bias"]
+        return weight, stored["bias"].ravel()
 
     def _round(self, rounding: Rounding) -> None:
-        options, form = self._request.options, rounding.form
-        weights, moments = self._backend.weight(rounding.weight), self._calibration.moments(rounding.weight)
+        """A large weight is rounded some outputs at a time, since none of them depends on another."""
+        form, weights = rounding.form, self._backend.weight(rounding.weight)
+        moments, scales = self._calibration.moments(rounding.weight), None
         if rounding.smoothed_for:
             scales = by_input(self._smoothing[rounding.smoothed_for], weights)
-            weights, moments = weights * scales, moments and moments.divided(scales[:, 0])
+            moments = moments and moments.divided(scales[:, 0])
+
+        def parts() -> Iterator[Array]:
+            for part in np.array_split(
+                weights, min(weights.shape[1], -(-weights.size // MOST_AT_ONCE)), axis=1
+            ):
+                yield part if scales is None else part * scales
+
+        shared = None
+        if not (form.per_channel or form.block):
+            shared = weight_grid(
+                np.array([[[end for part in parts() for end in (part.min(), part.max())]]]), form
+            )
+        found = [self._rounded(part, rounding, moments, shared) for part in parts()]
+        self._store[rounding] = {
+            name: first
+            if shared and name in ("scale", "zero")
+            else np.concatenate([part.pop(name) for part in found], 1)
+            for name, first in list(found[0].items())
+        }
+
+    def _rounded(
+        self, weights: Array, rounding: Rounding, moments: Moments | None, shared: Grid | None
+    ) -> dict[str, Array]:
+        options, form = self._request.options, rounding.form
         clips = moments and options.clip_weights and form.block
-        grid = weight_grid(weights, form, moments.energies if moments and clips else None)
+        grid = shared or weight_grid(weights, form, moments.energies if moments and clips else None)
         if moments and options.compensate:
             integers = round_compensated(
                 weights, grid, moments.matrix(centred=rounding.corrects_bias), moments.count
             )
         else:
             integers = grid.quantize(weights)
-        bias = np.zeros(weights.shape[0] * weights.shape[1], np.float32)
+        bias = np.zeros(weights.shape[:2], np.float32)
         if moments and rounding.corrects_bias:
-            bias = ((weights - grid.dequantize(integers)) @ moments.mean[..., None]).ravel()
+            bias = ((weights - grid.dequantize(integers)) @ moments.mean[..., None])[..., 0]
         step = form.block or 1
-        self._store[rounding] = {
+        return {
             "integers": np.ascontiguousarray(integers, np.int8),
-            "scale": grid.scale[..., ::step],
+            "scale": grid.scale[..., ::step].copy(),
             "zero": grid.zero_point[..., ::step].astype(np.int8),
             "bias": bias,
         }

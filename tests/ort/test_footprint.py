@@ -184,3 +184,31 @@ def test_large_outputs_are_not_all_kept_and_score_the_same(tmp_path, monkeypatch
     tight, without_room = tune("tight")
     assert tight == roomy
     assert (without_room if metric == "fidelity" else with_room) < len(data) * 8192 * 4 / 4
+
+
+@pytest.mark.parametrize(
+    ("approach", "knobs"),
+    [
+        ("static", {}),
+        ("static", {"granularity": "per_tensor"}),
+        ("weight-only", {"weight_scheme": "asymmetric"}),
+    ],
+)
+def test_rounding_a_weight_in_parts_gives_the_same_outputs(opened, monkeypatch, approach, knobs):
+    data = feeds(2, 3, 16, 16)
+    whole = run(opened(convnet(), data, approach).build(**knobs), data[0])[0]
+    monkeypatch.setattr("lpcore.quantization.rounding.MOST_AT_ONCE", 100)
+    np.testing.assert_allclose(
+        run(opened(convnet(), data, approach).build(**knobs), data[0])[0], whole, atol=1e-5
+    )
+
+
+def test_a_large_file_is_mapped_and_answers_the_same(tmp_path, monkeypatch):
+    onnx.save(chain(3, 200), path := tmp_path / "net.onnx")
+    (link := tmp_path / "elsewhere" / "link.onnx").parent.mkdir()
+    link.symlink_to(path)
+    monkeypatch.setattr("lpcore_ort.model.LARGEST_PARSED", 0)
+    feed, mapped = {"h0": normal(2, 200)}, OrtModel(link, lpcore.Runtime(1))
+    assert len(mapped.native._model_bytes) < path.stat().st_size / 10
+    np.testing.assert_array_equal(mapped.run(feed)["h3"], run(path, feed)[0])
+    assert OrtModel(link, lpcore.Runtime(1, alone=True)).native._model_bytes is None

@@ -1,5 +1,6 @@
 """An ONNX model under ONNX Runtime."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from lpcore_ort.session import open_session, session_options
 log = logging.getLogger("lpcore")
 
 DTYPES = {"float": "float32", "double": "float64", "string": "str"}
+LARGEST_PARSED = 2**27
 MAPS = "seq(map("  # a ZipMap's probabilities, which are measured as [samples, classes], in the keys' order
 
 
@@ -90,13 +92,23 @@ class OrtModel:
             return open_session(source, options, settings.providers)
         if isinstance(source, Path):
             try:
-                return open_session(source, options)
+                return self._open_file(source, options)
             except Exception as error:
                 if "same node name" not in str(error):
                     raise
         from lpcore_ort import storage
 
         return storage.open_in_memory(source, options)
+
+    def _open_file(self, path: Path, options: Any) -> Any:
+        """A model that is alone is opened as its user will open it, since its memory may be measured."""
+        if not self._runtime.alone and path.stat().st_size > LARGEST_PARSED:
+            from lpcore_ort import storage
+
+            with contextlib.suppress(Exception):  # the runtime says best what is wrong with the file itself
+                if len(self.files) == 1:
+                    return storage.open_mapped(path, session_options(self._runtime))
+        return open_session(path, options)
 
     @cached_property
     def inputs(self) -> Sequence[TensorSpec]:

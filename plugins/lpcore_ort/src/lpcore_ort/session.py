@@ -29,8 +29,6 @@ def session_options(runtime: Runtime) -> Any:
     options.log_severity_level = 4  # errors are raised, and need not be printed as well
     if not runtime.alone:  # an idle session's spinning threads would slow down the one whose turn it is
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # In the arena, weights that were packed for their kernels would keep their first place too.
-        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     if runtime.target == "arm64":
         # Arm's kernels do not saturate. This makes an x86 host compute what they would.
         options.add_session_config_entry("session.x64quantprecision", "1")

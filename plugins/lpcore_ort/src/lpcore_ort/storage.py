@@ -210,3 +210,17 @@ def open_in_memory(source: Path | ir.Model | onnx.ModelProto, options: Any) -> A
     name_nodes(model)
     with tempfile.TemporaryDirectory(prefix="lpcore-", ignore_cleanup_errors=True) as folder:
         return open_session(write(model, Path(folder)), options)
+
+
+def open_mapped(path: Path, options: Any) -> Any:
+    """A session on a model of one file, whose weights the runtime maps one by one as if they were external.
+
+    Parsing the file itself would take twice its size in memory, and twice the time.
+    """
+    (proto, offsets), real = skeleton(path), path.resolve()
+    for tensor in (tensor for tensor in proto.graph.initializer if tensor.name in offsets):
+        start, end = PLACE.unpack(tensor.raw_data.removeprefix(MARK))
+        onnx.external_data_helper.set_external_data(tensor, real.name, start, end - start)
+        tensor.ClearField("raw_data")
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(real.parent))
+    return open_session(proto.SerializeToString(), options)
