@@ -113,3 +113,22 @@ def trained(features: Array, labels: Array, width: int = 1024, epochs: int = 12)
             first, hidden_bias = first - features[rows].T @ back, hidden_bias - back.sum(0)
             second, bias = second - hidden.T @ error, bias - error.sum(0)
     return [(first, hidden_bias), (second, bias)]
+
+
+def residual(path: Path, blocks: int, channels: int = 16) -> Path:
+    """Convolutions as Paddle exports them, with a scale and a shift after each, and hard-swish spelled out."""
+    graph = Graph()
+    x = graph.op("Conv", "x", graph.random(channels, 3, 3, 3, scale=0.2))
+    for _ in range(blocks):
+        inner = graph.op("Conv", x, graph.random(channels, channels, 3, 3, scale=0.08), pads=[1] * 4)
+        inner = graph.op("Mul", inner, graph.constant(graph.rng.uniform(0.5, 1.5, (channels, 1, 1))))
+        inner = graph.op("Add", inner, graph.random(channels, 1, 1, scale=0.1))
+        gate = graph.op(
+            "Clip", graph.op("Add", inner, graph.constant(3)), graph.constant(0), graph.constant(6)
+        )
+        inner = graph.op("Div", graph.op("Mul", inner, gate), graph.constant(6))
+        x = graph.op(
+            "Add", x, graph.op("Conv", inner, graph.random(channels, channels, 1, 1, scale=0.1 / blocks**0.5))
+        )
+    graph.linear(graph.op("Flatten", graph.op("GlobalAveragePool", x)), channels, 64)
+    return graph.save(path, (TensorProto.FLOAT, ["batch", 3, 16, 16]), "embedding")

@@ -98,6 +98,7 @@ class DataEvaluator:
         Given `allowed_loss`, it may give up on one that plainly exceeds it.
         """
         after, reworded, next_check = Rows(), None, FIRST_CHECK
+        quoting = self._metric if isinstance(self._metric, Quotes) else None
         for start, stop in zip([0, *self._stops], self._stops, strict=False):
             before = self._baseline.rows(stop)
             with closing(
@@ -105,9 +106,9 @@ class DataEvaluator:
             ) as observations:  # which stops any workers
                 for done, seen in enumerate(observations, start + 1):
                     after.add(self._metric.rows(seen))
-                    if isinstance(self._metric, Quotes):
+                    if quoting:
                         places = self._baseline.places(done - 1)
-                        reworded = (reworded or Reworded()).including(places, self._metric.quotes(seen))
+                        reworded = (reworded or Reworded()).including(places, quoting.quotes(seen))
                     is_due = next_check <= after.count and FEWEST_BATCHES <= done < 0.9 * self._stops[-1]
                     if allowed_loss is not None and is_due:
                         next_check, unseen = after.count * 3 // 2, 1 - done / self._stops[-1]

@@ -10,6 +10,7 @@ So where each sample's peaks are known, a rule is judged on samples that did not
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from attrs import frozen
@@ -65,18 +66,15 @@ class Consumer:
         taps = taps.reshape(groups, taps.shape[1], len(stats.energies) // groups, -1)
         return cls(stats, np.abs(taps).max(axis=3), np.square(taps).sum(axis=(1, 3)).ravel(), taps.shape[3])
 
-    @property
+    @cached_property
     def _signal(self) -> float:
         return max(float(self.energies @ self.stats.energies), 1e-30)
 
-    def activation_noise(self, tensor: ChannelStats, scales: Array, seen: slice) -> float:
-        """Predicted output noise over output energy, from a tensor on the grid that the `seen` samples set."""
-        reaches = (tensor.peaks[seen].max(axis=0) / scales).max() * scales
-        rounding = (reaches / (128 if tensor.signed else 256)) ** 2 / 12
-        clipping = CLIPPING * np.square(np.maximum(tensor.peaks - reaches, 0)).sum(axis=0) / tensor.count
+    def sensitivity(self, tensor: ChannelStats) -> Array:
+        """For each channel of a tensor: the output noise over output energy that a unit of noise in it makes."""
         # A gate on the way to the layer damps a channel's noise as it does the channel.
         damping = np.minimum(1, self.stats.energies / np.maximum(tensor.energies, 1e-30))
-        return float((self.energies * damping) @ (rounding + clipping)) / self._signal
+        return np.asarray(self.energies * damping / self._signal)
 
     def weight_noise(self, scales: Array, levels: float, per_channel: bool) -> float:
         groups = len(self.peaks)
@@ -84,6 +82,14 @@ class Consumer:
         steps = steps if per_channel else np.full_like(steps, steps.max())
         inputs = (self.stats.energies / scales**2).reshape(groups, -1).sum(axis=1) * self.kernel
         return float((steps**2).sum(axis=1) @ inputs) / 12 / self._signal
+
+
+def _activation_noise(tensor: ChannelStats, scales: Array, seen: slice) -> Array:
+    """Each channel's predicted noise, on the grid that the `seen` samples set."""
+    reaches = (tensor.peaks[seen].max(axis=0) / scales).max() * scales
+    rounding = (reaches / (128 if tensor.signed else 256)) ** 2 / 12
+    clipping = CLIPPING * np.square(np.maximum(tensor.peaks - reaches, 0)).sum(axis=0) / tensor.count
+    return np.asarray(rounding + clipping)
 
 
 def _floored(peaks: Array, floor: float | None = None) -> Array:
@@ -111,6 +117,11 @@ def balancing_scales(
     weights = np.max([_floored(consumer.peaks.max(axis=1).ravel()) for consumer in consumers], axis=0)
     is_tested = all(len(tensor.peaks) >= FEWEST_TESTED for tensor in tensors)
 
+    sensitive = [(consumer.stats, consumer.sensitivity(consumer.stats)) for consumer in consumers]
+    sensitive += [
+        (other, np.mean([each.sensitivity(other) for each in consumers], axis=0)) for other in others
+    ]
+
     def scales(rule: _Rule, seen: slice) -> Array:
         peaks = np.max([_floored(tensor.peaks[seen].max(axis=0), rule.floor) for tensor in tensors], axis=0)
         return np.asarray(peaks**rule.alpha / weights**rule.beta)
@@ -118,11 +129,9 @@ def balancing_scales(
     def noise(rule: _Rule) -> float:
         folds = [(scales(rule, seen), seen) for seen in (HALVES if is_tested else [ALL])]
         return sum(
-            consumer.activation_noise(consumer.stats, found, seen)
-            + consumer.weight_noise(found, levels, per_channel)
-            + sum(consumer.activation_noise(other, found, seen) for other in others) / len(consumers)
+            sum(float(weight @ _activation_noise(tensor, found, seen)) for tensor, weight in sensitive)
+            + sum(consumer.weight_noise(found, levels, per_channel) for consumer in consumers)
             for found, seen in folds
-            for consumer in consumers
         ) / len(folds)
 
     rules = [_Rule(*exponents) for exponents in EXPONENTS]

@@ -1,5 +1,8 @@
 """Runs a model over many batches, on several threads where that pays."""
 
+import itertools
+import math
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -17,6 +20,7 @@ U = TypeVar("U")
 # Lanes need a second copy of the model, and the activations of a batch each.
 FEWEST_BATCHES = 48
 LARGEST_BATCH = 4
+TRIED_ALONE, HANDOVER_SECONDS = 4, 1e-4
 LARGEST_MODEL = 2**30  # unless it can make room for its copy
 
 
@@ -57,7 +61,16 @@ class Lanes:
 
 
 def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:
-    return in_order(lambda batch: (batch, forward(model, batch)), batches, lanes, ahead=lanes + 1)
+    """The first few batches run alone. If they are quicker than handing them to a thread, so do the rest."""
+    rest, quickest = iter(batches), math.inf
+    for batch in itertools.islice(rest, TRIED_ALONE if lanes > 1 else 0):
+        start, outputs = time.perf_counter(), forward(model, batch)
+        quickest = min(quickest, time.perf_counter() - start)
+        yield batch, outputs
+        if quickest > 100 * HANDOVER_SECONDS:  # which no warming up explains
+            break
+    lanes = lanes if quickest > HANDOVER_SECONDS else 1
+    yield from in_order(lambda batch: (batch, forward(model, batch)), rest, lanes, ahead=lanes + 1)
 
 
 def in_order(

@@ -77,6 +77,7 @@ class Editor:
         self.model = model
         self.nodes = {str(node.name): node for node in model.graph.all_nodes()}
         self.added: list[ir.Node] = []
+        self._unread: list[ir.Value | None] = []  # perhaps, since they lost a reader
         self._taken = {str(value.name) for node in model.graph.all_nodes() for value in node.outputs}
         for graph in model.graphs():
             self._taken |= {*graph.initializers, *(str(value.name) for value in graph.inputs)}
@@ -135,6 +136,7 @@ class Editor:
     def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
         if index >= len(node.inputs):
             node.resize_inputs(index + 1)
+        self._unread.append(node.inputs[index])
         node.replace_input_with(index, value)
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
@@ -142,6 +144,18 @@ class Editor:
         name, old.name = old.name, self.fresh(f"{new.name}_replaced")
         new.name, new.type, new.shape = name, old.type, old.shape
         old.replace_all_uses_with(new, replace_graph_outputs=True)
+        self._unread.append(old)
+
+    def drop_dead(self, last: ir.Node) -> None:
+        """Removes what the edits up to a node left without readers, in a time that does not grow with the graph."""
+        self._unread += last.outputs
+        while self._unread:
+            node = value.producer() if (value := self._unread.pop()) is not None else None
+            if node is None or node.graph is None:
+                continue
+            if not any(output.uses() or output.is_graph_output() for output in node.outputs):
+                self._unread += node.inputs
+                node.graph.remove(node, safe=True)
 
     def copy(self, node: ir.Node, inputs: Iterable[ir.Value | None]) -> ir.Value:
         """The same operator on other inputs. It takes over the node's name."""

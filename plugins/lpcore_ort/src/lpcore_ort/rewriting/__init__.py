@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
+from onnx_ir.passes.common import ShapeInferencePass
 
 from lpcore_ort.graphs import Editor, name_nodes, op, tidy
 from lpcore_ort.rewriting import activations, layout, scales, widths
@@ -57,6 +57,6 @@ def _sweep(model: ir.Model, rules: dict[Rule, str]) -> Counter[str]:
         is_open = node.graph is not None and node not in spared
         if is_open and (rule := next((rule for rule in rules if rule(editor, node)), None)):
             changes[rules[rule]] += 1
-            RemoveUnusedNodesPass()(model)  # at once, since a dead node still counts as a reader
+            editor.drop_dead(node)  # at once, since a dead node still counts as a reader
     tidy(model)
     return changes
