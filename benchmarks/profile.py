@@ -14,6 +14,7 @@ PARTS = {
     "Calibrating": ("layout",),
     "Scoring float": ("baseline",),
     "Scoring trials": ("score", "rescore"),
+    "Checks": ("examine",),
     "Rounding and probes": ("probe", "site_errors"),
     "Timing": ("measure", "original_latency", "site_costs"),
 }

@@ -12,7 +12,7 @@ from benchmarks.tools import TOOLS
 from benchmarks.workloads import WORKLOADS, Workload
 
 PEERS = ("stock", "inc", "nncf")
-HARD = "resnet50-hard"
+HARD, SEEDS = "resnet50-hard", ("lpcore", "lpcore-1", "lpcore-2")
 LEAST_SPEED_UP = {"resnet18": 1.8, "resnet50": 1.8, "distilbert-sst2": 1.9}
 Row = tuple[str, str, str, bool]
 
@@ -49,36 +49,41 @@ def _quality(workload: Workload) -> Iterator[Row]:
         yield f"{workload.title}: divergence over that of peers as fast", "≤ 1×", f"{ratio:.2g}×", ratio <= 1
 
 
+def _time_ratios(tool: str, over: str) -> list[float]:
+    return [
+        ours.seconds / theirs
+        for workload in WORKLOADS.values()
+        if workload.name != HARD
+        and (ours := runs.recorded(workload, tool))
+        and (theirs := _peer_seconds(workload, over))
+    ]
+
+
+def _at_most(what: str, most: float, ratio: float) -> Row:
+    return what, f"≤ {most}×", f"{ratio:.2f}×", ratio <= most
+
+
 def _times() -> Iterator[Row]:
-    for tool, most in (("inc", 0.5), ("nncf", 1.0)):
-        ratios = [
-            ours.seconds / theirs
-            for workload in WORKLOADS.values()
-            if workload.name != HARD
-            and (ours := runs.recorded(workload, "lpcore"))
-            and (theirs := _peer_seconds(workload, tool))
-        ]
-        if ratios:
-            mean, what = statistics.geometric_mean(ratios), f"geometric mean of {len(ratios)}"
-            yield (
-                f"Time to result at 1% over {TOOLS[tool].title}'s, {what}",
-                f"≤ {most}×",
-                f"{mean:.2f}×",
-                mean <= most,
-            )
+    for tool, most in (("inc", 0.65), ("nncf", 0.45)):
+        if ratios := _time_ratios("lpcore", tool):
+            what = f"Time to result at 1% over {TOOLS[tool].title}'s, geometric mean of {len(ratios)}"
+            yield _at_most(what, most, statistics.geometric_mean(ratios))
+    if ratios := _time_ratios("lpcore", "nncf"):
+        yield _at_most("The same, at worst", 1, max(ratios))
+    if ratios := _time_ratios("lpcore-again", "lpcore"):
+        yield _at_most(
+            "A second run's time over the first's, geometric mean", 0.4, statistics.geometric_mean(ratios)
+        )
 
 
 def _hard_case() -> Iterator[Row]:
     workload = WORKLOADS[HARD]
-    seeds = {tool: found for tool, found in measure.figures(workload).items() if tool.startswith("lpcore")}
+    figures = measure.figures(workload)
+    seeds = {tool: figures[tool] for tool in SEEDS if tool in figures}
     times = [run.seconds for tool in seeds if (run := runs.recorded(workload, tool))]
     if times and (theirs := _peer_seconds(workload, "nncf")):
-        ratio = statistics.median(times) / theirs
-        yield (
-            f"Hard case: time over NNCF's, median of {len(times)} seeds",
-            "≤ 0.25×",
-            f"{ratio:.2f}×",
-            ratio <= 0.25,
+        yield _at_most(
+            f"Hard case: time over NNCF's, the slowest of {len(times)} seeds", 0.15, max(times) / theirs
         )
     if speeds := [found["speed_up"] for found in seeds.values() if "speed_up" in found]:
         speed = statistics.median(speeds)

@@ -1,4 +1,4 @@
-"""Two one-thread workers against one process, on a search whose time goes into evaluations."""
+"""Two workers on two cores against one process on one, on a search whose time goes into evaluations."""
 
 from __future__ import annotations
 
@@ -16,11 +16,13 @@ from benchmarks.suite import Suite, serve
 
 SUITE = Suite("workers", {"minilm": None})
 PAIRS = 3500
+CORES = sorted(os.sched_getaffinity(0))
 SEARCH = {"strategy": "basic", "approach": "dynamic", "calib_samples": 16, "threads": 1}
 
 
 def _search(data: Path, workers: int) -> dict[str, Any]:
     (model,), out = models.export("minilm"), data.with_name(f"out-{workers}")
+    os.sched_setaffinity(0, CORES[:workers])  # or the run of one worker would calibrate on both
     start = time.perf_counter()
     result = lpcore.tune(
         model, data=data, tokenizer=str(tokenizer_folder("minilm")), workers=workers, out=out, **SEARCH
@@ -30,7 +32,9 @@ def _search(data: Path, workers: int) -> dict[str, Any]:
     return {
         "workers": workers,
         "seconds": seconds,
-        "evaluating_seconds": sum(e["seconds"] for e in entries if e["question"] in ("baseline", "score")),
+        "evaluating_seconds": sum(
+            e["seconds"] for e in entries if e["question"] in ("baseline", "score", "examine")
+        ),
         "trials": result.details["trials"],
         "metrics": [result.details[key]["metric"] for key in ("baseline", "best")],
         "model_digest": json.loads((out / "recipe.json").read_text())["model_digest"],

@@ -1,15 +1,18 @@
 """Runs samples in mixed, padded batches, as a server would, and gives each its own outputs back."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 from attrs import evolve
 
-from lpcore import Array, Arrays, Batch, Model
+from lpcore import Array, Arrays, Batch, CheckRequest, Model
 from lpcore.checks.sizes import squared_errors
 from lpcore.contracts import Outputs
 from lpcore.data.binding import fixed_batch_size, forward, run_size, take
+from lpcore.data.spool import OnDemand
 
 MIXED_BATCH = 64
 MOST_BYTES = 2**25  # of a mixed batch's inputs, and of its outputs
@@ -54,9 +57,10 @@ def _joined(batches: Sequence[Batch]) -> Arrays:
     }
 
 
-def together(model: Model, batches: Sequence[Batch]) -> list[Arrays]:
-    """Each batch's outputs from one run of them all. Raises `ValueError` if they cannot be told apart."""
-    outputs, ends = model.run(_joined(batches)), list(itertools.accumulate(batch.size for batch in batches))
+def together(model: Model, batches: Sequence[Batch], outputs: Arrays | None = None) -> list[Arrays]:
+    """Each batch's part of the `outputs` of one run of them all. Raises `ValueError` if they cannot be told apart."""
+    outputs = outputs or model.run(_joined(batches))
+    ends = list(itertools.accumulate(batch.size for batch in batches))
     if any(array.shape[:1] != (ends[-1],) for array in outputs.values()):
         raise ValueError("an output has no row for each sample")
     shortest, lengthwise = min(batches, key=_length), {}
@@ -80,20 +84,15 @@ def singles(batches: Iterable[Batch]) -> Iterator[Batch]:
 class Mixer:
     """Joins batches in the ways that leave the original's answers as they are."""
 
-    def __init__(
-        self,
-        original: Model,
-        samples: Sequence[Batch],
-        remembering: Callable[[Model], Model] = lambda model: model,
-    ) -> None:
-        self._original = original = remembering(original)
-        self._samples, self._remembering = samples, remembering
+    def __init__(self, request: CheckRequest) -> None:
+        self._samples, self._runs, self._remembering = request.samples, request.runs, request.remembering
+        self._original = original = request.remembering(request.original)
         self._tried: list[Batch] = []
         self._hardest: list[tuple[Batch, Arrays]] = []
         self._pads, self._most = False, MIXED_BATCH
         if fixed_batch_size(original.inputs):
             return
-        some = list(itertools.islice(singles(samples), MIXED_BATCH))
+        some = list(itertools.islice(singles(request.samples), MIXED_BATCH))
         for self._pads in (True, False):
             group = max(self.groups(some), key=len)[:TRIED_TOGETHER]
             try:
@@ -118,7 +117,7 @@ class Mixer:
         if not self._hardest:
             some = [max(singles(data), key=_magnitude), *itertools.islice(singles(self._samples), PROBED)]
             self._hardest = [(sample, self._original.run(sample.inputs)) for sample in some]
-        found = self.outputs(model, [sample for sample, _ in self._hardest])
+        found = self._outputs(model, [sample for sample, _ in self._hardest], itertools.repeat(None))
         return float(np.median(squared_errors(self._hardest, found)))
 
     def groups(self, batches: Sequence[Batch]) -> list[list[Batch]]:
@@ -135,23 +134,41 @@ class Mixer:
     def joined(self, batches: Sequence[Batch]) -> list[Batch]:
         return [Batch(_joined(group)) for group in self.groups(list(singles(batches)))]
 
-    def outputs(self, model: Model, batches: Sequence[Batch]) -> list[Arrays]:
-        found: dict[Batch, Arrays] = {}
-        model = self._remembering(model)
-        for batch in filter(run_size, batches):  # such as a query with all its passages
-            if not self._pads:
-                found[batch] = forward(model, batch)
-            elif batch.size > self._most:
-                found[batch] = forward(model, evolve(batch, extras={"run_size": np.array([self._most])}))
-        for group in self.groups([batch for batch in batches if batch not in found]):
-            found |= zip(group, together(model, group), strict=True)
+    def _runs_apart(self, batch: Batch) -> bool:
+        """As a query with all its passages may have to."""
+        return bool(run_size(batch)) and (not self._pads or batch.size > self._most)
+
+    def _joinable(self, batches: Sequence[Batch]) -> list[list[Batch]]:
+        return self.groups([batch for batch in batches if not self._runs_apart(batch)])
+
+    def _outputs(
+        self, model: Model, batches: Sequence[Batch], joined: Iterator[Arrays | None]
+    ) -> list[Arrays]:
+        """`joined` has the outputs of each joinable group, where they are known."""
+        found, model = dict[Batch, Arrays](), self._remembering(model)
+        for batch in filter(self._runs_apart, batches):
+            largest = evolve(batch, extras={"run_size": np.array([self._most])})
+            found[batch] = forward(model, largest if self._pads else batch)
+        for group in self._joinable(batches):
+            found |= zip(group, together(model, group, next(joined)), strict=True)
         return [found[batch] for batch in batches]
 
     def runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
+        """The joined batches go to the run's pool, so that any workers share them."""
         step = max(1, self._most // data[order[0]].size)
-        for start in range(0, len(order), step):
-            batches = [data[number] for number in order[start : start + step]]
-            yield from zip(batches, self.outputs(model, batches), strict=True)
+        starts = range(0, len(order), step)
+
+        @functools.lru_cache(1)
+        def some(start: int) -> list[Batch]:
+            return [data[number] for number in order[start : start + step]]
+
+        places = [(start, n) for start in starts for n in range(len(self._joinable(some(start))))]
+        joined = OnDemand(places, lambda place: Batch(_joined(self._joinable(some(place[0]))[place[1]])))
+        with closing(self._runs(model, joined, range(len(joined)))) as answers:
+            for batches in map(some, starts):
+                yield from zip(
+                    batches, self._outputs(model, batches, (own for _, own in answers)), strict=True
+                )
 
 
 def _dependence(model: Model, samples: Sequence[Batch]) -> float:

@@ -78,7 +78,7 @@ class Shipping:
 
     @cached_property
     def _mixer(self) -> Mixer:
-        return Mixer(self._request.original, self._request.samples, self._remembering)
+        return Mixer(self._request)
 
     @cached_property
     def _other_sizes(self) -> OtherSizes:

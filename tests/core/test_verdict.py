@@ -118,7 +118,9 @@ def test_holdout_is_scored_for_the_winner_alone(tune):
 
     result = tune(FRAGILE, holdout=holdout, postprocess=postprocess)
     assert result.details["trials"] > 2
-    assert sizes.count(21) == 3  # the check of the first batch, the original and the winner
+    assert (
+        sizes.count(21) == 4
+    )  # the first batch's check, the metric's first look, the original and the winner
     assert result.details["holdout"]["within_limit"]
     assert not warned(result, "holdout")
 

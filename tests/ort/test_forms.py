@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import lpcore
+from lpcore.quantization import Expected
 from lpcore_ort import storage
 from lpcore_ort.cleanup import clean
 from lpcore_ort.model import OrtModel
@@ -172,7 +173,8 @@ def test_cleaning_keeps_optional_inputs_and_freezes_listed_weights(tmp_path, lis
     assert OrtModel(net, RUNTIME).optional_inputs == kept
     (feed,) = feeds(4, 64, count=1)
     clean(
-        OrtModel(tmp_path / "net.onnx", RUNTIME),
+        tmp_path / "net.onnx",
+        Expected(OrtModel(tmp_path / "net.onnx", RUNTIME), [lpcore.Batch(feed)]),
         [lpcore.Batch(feed)],
         RUNTIME,
         path := tmp_path / "clean.onnx",

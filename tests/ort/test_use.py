@@ -10,6 +10,7 @@ from lpcore import Batch, InputError
 from lpcore.checks.batching import Mixer
 from lpcore.checks.sizes import OtherSizes
 from lpcore.metrics.fidelity import Fidelity
+from lpcore.workers.lanes import in_lanes
 from lpcore_ort import Options
 from lpcore_ort.adaptor import OrtAdaptor
 from tests.ort import transformers
@@ -70,9 +71,16 @@ def test_samples_of_other_lengths_are_padded_into_one_batch_and_get_their_own_ou
     net = load(model(graph, table=normal(transformers.VOCABULARY, 8), one=[1]))
     samples = [transformers.tokens(1, length, seed=length) for length in (3, 9, 5)]
     batches = [Batch(inputs, mask=inputs["attention_mask"] > 0) for inputs in samples]
-    mixer = Mixer(net, batches)
+    runs = lambda model, data, order: in_lanes(model, map(data.__getitem__, order), 1)  # noqa: E731
+    mixer = Mixer(
+        lpcore.CheckRequest(
+            original=net, samples=batches, data=batches, postprocess=dict, runs=runs, progress=print
+        )
+    )
     assert [len(group) for group in mixer.groups(batches)] == [3]
-    for inputs, outputs in zip(samples, mixer.outputs(net, batches), strict=True):
+    for inputs, outputs in zip(
+        samples, [own for _, own in mixer.runs(net, batches, range(len(batches)))], strict=True
+    ):
         for name, alone in net.run(inputs).items():
             np.testing.assert_allclose(outputs[name], alone, atol=1e-4)
 
