@@ -1,5 +1,6 @@
 """The original's side of a comparison on data: its rows, and the outputs that a label-free metric compares with."""
 
+import array
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -35,7 +36,7 @@ class Rows:
     def __init__(self) -> None:
         self._joined: list[Array] = []
         self._loose: list[Array] = []
-        self.count = 0
+        self.count, self.lengths = 0, array.array("i")
 
     def add(self, rows: Array) -> None:
         rows, earlier = np.asarray(rows), self._loose or self._joined
@@ -43,6 +44,7 @@ class Rows:
             raise InputError("The metric must give a row for each sample, and all rows must have one width.")
         self._loose.append(rows)
         self.count += len(rows)
+        self.lengths.append(len(rows))
         if len(self._loose) == LOOSE_PARTS:
             self._joined, self._loose = [*self._joined, np.concatenate(self._loose)], []
 

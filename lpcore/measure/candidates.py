@@ -45,9 +45,9 @@ class Candidates:
     def model(self, recipe: Recipe, *, timed: bool = False, reload: bool = False) -> Model:
         """To be `timed`, it runs on the threads of the deployment."""
         wanted = recipe, self._job.runtime if timed else self._job.working
-        if reload or wanted not in self._loaded:
-            self._drop(None if reload else recipe)
-            path = self.path(recipe)
+        self._drop(None if reload else recipe)
+        path = self.path(recipe)  # also for one that is loaded, which may open its files again
+        if wanted not in self._loaded:
             self._residents.make_room(files.total_size([self._job.candidate(recipe)]))
             self._loaded[wanted] = self._load(path, wanted[1])
         return self._loaded[wanted]

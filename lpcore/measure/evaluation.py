@@ -1,9 +1,10 @@
 """Scores models against the original: on the data, or by the user's function."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from lpcore.data.spool import FEWEST_BATCHES
 from lpcore.errors import InputError
 from lpcore.files import replacing
 from lpcore.measure.baseline import Baseline, Rows
-from lpcore.measure.intervals import Aggregate, Spread, Stopping, paired_spread, standard_error
+from lpcore.measure.intervals import Aggregate, Spread, early_spread, paired_spread, standard_error
 from lpcore.measure.quoting import Reworded
 
 FIRST_CHECK = 32  # rows before an evaluation may be abandoned; it is checked again at each half more
@@ -74,16 +75,30 @@ class Score:
 class DataEvaluator:
     """Scores on data. It visits the batches in one seeded order, so that any prefix is a fair sample of sorted data."""
 
-    def __init__(self, baseline: Baseline, stops: Sequence[int]) -> None:
-        """An evaluation may end after any of `stops` batches, of which the last is all."""
-        self._baseline, self._metric, self._stops = baseline, baseline.metric, stops
+    def __init__(self, baseline: Baseline, stops: Sequence[int], is_telling: Callable[[Score], bool]) -> None:
+        """An evaluation may end after any of `stops` batches, of which the last is all.
+
+        The first that counts is one at which the original's score `is_telling`, as it is not before a rare class shows.
+        """
+        self._baseline, self._metric = baseline, baseline.metric
+
+        def is_too_early(stop: int) -> bool:
+            baseline.rows(stop)
+            with suppress(InputError, ValueError, ZeroDivisionError):  # a subset that the metric cannot score
+                return not is_telling(self._own_score(stop))
+            return True
+
+        self._stops = [*itertools.dropwhile(is_too_early, stops[:-1]), stops[-1]]
 
     def baseline(self) -> Score:
-        metric, rows = self._metric, self._baseline.rows(self._stops[0])
+        return self._own_score(self._stops[0])
+
+    def _own_score(self, stop: int) -> Score:
+        metric, rows = self._metric, self._baseline.rows(stop)
         score = Score(float(metric.value(rows)), samples=len(rows), figures=_figures(metric, rows))
         if not isinstance(metric, HasConstant):
             return score
-        constant = float(metric.constant(rows, self._baseline.batches(self._stops[0])))
+        constant = float(metric.constant(rows, self._baseline.batches(stop)))
         return evolve(score, constant=constant, error=standard_error(metric, rows))
 
     def score(
@@ -114,9 +129,7 @@ class DataEvaluator:
                         next_check, unseen = after.count * 3 // 2, 1 - done / self._stops[-1]
                         if hopeless := self._hopeless(before, after.joined(), unseen, allowed_loss):
                             return evolve(hopeless, part=self._part(stop))
-            score = evolve(
-                _score(self._metric, before, after.joined(), self._stopping(stop)), part=self._part(stop)
-            )
+            score = self._up_to(stop, before, after)
             if stop == self._stops[-1] or is_enough(score):
                 break
         changes = None
@@ -132,8 +145,14 @@ class DataEvaluator:
                 reference = self._baseline.reference(position, batch)
                 yield Observation(batch, self._baseline.condensed(outputs, batch), reference)
 
-    def _stopping(self, stop: int) -> Stopping:
-        return "never" if len(self._stops) == 1 else "last" if stop == self._stops[-1] else "early"
+    def _up_to(self, stop: int, before: Array, after: Rows) -> Score:
+        score = evolve(_score(self._metric, before, after.joined()), part=self._part(stop))
+        if score.spread is None or len(self._stops) == 1:
+            return score
+        if stop == self._stops[-1]:
+            return evolve(score, spread=evolve(score.spread, stopping="last"))
+        spread = early_spread(score.spread, self._metric, before, after.joined(), np.asarray(after.lengths))
+        return evolve(score, spread=spread)
 
     def _part(self, stop: int) -> Part | None:
         if len(self._stops) == 1:
@@ -152,8 +171,8 @@ class DataEvaluator:
         return Score(self._metric.value(before) - sign * spread.centre, spread, abandoned=True)
 
 
-def _score(metric: Aggregate, before: Array, after: Array, stopping: Stopping = "never") -> Score:
-    spread = (found := paired_spread(metric, before, after)) and evolve(found, stopping=stopping)
+def _score(metric: Aggregate, before: Array, after: Array) -> Score:
+    spread = paired_spread(metric, before, after)
     return Score(float(metric.value(after)), spread, samples=len(after), figures=_figures(metric, after))
 
 

@@ -93,6 +93,26 @@ def paired_spread(
     return evolve(spread, positive=True) if spread and is_distance and spread.centre >= 0 else spread
 
 
+def early_spread(
+    spread: Spread, metric: Aggregate, original: Array, candidate: Array, lengths: Array
+) -> Spread | None:
+    """The spread of rows that stand for others which were not scored. `lengths` count the rows of each batch.
+
+    Only batches are drawn at random, and in sorted data a batch holds one class. So the error is that between batches,
+    with room for about two that lose everything and were not drawn.
+    """
+    spread, count = evolve(spread, stopping="early"), len(lengths)
+    if lengths.max() <= 1:
+        return spread
+    groups, members = min(GROUPS, count), np.arange(count).repeat(lengths)
+    before, after = (_leaving_out(metric, rows, groups, members) for rows in (original, candidate))
+    if before is None or after is None or not math.isfinite(variance := _variance(before - after)):
+        return None
+    allowance = 2 * ((abs(metric.value(original)) or 1) / count) ** 2
+    error = math.sqrt(max(spread.error**2, variance) + allowance)
+    return evolve(spread, error=error, freedom=groups - 1, unseen=2 * math.sqrt(allowance))
+
+
 def standard_error(metric: Aggregate, rows: Array) -> float | None:
     """The standard error of one model's own score."""
     values = _leaving_out(metric, rows, min(GROUPS, len(rows))) if len(rows) >= FEWEST_SAMPLES else None
@@ -114,9 +134,11 @@ def _of_hits(original: Array, candidate: Array, sign: int) -> Spread:
     return Spread(sign * float(down - up), error, count, count - 1, unseen=2 * math.sqrt(2) / count)
 
 
-def _leaving_out(metric: Aggregate, rows: Array, groups: int) -> Array | None:
+def _leaving_out(metric: Aggregate, rows: Array, groups: int, members: Array | None = None) -> Array | None:
+    """Rows with the same number among the `members` are left out together."""
+    own = (np.arange(len(rows)) if members is None else members) % groups
     try:
-        return np.array([metric.value(rows[np.arange(len(rows)) % groups != g]) for g in range(groups)])
+        return np.array([metric.value(rows[own != group]) for group in range(groups)])
     except (InputError, ValueError, ZeroDivisionError):  # a subset that the metric cannot score
         return None
 

@@ -18,6 +18,7 @@ from lpcore.data.spool import OnDemand
 
 FEWEST_BATCHES = 64
 MOST_JOINED = 64  # samples
+COMPARED = 4
 WINDOW, WINDOW_BYTES = (
     1024,
     2**25,
@@ -101,7 +102,12 @@ def _changes_nothing(model: Model, members: Sequence[Batch]) -> bool:
         found = _apart(model.run((joined := _joined(members)).inputs), joined.size, len(members))
     except Exception:  # it takes no such batch
         return False
-    return found is not None and all(agree(model.run(members[n].inputs), found[n]) for n in (0, -1))
+    # Answers such as classes would agree by chance, where they only sometimes depend on the company.
+    if found is None or not any(
+        each.dtype.kind == "f" and (each != each.round()).any() for each in found[0].values()
+    ):
+        return False
+    return all(agree(model.run(members[n].inputs), found[n]) for n in range(min(len(members), COMPARED)))
 
 
 def _joined_outputs(runs: Runs, model: Model, groups: _Groups) -> Outputs:

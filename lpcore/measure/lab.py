@@ -117,7 +117,8 @@ class Lab:
         owner = backend if request.kind in backend.spaces else self.registry.find("space", request.kind)
         self.residents.keep_only(model)
         opener: OpensSpace = options.create(owner, self.settings.set)
-        return opener.open_space(model, request)
+        key = functools.partial(self.memory.lasting_key, model, self.job.backend)
+        return opener.open_space(model, attrs.evolve(request, model_key=key))
 
     def space_request(self, folder: str) -> SpaceRequest:
         job, settings = self.job, self.settings
@@ -143,7 +144,6 @@ class Lab:
             train_fn=train_fn and usercode.blamed("train_fn")(train_fn),
             source=self.originals.source,
             cores=job.cores,
-            model_key=lambda: self.memory.lasting_key(self.originals.start, job.backend),
         )
 
     @cached_property
@@ -184,7 +184,7 @@ class Lab:
         baseline = Baseline(lambda: self.reference, data, order, metric, *running, rows, references)
         ends = stops(data.sizes[order], self.settings) if role == "data" else [len(data)]
         baseline.prepare(ends[0])
-        return DataEvaluator(baseline, ends)
+        return DataEvaluator(baseline, ends, lambda score: scoring.is_telling(score, metric.higher_is_better))
 
     @cached_property
     def prober(self) -> Prober | Leader:

@@ -78,22 +78,30 @@ def check_metric(metric: Metric, name: str, first: Observation, source: str) -> 
         metric.rows(first)  # so that labels or outputs of the wrong form are reported before any long work
 
 
+def is_telling(baseline: Score, higher_is_better: bool) -> bool:
+    """Whether the original's score is a number that plainly leads a constant answer's, so that a loss can show."""
+    if baseline.metric is None or not math.isfinite(baseline.metric):
+        return False
+    if baseline.constant is None:
+        return True
+    sign, best = (1, 1) if higher_is_better else (-1, 0)
+    lead, way = sign * (baseline.metric - baseline.constant), sign * (best - baseline.constant)
+    noise = math.inf if baseline.error is None else 2 * baseline.error
+    return lead > max(0.0, LEAST_LEAD * way, min(noise, SURE_LEAD * way))
+
+
 def limits_from(baseline: Score, metric: MetricFacts, settings: Settings) -> Limits:
     """The limits that follow from the original's score. Refuses a score against which no loss can show."""
     value, constant, its = baseline.metric, baseline.constant, f"The original model's {metric.name}"
     if value is None:
         raise InputError(f"{its} is NaN or infinite. Check the data and the metric.")
-    if constant is not None:
-        sign, best = (1, 1) if metric.higher_is_better else (-1, 0)
-        lead, way = sign * (value - constant), sign * (best - constant)
-        noise = math.inf if baseline.error is None else 2 * baseline.error
-        if lead <= max(0.0, LEAST_LEAD * way, min(noise, SURE_LEAD * way)):
-            raise InputError(
-                f"{its} is {format_figure(value)}, and a constant answer scores {format_figure(constant)} on these "
-                "labels, so they cannot show a loss. Check the order of the classes (--label-names, --label-shift) "
-                "and the preprocessing, and that the labels vary. Or compare with the original's own answers: "
-                "--metric closeness."
-            )
+    if constant is not None and not is_telling(baseline, metric.higher_is_better):
+        raise InputError(
+            f"{its} is {format_figure(value)}, and a constant answer scores {format_figure(constant)} on these "
+            "labels, so they cannot show a loss. Check the order of the classes (--label-names, --label-shift) "
+            "and the preprocessing, and that the labels vary. Or compare with the original's own answers: "
+            "--metric closeness."
+        )
     log.info("%s is %s.", its, format_figure(value))
     if value == 0 and settings.relative_loss is not None:
         log.warning("The original's metric is 0, so a relative loss allows none. Consider --max-loss-abs.")

@@ -75,8 +75,11 @@ class Route:
         layout = oracle.ask(questions.layout()).required()
         if facts.aim.can_time:
             facts.original_latency = oracle.ask(questions.original_latency()).required()
-        seconds = oracle.expect_trials(oracle.ask(questions.baseline()))
-        holdout_seconds = 0 if order.settings.holdout is None else 2 * seconds
+        seconds = oracle.expect_trials(baseline := oracle.ask(questions.baseline()))
+        held = (oracle.journal.identity or {}).get("data", {}).get("holdout")
+        holdout_seconds = (
+            2 * seconds * max(1, held["samples"] / max(1, baseline.required().samples)) if held else 0
+        )
         self.oracle.clock.reserve(CHECKING_SECONDS + 0.04 * (facts.original_latency or 0) + holdout_seconds)
         context = facts.metric.name, facts.limits.baseline, facts.aim.gained_in
 

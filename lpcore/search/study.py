@@ -128,6 +128,11 @@ class Study:
         self.trials[trial.recipe] = self.remeasure(trial)
 
     @property
+    def deciding(self) -> Limits | None:
+        """The limits at whose decision an evaluation may end. The frontier's models are compared on all samples."""
+        return None if self._job.settings.keep_frontier else self.limits
+
+    @property
     def looks(self) -> int:
         """How many models the metric has judged on the same samples, of which the best flatters itself."""
         estimates = sum(1 for _ in self._oracle.journal.asked(questions.estimate.name))
@@ -239,7 +244,7 @@ class Study:
             self._oracle.forgo(questions.score(recipe), probe)
         abandon &= not self._job.settings.keep_frontier  # a model that is kept needs its whole score
         limit = self.allowed_loss if abandon and math.isfinite(self.allowed_loss) else None
-        asked = questions.score(recipe, limits=self.limits, looks=trial.number, allowed_loss=limit)
+        asked = questions.score(recipe, limits=self.deciding, looks=trial.number, allowed_loss=limit)
         self.trials[recipe] = self.judged(trial, self._ask(asked))
         return self.trials[recipe]
 

@@ -140,7 +140,7 @@ def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:
     answer = oracle.ask_uncached(build := questions.build(trial.recipe))
     built = (oracle.ask_uncached(build) if answer.failure else answer).required()
     if trial.abandoned or built != study.scored[trial.recipe].built:
-        asked = questions.rescore(trial.recipe, built.digest, limits=study.limits, looks=trial.number)
+        asked = questions.rescore(trial.recipe, built.digest, limits=study.deciding, looks=trial.number)
         trial = study.judged(trial, oracle.insist(asked))
     return trial if _is_no_faster(trial, study) else study.remeasure(trial)
 

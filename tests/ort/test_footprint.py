@@ -18,6 +18,7 @@ from lpcore.quantization import calibration
 from lpcore_ort import session, storage
 from lpcore_ort.cleanup.half import widen_half
 from lpcore_ort.model import OrtModel
+from tests.core.support import scripted
 from tests.ort.support import convnet, feeds, model, normal, run
 
 
@@ -212,3 +213,31 @@ def test_a_large_file_is_mapped_and_answers_the_same(tmp_path, monkeypatch):
     assert len(mapped.native._model_bytes) < path.stat().st_size / 10
     np.testing.assert_array_equal(mapped.run(feed)["h3"], run(path, feed)[0])
     assert OrtModel(link, lpcore.Runtime(1, alone=True)).native._model_bytes is None
+
+
+def test_a_model_can_be_saved_over_its_own_file(tmp_path):
+    onnx.save(chain(2, 256), path := tmp_path / "model.onnx")
+    expected = run(path, feed := {"h0": normal(1, 256)})
+    assert OrtModel(path, lpcore.Runtime(1)).save(tmp_path) == path
+    np.testing.assert_array_equal(run(path, feed), expected)
+
+
+def test_a_loaded_candidate_whose_files_were_discarded_is_built_again(tmp_path, no_plots):
+    onnx.save(chain(1, 256), path := tmp_path / "net.onnx")
+
+    def search(study):
+        recipes = [
+            study.layout.strongest.with_knobs({"weight_scheme": s}) for s in ("symmetric", "asymmetric")
+        ]
+        others = [recipe.with_knobs({"granularity": "per_tensor"}) for recipe in recipes] + recipes[1:]
+        study.probe([*others, recipes[0], *others])  # the last three come from the journal
+        study.evaluate(recipes[:1])
+
+    settings = {
+        "metric": "fidelity",
+        "objective": "size",
+        "approach": "dynamic",
+        "threads": 2,
+        **scripted(search),
+    }
+    assert lpcore.tune(path, data=normal(200, 256), out=tmp_path / "out", **settings).status == "met"

@@ -18,6 +18,7 @@ TABLE = normal(50, 8)
 ALONE = "y = Gather(table, ids)"
 CENTRED = "rows = Gather(table, ids) mean = ReduceMean<axes = [0]>(rows) y = Sub(rows, mean)"
 SUMMED = "rows = Gather(table, ids) y = ReduceSum(rows)"
+ROUNDED = "rows = Gather(table, ids) y = Round(rows)"  # which could hide a dependence
 SINGLE = "rows = Gather(table, ids) y = Squeeze(rows, first)"
 
 
@@ -33,7 +34,7 @@ def texts(count, *, paired):
 
 @pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize(
-    ("body", "joins"), [(ALONE, True), (CENTRED, False), (SUMMED, False), (SINGLE, False)]
+    ("body", "joins"), [(ALONE, True), (CENTRED, False), (SUMMED, False), (SINGLE, False), (ROUNDED, False)]
 )
 def test_inputs_are_joined_only_where_each_keeps_its_outputs(monkeypatch, body, joins, paired):
     monkeypatch.setattr(joining, "WINDOW", 70)

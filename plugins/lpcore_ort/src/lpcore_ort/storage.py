@@ -153,13 +153,14 @@ def save(model: ir.Model, path: Path, *, embeds: bool = False) -> Path:
             return None
         return _RawData(large[PLACE.unpack_from(content, start + len(MARK))[0]][1])
 
-    with path.open("wb") as file:
+    partial = path.with_name(f"partial-{path.name}")  # since the weights may come from `path` itself
+    with partial.open("wb") as file:
         for piece in wire.spliced(content, unmarked):
             if isinstance(piece, _RawData):
                 piece.tensor.tofile(file)  # type: ignore[attr-defined]
             else:
                 file.write(piece)
-    return path
+    return partial.replace(path)
 
 
 def write(model: ir.Model, folder: Path) -> Path:

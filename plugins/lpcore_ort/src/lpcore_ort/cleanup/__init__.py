@@ -5,6 +5,7 @@ constants as folded initializers of the main graph and its weights as second ope
 and is checked to give the original's outputs.
 """
 
+import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -86,8 +87,10 @@ class _Cleaner:
         except Exception as error:  # the runtime's optimizer has faults of its own
             return f"it fails ({error})"
         is_half = WAS_HALF in model.metadata_props
+        del model  # which may map the staged files
         for staged in self._path.parent.glob("staged*"):
-            staged.unlink()
+            with contextlib.suppress(PermissionError):
+                staged.unlink()
         return_memory()
         try:
             return expected.mismatch(OrtModel(self._path, self._runtime), loose=is_half)
