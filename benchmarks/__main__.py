@@ -5,7 +5,7 @@ steps:
   prepare   export the workloads' models and cut their data into splits
   run       run each tool on each workload, one at a time
   measure   take the saved models' metric, closeness to float, size and speed
-  alone     run lpcore on what no peer runs: users' own files, a language model, more calibration data
+  alone     run lpcore on what no peer runs: users' own files, and a language model
   ablate    switch off each of lpcore's repairs in turn
   backends, small, hub, generation, pytorch, tensorflow, mxnet, pruning, runtime, rounding, resources, workers,
   server, verdicts

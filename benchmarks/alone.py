@@ -1,4 +1,4 @@
-"""lpcore on its own: users' files as they come, a language model by size, and memory against calibration data."""
+"""lpcore on its own: users' files as they come, and a language model by size."""
 
 from __future__ import annotations
 
@@ -36,27 +36,7 @@ def _wikitext(part: int) -> Path:
     )
 
 
-def _images(count: int) -> Path:
-    lists = (asset(f"imagenet/{name}.txt").read_text() for name in ("calib", "eval", "holdout"))
-    lines = "\n".join(lists).split()[::2][:count]
-    return _written(f"images-{count}.txt", "".join(f"{asset('imagenet') / line}\n" for line in lines))
-
-
-def _sentences(count: int) -> Path:
-    lines = asset("sst2/calib.tsv").read_text("utf-8").splitlines(keepends=True)
-    return _written(f"sentences-{count}.tsv", "".join(lines[: count + 1]))
-
-
-def _calibration_task(model: str, source: Callable[[int], Path], count: int, factor: int) -> Task:
-    flags = ["--metric", "fidelity", "--max-loss", "50%", *["--preprocess", "imagenet"] * (source is _images)]
-    return Task(
-        f"{count * factor:,}",
-        model,
-        lambda: ["--data", source(32), "--calib", source(count * factor), *flags],
-    )
-
-
-FILES = {
+TASKS = {
     "imagenet": Task(
         "ResNet-18, `imagenet/eval.txt`",
         "resnet18",
@@ -95,12 +75,6 @@ FILES = {
         ],
     ),
 }
-CALIBRATED = {"resnet18": (_images, 100), "resnet50": (_images, 100), "distilbert-sst2": (_sentences, 128)}
-TASKS = FILES | {
-    f"{model}-{factor}x": _calibration_task(model, *source, factor)
-    for model, source in CALIBRATED.items()
-    for factor in (1, 10)
-}
 
 
 def run(names: Iterable[str], again: bool, cap: float) -> None:
@@ -128,11 +102,7 @@ def sections() -> dict[str, str]:
         "Trials",
         "Time",
     ]
-    memory = ["Model", "Samples", "Peak memory", "Samples", "Peak memory", "Change"]
-    return {
-        "files": table(header, filter(None, map(_file_row, FILES))),
-        "memory": table(memory, filter(None, map(_memory_row, CALIBRATED))),
-    }
+    return {"files": table(header, filter(None, map(_file_row, TASKS)))}
 
 
 def _file_row(name: str) -> list[str] | None:
@@ -142,7 +112,7 @@ def _file_row(name: str) -> list[str] | None:
     result = json.loads((folder / "result.json").read_text())
     before, after = result["baseline"], result["best"]
     return [
-        FILES[name].title,
+        TASKS[name].title,
         f"`{result['status']}`",
         result["metric"],
         f"{before['metric']:.4g}",
@@ -152,20 +122,3 @@ def _file_row(name: str) -> list[str] | None:
         str(result["trials"]),
         f"{recorded.seconds:.0f} s",
     ]
-
-
-def _memory_row(model: str) -> list[str] | None:
-    names = [f"{model}-{factor}x" for factor in (1, 10)]
-    peaks = [
-        run.peak_bytes
-        for name in names
-        if (run := runs.read(result_folder("alone", name))) and run.peak_bytes
-    ]
-    if len(peaks) < 2:
-        return None
-    cells = [
-        cell
-        for name, peak in zip(names, peaks, strict=True)
-        for cell in (TASKS[name].title, f"{peak / 1e9:.2f} GB")
-    ]
-    return [model, *cells, f"{peaks[1] / peaks[0] - 1:+.1%}"]

@@ -40,8 +40,9 @@ def figures(workload: Workload) -> dict[str, Figures]:
 
 
 def _models(workload: Workload) -> dict[str, Path]:
+    firsts = (name for name, tool in TOOLS.items() if not tool.follows)
     finished = [
-        tool for tool in TOOLS if (run := runs.recorded(workload, tool)) and run.outcome == "finished"
+        tool for tool in firsts if (run := runs.recorded(workload, tool)) and run.outcome == "finished"
     ]
     saved = {tool: result_folder(workload.name, tool) / "model.onnx" for tool in finished}
     return {FLOAT: model_file(workload.model), **saved}

@@ -31,5 +31,8 @@ def section() -> str:
                 counts[entry["question"]] += 1
             parts = [sum(seconds[question] for question in questions) for questions in PARTS.values()]
             cells = (f"{part:.0f} s" for part in (*parts, run.seconds - sum(parts)))
-            rows.append([workload.title, str(counts["score"]), *cells])
-    return table(["Workload", "Trials", *PARTS, "The rest"], rows)
+            again = runs.recorded(workload, "lpcore-again")
+            second = f"{again.seconds:.0f} s, {again.seconds / run.seconds:.2f}×" if again else ""
+            memory = f"{(run.peak_bytes or 0) / 1e9:.1f} GB"
+            rows.append([workload.title, str(counts["score"]), *cells, memory, second])
+    return table(["Workload", "Trials", *PARTS, "The rest", "Peak memory", "A second run"], rows)

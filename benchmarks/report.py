@@ -27,7 +27,9 @@ def sections() -> dict[str, str]:
 
 
 def results(workload: Workload) -> str:
-    recorded = {tool: run for tool in TOOLS if (run := runs.recorded(workload, tool))}
+    recorded = {
+        tool: run for tool in TOOLS if not TOOLS[tool].follows and (run := runs.recorded(workload, tool))
+    }
     if not recorded:
         return ""
     figures = measure.figures(workload)

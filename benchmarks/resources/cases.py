@@ -42,6 +42,11 @@ def images(count: int, folder: Path) -> list[object]:
     return [made.convolutional(folder / "model.onnx", 48), "--data", folder / "data.npz"]
 
 
+def calibration(count: int, folder: Path) -> list[object]:
+    np.savez(folder / "calib.npz", x=np.random.default_rng(1).standard_normal((count, 3, 48, 48), np.float32))
+    return [*images(200, folder), "--calib", folder / "calib.npz"]
+
+
 def blocks(count: int, folder: Path) -> list[object]:
     np.savez(folder / "data.npz", x=np.random.default_rng(0).standard_normal((200, 3, 16, 16), np.float32))
     return [made.residual(folder / "model.onnx", count), "--data", folder / "data.npz", "--max-loss", "5%"]
@@ -96,7 +101,8 @@ GROWTH: dict[str, tuple[str, int, Callable[[int, Path], list[object]]]] = {
     "nodes": ("Layers of an encoder, at 28 nodes each", 12, partial(encoder, 128)),
     "blocks": ("Convolutional blocks, at 9 nodes each", 60, blocks),
     "samples": ("Images", 2_000, images),
-    "rows": ("Rows of a CSV file", 100_000, rows),
+    "calibration": ("Images to calibrate on", 300, calibration),
+    "rows": ("Rows of a CSV file", 50_000, rows),
     "outputs": ("Logits for each token, without labels", 5_000, classes),
 }
 CONFIDENCE: dict[str, tuple[str, Case]] = {

@@ -39,7 +39,11 @@ def setting(package: str) -> str:
 
 
 def _sources(package: str) -> list[Path]:
-    spec = importlib.util.find_spec(package)
+    spec = (
+        getattr(sys.modules[package], "__spec__", None)
+        if package in sys.modules
+        else importlib.util.find_spec(package)
+    )
     if spec is None or spec.origin is None:
         return []
     origin = Path(spec.origin)
