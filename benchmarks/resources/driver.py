@@ -23,7 +23,7 @@ def _gigabytes(size: float) -> str:
 def _memory(figures: dict[str, Any]) -> Iterator[list[str]]:
     for title, run in ((title, figures[name]) for name, (title, _) in MEMORY.items() if name in figures):
         size, peak = run["baseline"]["size_bytes"], run["peak_bytes"]
-        outcome = f"`{run['status']}`, {run['best']['speedup']['value']:.1f}×", f"{run['seconds']:.0f} s"
+        outcome = f"`{run['status']}`", str(run["trials"])
         yield [title, _gigabytes(size), _gigabytes(peak), f"{peak / size:.2f}×", *outcome]
 
 
@@ -48,7 +48,9 @@ def _confidence(figures: dict[str, Any]) -> Iterator[list[str]]:
 def sections() -> dict[str, str]:
     figures = SUITE.figures()
     return {
-        "large": table(["Model", "File", "Peak memory", "Over the file", "Result", "Time"], _memory(figures)),
+        "large": table(
+            ["Model", "File", "Peak memory", "Over the file", "Status", "Trials"], _memory(figures)
+        ),
         "growth": table(["Ten times the", "Count", "Time", "Longer", "Peak memory"], _growth(figures)),
         "confidence": table(
             ["Model and goal", "Status", "Samples scored", "Loss", "Time"], _confidence(figures)

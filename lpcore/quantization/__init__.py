@@ -8,7 +8,7 @@ from lpcore.quantization.stopwatch import least_seconds
 if TYPE_CHECKING:
     from lpcore.measure.residents import return_memory, unload
     from lpcore.quantization.equivalence import Expected, mismatch
-    from lpcore.quantization.parallel import numeric_pool, traced
+    from lpcore.quantization.parallel import numeric_pool
     from lpcore.quantization.shim import (
         NARROWEST_TABLE,
         ChannelGroup,
@@ -49,7 +49,6 @@ __all__ = [
     "mismatch",
     "numeric_pool",
     "return_memory",
-    "traced",
     "unload",
 ]
 

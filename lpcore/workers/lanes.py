@@ -5,17 +5,13 @@ import math
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-from lpcore import Batch, Model, PoolRequest, Shareable, Unloads, files
+from lpcore import Arrays, Batch, Model, PoolRequest, Shareable, Unloads, files
 from lpcore.contracts import Outputs
 from lpcore.data.binding import SMALL_WORK, forward, work_of
 from lpcore.measure.residents import LARGE, unload
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 # Lanes need a second copy of the model, and the activations of a batch each.
 FEWEST_BATCHES = 48
@@ -69,22 +65,14 @@ def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:
         yield batch, outputs
         if quickest > 100 * HANDOVER_SECONDS:  # which no warming up explains
             break
-    lanes = lanes if quickest > HANDOVER_SECONDS else 1
-    yield from in_order(lambda batch: (batch, forward(model, batch)), rest, lanes, ahead=lanes + 1)
-
-
-def in_order(
-    function: Callable[[T], U], items: Iterable[T], lanes: int, ahead: int
-) -> Generator[U, None, None]:
-    """Like `map`, on so many threads, which work at most so many items `ahead` of the one that is given."""
-    if lanes == 1:
-        yield from map(function, items)
+    if lanes == 1 or quickest < HANDOVER_SECONDS:
+        yield from ((batch, forward(model, batch)) for batch in rest)
         return
-    running: deque[Future[U]] = deque()
+    running: deque[tuple[Batch, Future[Arrays]]] = deque()
     with ThreadPoolExecutor(lanes) as pool:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        for batch in rest:
+            running.append((batch, pool.submit(forward, model, batch)))
+            if len(running) > lanes + 1:
+                oldest, answer = running.popleft()
+                yield oldest, answer.result()
+        yield from ((batch, answer.result()) for batch, answer in running)

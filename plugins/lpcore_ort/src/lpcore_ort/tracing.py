@@ -1,14 +1,12 @@
 """Reads tensors from inside a model."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
-from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, Runtime
-from lpcore.quantization import traced
 from lpcore_ort.equalize import unscaled
 from lpcore_ort.graphs import Editor, attribute, constant, made_by, only_consumer, op
 from lpcore_ort.links import GATES, SIGMOID_REACH, gated_by
@@ -25,22 +23,11 @@ def trace(
     computed = [name for name in tensors if values[name].producer() is not None]
     constants = {name: array for name in tensors if (array := constant(values[name])) is not None}
     model.graph.outputs.extend(values[name] for name in computed if not values[name].is_graph_output())
-
-    def open_tracer(threads: int) -> Callable[[Batch], Arrays]:
-        session = open_beside(model, work, session_options(evolve(runtime, threads=threads)))
-
-        def tensors_of(batch: Batch) -> Arrays:
-            outputs = dict(
-                zip(computed, session.run(computed, batch.inputs) if computed else (), strict=True)
-            )
-            known = {**constants, **batch.inputs, **outputs}
-            return {name: known[name] for name in tensors}
-
-        return tensors_of
-
-    yield from traced(
-        open_tracer, batches if isinstance(batches, Sequence) else list(batches), runtime.threads
-    )
+    session = open_beside(model, work, session_options(runtime))
+    for batch in batches:
+        outputs = dict(zip(computed, session.run(computed, batch.inputs) if computed else (), strict=True))
+        known = {**constants, **batch.inputs, **outputs}
+        yield batch, {name: known[name] for name in tensors}
 
 
 def without_hidden_negatives(model: ir.Model) -> ir.Model:
