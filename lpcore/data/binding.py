@@ -100,6 +100,13 @@ def run_size(batch: Batch) -> int | None:
     return int(batch.extras["run_size"][0]) if "run_size" in batch.extras else None
 
 
+def as_fed(batch: Batch) -> Batch:
+    """Only what a model's outputs depend on: the inputs, and what cuts them into pieces."""
+    if run_size(batch):
+        return Batch(batch.inputs, mask=batch.mask, extras={"run_size": batch.extras["run_size"][:1]})
+    return Batch(batch.inputs)
+
+
 def pieces(batch: Batch, specs: Sequence[TensorSpec]) -> list[Batch]:
     """The batch in pieces of its `run_size`, or of the size that the model demands, which repeats fill up."""
     fixed = fixed_batch_size(specs)

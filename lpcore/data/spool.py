@@ -15,7 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lpcore.contracts import Array, Batch
-from lpcore.data.raw import Form, bytes_in, content, form_of, read
+from lpcore.data.binding import as_fed
+from lpcore.data.raw import Form, bytes_in, content, digest, form_of, read
 from lpcore.files import replacing
 
 FEWEST_BATCHES = 8  # for a fair sample: in sorted data, one batch holds one class
@@ -119,3 +120,8 @@ class Spool(OnDemand):
 
     def close(self) -> None:
         self._file.close()
+
+
+def key_of(batch: Batch) -> bytes:
+    """The same for batches on which any model gives the same outputs."""
+    return digest(entries(as_fed(batch)))

@@ -10,17 +10,12 @@ from lpcore.cache.folder import OUTPUTS, Cache
 from lpcore.cache.shelf import Shelf
 from lpcore.contracts import Arrays, Batch, Model, Outputs, Runs
 from lpcore.data import raw
-from lpcore.data.binding import forward, run_size
+from lpcore.data.binding import forward
+from lpcore.data.spool import key_of
 from lpcore.measure.job import Job
 from lpcore.registry import Registry
 
 SHARE_OF_CACHE = 4  # one model's outputs take at most one part in this many
-
-
-def _key(batch: Batch) -> bytes:
-    pieces = {"run_size/": batch.extras["run_size"][:1]} if run_size(batch) else {}
-    padding = {"mask/": batch.mask} if pieces and batch.mask is not None else {}
-    return raw.digest({**batch.inputs, **pieces, **padding})
 
 
 class Remembered:
@@ -60,7 +55,7 @@ class Remembered:
         return kept
 
     def forward(self, batch: Batch) -> Arrays:
-        if (outputs := self._kept(batch, key := _key(batch))) is None:
+        if (outputs := self._kept(batch, key := key_of(batch))) is None:
             self._shelf.put(key, outputs := forward(self.model, batch))
             self._shelf.flush()
         return outputs
@@ -72,7 +67,7 @@ class Remembered:
         """Looks batches up as long as they are found, and leaves the rest to `runs`."""
         for position, number in enumerate(order):
             batch = data[number]
-            if (outputs := self._kept(batch, _key(batch))) is None:
+            if (outputs := self._kept(batch, key_of(batch))) is None:
                 yield from self._computed(runs(self.model, data, order[position:]))
                 return
             yield batch, outputs
@@ -82,7 +77,7 @@ class Remembered:
             with closing(answers):
                 for batch, outputs in answers:
                     if not self._shelf.is_full:
-                        self._shelf.put(_key(batch), outputs)
+                        self._shelf.put(key_of(batch), outputs)
                     yield batch, outputs
         finally:
             self._shelf.flush()

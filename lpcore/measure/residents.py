@@ -8,7 +8,7 @@ import weakref
 from lpcore import files
 from lpcore.contracts import Model, Unloads
 
-LARGE = 300_000_000  # a smaller model is not worth loading twice
+LARGE = 200_000_000  # a smaller model is not worth loading twice
 
 
 def return_memory() -> None:

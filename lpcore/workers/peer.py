@@ -15,7 +15,8 @@ from attrs import define, field, frozen
 from lpcore import Array, Arrays, Batch, LpcoreError, Model, Runtime, files
 from lpcore.cache.keys import content_of
 from lpcore.contracts import Load
-from lpcore.data import raw
+from lpcore.data.binding import as_fed
+from lpcore.data.spool import entries, key_of
 from lpcore.workers.state import Loading
 
 log = logging.getLogger("lpcore")
@@ -31,10 +32,6 @@ class Link(Protocol):
 
     def close(self) -> None:
         """Also ends a call that another thread is in."""
-
-
-def key_of(batch: Batch) -> str:
-    return raw.digest(batch.inputs).hex()
 
 
 def same(found: Array | None, known: Array) -> bool:
@@ -75,7 +72,7 @@ class Peer:
     _deadline: float = field(default=math.inf, init=False)
     _models: dict[str, dict[str, str]] = field(factory=dict, init=False)
     """The name of each file by its digest, for each folder that the worker keeps."""
-    _batches: set[str] = field(factory=set, init=False)
+    _batches: set[bytes] = field(factory=set, init=False)
 
     def close(self) -> None:
         self.is_gone = True
@@ -121,8 +118,8 @@ class Peer:
                     self.call(patience, "write", name, offset, file.read(PIECE_BYTES))
         self._models[parcel.folder] = {digest: name for name, (_, digest) in parcel.files.items()}
 
-    def run(self, batches: Sequence[tuple[str, Batch]], lanes: int, patience: float) -> list[Arrays]:
-        sent = [(key, None if key in self._batches else dict(batch.inputs)) for key, batch in batches]
+    def run(self, batches: Sequence[tuple[bytes, Batch]], lanes: int, patience: float) -> list[Arrays]:
+        sent = [(key, None if key in self._batches else entries(as_fed(batch))) for key, batch in batches]
         outputs: list[Arrays] = self.call(patience, "run", sent, lanes)
         self._batches.update(key for key, _ in batches)
         return outputs

@@ -13,11 +13,12 @@ from attrs import evolve
 from lpcore import Array, Arrays, Batch, InputError, LpcoreError, Model, PoolRequest, Recipe, files, usercode
 from lpcore.contracts import Outputs
 from lpcore.data.binding import forward
+from lpcore.data.spool import key_of
 from lpcore.process import machine
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
 from lpcore.workers.lanes import Copies, in_lanes
-from lpcore.workers.peer import Parcel, Peer, key_of, same
+from lpcore.workers.peer import Parcel, Peer, same
 from lpcore.workers.state import WorkerState
 from lpcore.workers.tasks import Task, TaskGroup
 
@@ -40,7 +41,7 @@ class Workers:
         self._copies = Copies()
         self._peers: list[Peer] = []
         # Each entry holds its source, so that no other can come to have the same id.
-        self._keys: dict[int, tuple[Sequence[Batch], dict[int, str]]] = {}
+        self._keys: dict[int, tuple[Sequence[Batch], dict[int, bytes]]] = {}
         self._eval_fn = usercode.split_reference(request.eval_fn)
         if request.eval_fn is not None and not self._eval_fn:
             log.warning(
@@ -84,7 +85,7 @@ class Workers:
     def _patience(self, expected_seconds: float) -> float:
         return self._request.trial_timeout or LEAST_PATIENCE + PATIENCE_FACTOR * expected_seconds
 
-    def _keyed(self, data: Sequence[Batch], number: int) -> tuple[str, Batch]:
+    def _keyed(self, data: Sequence[Batch], number: int) -> tuple[bytes, Batch]:
         """A batch with its key, which goes by content, since probes run on batches of the data."""
         keys, batch = self._keys.setdefault(id(data), (data, {}))[1], data[number]
         if number not in keys:
@@ -113,7 +114,7 @@ class Workers:
         )
         size = max(int(most), max(peer.cores for peer in peers) if shared else 1)
 
-        def there(share: Sequence[tuple[str, Batch]], peer: Peer) -> list[Arrays]:
+        def there(share: Sequence[tuple[bytes, Batch]], peer: Peer) -> list[Arrays]:
             return peer.run(share, peer.cores if shared else 1, self._patience(size * seconds))
 
         def collect(batches: Sequence[Batch], task: Task) -> Iterable[tuple[Batch, Arrays]]:

@@ -10,6 +10,7 @@ from attrs import field, frozen
 from lpcore import Array, Arrays, Batch, Model, Runtime, usercode
 from lpcore.contracts import Load
 from lpcore.data import raw
+from lpcore.data.spool import from_entries
 from lpcore.measure.evaluation import call_eval_fn
 from lpcore.workers.lanes import in_lanes
 
@@ -33,7 +34,7 @@ class WorkerState:
         self._folder = Path(self._temporary.name)
         self._models = self._folder / "models"
         self._loaded: tuple[Loading, Model] | None = None
-        self._batches: dict[str, tuple[int, raw.Form]] = {}
+        self._batches: dict[bytes, tuple[int, raw.Form]] = {}
 
     def _place(self, name: str) -> Path:
         (path := self._models / name).parent.mkdir(parents=True, exist_ok=True)
@@ -55,21 +56,21 @@ class WorkerState:
             shutil.rmtree(folder, ignore_errors=True)
         self._loaded = loading, loading.load(self._models / loading.name, loading.runtime)
 
-    def run(self, batches: Sequence[tuple[str, Arrays | None]], lanes: int) -> list[Arrays]:
+    def run(self, batches: Sequence[tuple[bytes, Arrays | None]], lanes: int) -> list[Arrays]:
         """A batch's inputs are kept under its key, and need not come again."""
         assert self._loaded is not None
         whole = (self._kept(key, inputs) for key, inputs in batches)
         return [dict(outputs) for _, outputs in in_lanes(self._loaded[1], whole, lanes)]
 
-    def _kept(self, key: str, inputs: Arrays | None) -> Batch:
+    def _kept(self, key: bytes, inputs: Arrays | None) -> Batch:
         with (self._folder / "batches").open("a+b") as file:
             if inputs is None:
                 offset, form = self._batches[key]
                 file.seek(offset)
-                return Batch(raw.read(file, form))
+                return from_entries(raw.read(file, form))
             self._batches[key] = file.tell(), raw.form_of(inputs)
             file.writelines(map(raw.content, inputs.values()))
-            return Batch(inputs)
+            return from_entries(inputs)
 
     def evaluate(self, path: Path, code: bytes, function: str) -> tuple[Array, bool]:
         """The file is used where it lies if this machine has it, since it may look for its neighbours."""

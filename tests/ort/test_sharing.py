@@ -1,5 +1,7 @@
 """How the running of a model is shared: among joined batches, and among cores."""
 
+from contextlib import closing
+
 import numpy as np
 import onnx
 import pytest
@@ -10,6 +12,7 @@ from lpcore.data.binding import forward
 from lpcore.measure import joining
 from lpcore.process import machine
 from lpcore.workers.lanes import in_lanes
+from lpcore.workers.pool import Workers
 from lpcore_ort.model import OrtModel
 from tests.ort.support import RUNTIME, mlp, model, normal
 from tests.pace import time_briefly
@@ -78,3 +81,16 @@ def test_one_thread_is_for_timing_and_all_cores_score(tmp_path, monkeypatch):
         out=tmp_path / "out",
     )  # fmt: skip
     assert (scored, timed, result.details["threads"]) == ({3}, {1}, 1)
+
+
+def test_workers_run_a_batch_in_the_same_pieces(tmp_path, caplog):
+    onnx.save(
+        model(f"(int64[N, T] ids) => (float[] y) {{ {CENTRED} }}", table=TABLE), path := tmp_path / "net.onnx"
+    )
+    net, data = OrtModel(path, RUNTIME), list(texts(20, paired=True))
+    pool = Workers(lpcore.PoolRequest(RUNTIME, OrtModel, tmp_path, lambda *_: None, 2, None, None, None))
+    with closing(pool):
+        found = list(pool.outputs(net, data, range(len(data))))
+    assert (net.calls, caplog.messages) == (2, [])
+    for batch, outputs in found:
+        np.testing.assert_array_equal(outputs["y"], forward(net, batch)["y"])
