@@ -17,6 +17,8 @@ def sections() -> dict[str, str]:
     """Markdown by marker name."""
     return {
         "results": "\n\n".join(filter(None, map(results, WORKLOADS.values()))),
+        "times": times(),
+        "time-ratios": targets.time_section(),
         "versions": versions(),
         "targets": targets.section(),
         "profile": profile.section(),
@@ -37,7 +39,6 @@ def results(workload: Workload) -> str:
     closeness = "1 − cosine, unseen" if workload.embeds else "KL, unseen"
     header = [
         "Tool",
-        "Time to result",
         "Speed-up",
         "Smaller",
         workload.metric,
@@ -45,16 +46,26 @@ def results(workload: Workload) -> str:
         closeness,
         "1 − `fidelity`",
     ]
-    rows = [
-        [TOOLS[tool].title, _time(run), *_cells(workload, figures.get(tool, {}), base)]
-        for tool, run in recorded.items()
-    ]
+    rows = [[TOOLS[tool].title, *_cells(workload, figures.get(tool, {}), base)] for tool in recorded]
     if "metric" in base:
         latency = f"{base['latency_ms']:.1f} ms" if "latency_ms" in base else ""
         size = f"{base['size_bytes'] / 1e6:.0f} MB"
-        rows.insert(0, ["Float", "", latency, size, f"{base['metric']:.2%}", "", "", ""])
+        rows.insert(0, ["Float", latency, size, f"{base['metric']:.2%}", "", "", ""])
     cores = ", on one core" if workload.cores == 1 else ""
     return f"### {workload.title}, within {workload.max_loss:.0%}{cores}\n\n{table(header, rows)}"
+
+
+def times() -> str:
+    tools = {name: tool for name, tool in TOOLS.items() if not (tool.only or tool.follows)}
+
+    def cell(workload: Workload, name: str) -> str:
+        seeds = targets.SEEDS if name == "lpcore" else [name]
+        return ", ".join(_time(run) for seed in seeds if (run := runs.recorded(workload, seed)))
+
+    rows = ([workload.title, *(cell(workload, name) for name in tools)] for workload in WORKLOADS.values())
+    return table(
+        ["Workload", *(tool.title for tool in tools.values())], (row for row in rows if any(row[1:]))
+    )
 
 
 def versions() -> str:

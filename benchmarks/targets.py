@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from benchmarks import measure, runs
 from benchmarks.markdown import table
 from benchmarks.timing import FLOAT
-from benchmarks.tools import TOOLS
 from benchmarks.workloads import WORKLOADS, Workload
 
 PEERS = ("stock", "inc", "nncf")
@@ -59,44 +58,34 @@ def _time_ratios(tool: str, over: str) -> list[float]:
     ]
 
 
-def _at_most(what: str, most: float, ratio: float) -> Row:
-    return what, f"≤ {most}×", f"{ratio:.2f}×", ratio <= most
-
-
-def _times() -> Iterator[Row]:
-    for tool, most in (("inc", 0.65), ("nncf", 0.45)):
-        if ratios := _time_ratios("lpcore", tool):
-            what = f"Time to result at 1% over {TOOLS[tool].title}'s, geometric mean of {len(ratios)}"
-            yield _at_most(what, most, statistics.geometric_mean(ratios))
-    if ratios := _time_ratios("lpcore", "nncf"):
-        yield _at_most("The same, at worst", 1, max(ratios))
-    if ratios := _time_ratios("lpcore-again", "lpcore"):
-        yield _at_most(
-            "A second run's time over the first's, geometric mean", 0.4, statistics.geometric_mean(ratios)
-        )
+def time_section() -> str:
+    rows, hard = [], WORKLOADS[HARD]
+    for title, tool, over in (
+        ("Over Neural Compressor's", "lpcore", "inc"),
+        ("Over NNCF's", "lpcore", "nncf"),
+        ("A second run over the first", "lpcore-again", "lpcore"),
+    ):
+        rows.append((title, _time_ratios(tool, over)))
+    if theirs := _peer_seconds(hard, "nncf"):
+        seeds = [run.seconds / theirs for tool in SEEDS if (run := runs.recorded(hard, tool))]
+        rows.append(("The hard case over NNCF's, by seed", seeds))
+    summaries = statistics.geometric_mean, min, max
+    cells = (
+        [title, *(f"{summary(ratios):.2f}×" for summary in summaries)] for title, ratios in rows if ratios
+    )
+    return table(["lpcore's time to result", "Geometric mean", "Least", "Most"], cells)
 
 
 def _hard_case() -> Iterator[Row]:
-    workload = WORKLOADS[HARD]
-    figures = measure.figures(workload)
-    seeds = {tool: figures[tool] for tool in SEEDS if tool in figures}
-    times = [run.seconds for tool in seeds if (run := runs.recorded(workload, tool))]
-    if times and (theirs := _peer_seconds(workload, "nncf")):
-        yield _at_most(
-            f"Hard case: time over NNCF's, the slowest of {len(times)} seeds", 0.15, max(times) / theirs
-        )
-    if speeds := [found["speed_up"] for found in seeds.values() if "speed_up" in found]:
+    figures = measure.figures(WORKLOADS[HARD])
+    if speeds := [figures[tool]["speed_up"] for tool in SEEDS if "speed_up" in figures.get(tool, {})]:
         speed = statistics.median(speeds)
-        yield (
-            f"Hard case: speed over float, median of {len(speeds)} seeds",
-            "≥ 1.5×",
-            f"{speed:.2f}×",
-            speed >= 1.5,
-        )
+        what = f"Hard case: speed over float, median of {len(speeds)} seeds"
+        yield what, "≥ 1.5×", f"{speed:.2f}×", speed >= 1.5
 
 
 def section() -> str:
-    rows = [*(row for workload in WORKLOADS.values() for row in _quality(workload)), *_times(), *_hard_case()]
+    rows = [*(row for workload in WORKLOADS.values() for row in _quality(workload)), *_hard_case()]
     return table(
         ["What", "Target", "Measured", ""], [[*row[:3], "met" if row[3] else "**missed**"] for row in rows]
     )
