@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from sklearn.metrics import ndcg_score
 
 from lpcore import Batch, InputError, Observation, ReadRequest
 from lpcore.data.binding import pieces
+from lpcore.data.spool import Spool, write_spool
 from lpcore.hub import absence
-from lpcore.measure.split import units_of
+from lpcore.measure.digests import SampleIndex
 from lpcore_tasks.metrics import retrieval
 from lpcore_tasks.options import TableOptions
 from lpcore_tasks.tables.reader import TableReader
@@ -131,7 +133,9 @@ def test_a_querys_rows_are_gathered_and_never_divided(tmp_path, tokenizer, names
     assert ([batch.size for batch in batches], default) == (sizes, "ndcg")
     assert texts(batches[0])[:3] == ["who john", "who paris", "who smith"]
     assert labels_of(batches) == [2, 0, 1, 1, 0, 0]
-    assert [len(unit) for batch in batches for unit in units_of(batch)] == [3, 3]
+    write_spool(tmp_path / "spool", batches)
+    with closing(Spool(tmp_path / "spool")) as spool:
+        assert SampleIndex(spool).units.tolist() == [0, 0, 0, 3, 3, 3]
     assert max(piece.size for piece in pieces(batches[0], TEXT_INPUTS)) == min(size, sizes[0])
 
 
