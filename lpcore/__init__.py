@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 
 from lpcore.config.settings import Settings
 from lpcore.contracts import (
-    Adaptor, Amount, Array, Arrays, Batch, Best, Bindable, Candidate, Check, CheckRequest, Chooses, Composite,
+    Adaptor, Amount, Array, Arrays, Batch, Best, Bindable, Call, Candidate, Check, CheckRequest, Chooses, Composite,
     Condenses, Conversion, Converter, Costed, CountsCalls, CountsIntegerOperators, Coverage, Dataset, Deployed,
-    Deployment, Describes, Diverges, Estimate, Exports, ExportsItself, Figures, Finding, Follows, Grade, HasConstant,
-    HasCoverage, HasFigures, Hosted, Illustrates, Inspectable, Knob, Layout, Load, Locator, Measurement,
-    MeasuresMemory, Metric, Model, Objection, Objective, Observation, OpensSpace, Outcome, Outputs, Override, Package,
-    Packager, Pool, PoolRequest, Prepares, Previews, Progress, Quote, Quotes, ReadRequest, Reader, Recipe, Remote,
-    Report, Resource, RouteOutcome, Runs, Runtime, Serves, Shareable, Site, SiteCost, Space, SpaceRequest, Status,
-    Stop, Strategy, Study, TakesOptionalInputs, TensorSpec, Timer, TimerRequest, Timing, Trainable, Trial, Unloads,
-    UsesCompanions, Varies, require_inputs, steady_seconds, workload,
+    Deployment, Describes, Device, DeviceFacts, DeviceRequest, Diverges, Estimate, Exports, ExportsItself, Figures,
+    Finding, Follows, GPU_TARGETS, Grade, HasConstant, HasCoverage, HasFigures, Hosted, Illustrates, Inspectable,
+    Knob, Layout, Load, Locator, Measurement, MeasuresMemory, Metric, Model, Objection, Objective, Observation,
+    OnDevice, Opening, OpensSpace, Outcome, Outputs, Override, Package, Packager, Pool, PoolRequest, Preloads,
+    Prepares, Previews, Progress, Quote, Quotes, ReadRequest, Reader, Recipe, Remote, Report, Resource, RouteOutcome,
+    Runs, Runtime, Serves, Shareable, Shipment, Site, SiteCost, Space, SpaceRequest, Status, Stop, Strategy, Study,
+    TakesOptionalInputs, TensorSpec, Timer, TimerRequest, TimesItself, Timing, Trainable, Travels, Trial, Unloads,
+    UsesCompanions, Varies, call_here, require_inputs, workload,
 )  # fmt: skip
 from lpcore.descriptors import (
     AdaptorDescriptor, CommandDescriptor, Descriptor, SourceDescriptor, SpaceDescriptor, TimerDescriptor, option,
@@ -42,17 +43,18 @@ else:
 
 
 __all__ = [
-    "Adaptor", "AdaptorDescriptor", "Amount", "Array", "Arrays", "Batch", "Best", "Bindable", "Candidate", "Check",
-    "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Condenses", "Conversion", "Converter", "Costed",
-    "CountsCalls", "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment", "Describes",
-    "Descriptor", "Diverges", "Estimate", "Exports", "ExportsItself", "Figures", "Finding", "Follows", "Grade",
-    "HasConstant", "HasCoverage", "HasFigures", "Hosted", "Illustrates", "InputError", "Inspectable", "Knob",
-    "Layout", "Load", "Locator", "LpcoreError", "Measurement", "MeasuresMemory", "Metric", "Model", "Objection",
-    "Objective", "Observation", "OpensSpace", "Outcome", "Outputs", "Override", "Package", "Packager", "Pool",
-    "PoolRequest", "Prepares", "Previews", "Progress", "Quote", "Quotes", "ReadRequest", "Reader", "Recipe",
-    "Registry", "Remote", "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Serves", "Settings",
-    "Shareable", "Site", "SiteCost", "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop",
-    "Strategy", "Study", "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "Timing",
-    "Trainable", "Trial", "Unloads", "UsesCompanions", "Varies", "apply", "compose_yaml", "convert", "hookimpl",
-    "load", "optimize", "option", "prune", "require_inputs", "runtime", "steady_seconds", "tune", "workload",
+    "GPU_TARGETS", "Adaptor", "AdaptorDescriptor", "Amount", "Array", "Arrays", "Batch", "Best", "Bindable", "Call",
+    "Candidate", "Check", "CheckRequest", "Chooses", "CommandDescriptor", "Composite", "Condenses", "Conversion",
+    "Converter", "Costed", "CountsCalls", "CountsIntegerOperators", "Coverage", "Dataset", "Deployed", "Deployment",
+    "Describes", "Descriptor", "Device", "DeviceFacts", "DeviceRequest", "Diverges", "Estimate", "Exports",
+    "ExportsItself", "Figures", "Finding", "Follows", "Grade", "HasConstant", "HasCoverage", "HasFigures", "Hosted",
+    "Illustrates", "InputError", "Inspectable", "Knob", "Layout", "Load", "Locator", "LpcoreError", "Measurement",
+    "MeasuresMemory", "Metric", "Model", "Objection", "Objective", "Observation", "OnDevice", "Opening", "OpensSpace",
+    "Outcome", "Outputs", "Override", "Package", "Packager", "Pool", "PoolRequest", "Preloads", "Prepares",
+    "Previews", "Progress", "Quote", "Quotes", "ReadRequest", "Reader", "Recipe", "Registry", "Remote", "Report",
+    "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Serves", "Settings", "Shareable", "Shipment", "Site",
+    "SiteCost", "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy", "Study",
+    "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "TimesItself", "Timing",
+    "Trainable", "Travels", "Trial", "Unloads", "UsesCompanions", "Varies", "apply", "call_here", "compose_yaml",
+    "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs", "runtime", "tune", "workload",
 ]  # fmt: skip

@@ -95,11 +95,27 @@ def lpcore_packagers() -> Descriptor:
 @hookimpl
 def lpcore_timers() -> list[TimerDescriptor]:
     served = "Each model is served by a process of its own, under load."
+    on_device: dict[str, Any] = {"connect": "lpcore.device.remote:RemoteDevice", "crosses": True}
     return [
         TimerDescriptor(
             "in-process", "Models take turns in one process.", "lpcore.timing.turns:InProcess", crosses=True
         ),
         TimerDescriptor("served", served, "lpcore.serving.timer:Served", joins_requests=True, crosses=True),
+        TimerDescriptor(
+            "device",
+            "Models take turns on the --device.",
+            "lpcore.device.timers:Turns",
+            replaces="in-process",
+            **on_device,
+        ),
+        TimerDescriptor(
+            "device-served",
+            "Each model is served on the --device, under load.",
+            "lpcore.device.timers:UnderLoad",
+            replaces="served",
+            joins_requests=True,
+            **on_device,
+        ),
     ]
 
 
@@ -108,10 +124,14 @@ def lpcore_checks() -> list[Descriptor]:
     elsewhere = (
         "Scores a model again as other CPUs would compute it, where its runtime decides that by the CPU."
     )
+    on_device = (
+        "Compares a model's outputs on the --device with this machine's, and scores it there if they differ."
+    )
     summary = "Holds a model to the original on thin data, in mixed batches, at other sizes and on zeros."
     return [
         Descriptor("shipping", summary, "lpcore.checks.shipping:Shipping"),
         Descriptor("other-cpus", elsewhere, "lpcore.checks.other_cpus:OtherCpus"),
+        Descriptor("device", on_device, "lpcore.checks.on_device:OnDeviceCheck"),
     ]
 
 
@@ -156,7 +176,18 @@ def lpcore_commands() -> list[CommandDescriptor]:
     more: dict[str, dict[str, Any]] = {
         "apply": {"settings": tuple(of_search), "searches": True},
         "convert": {"settings": reading},
-        "bench": {"settings": (*reading, "timer", "metric", "eval_fn", "postprocess", "label_shift")},
+        "bench": {
+            "settings": (
+                *reading,
+                "timer",
+                "target",
+                "device",
+                "metric",
+                "eval_fn",
+                "postprocess",
+                "label_shift",
+            )
+        },
     }
     return [
         CommandDescriptor(name, summary, f"lpcore.commands.{name}:command", **more.get(name, {}))

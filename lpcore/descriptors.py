@@ -88,6 +88,8 @@ class AdaptorDescriptor(SourceDescriptor):
     """It is the format's own runtime, and so the default where several backends take a model."""
     snippet: Callable[[str], str] | None = None
     """Given the name of a saved model, the lines of Python that load it without lpcore."""
+    gpu_snippet: Callable[[str, str], str] | None = None
+    """The same for a GPU target, which it is given too."""
     excels_with: tuple[str, ...] = ()
     """CPU flags, as Linux names them, with any of which it is often much faster than a format's own backend."""
     family: str | None = None
@@ -95,6 +97,13 @@ class AdaptorDescriptor(SourceDescriptor):
 
     A family goes before the rest for a folder that it can run as it is, or convert as `--via` asks.
     """
+    probe: str | None = None
+    """ "module:function" that takes a `Call` to a device, and returns plain facts of the runtime there.
+
+    They include its `version`, and may list the GPU targets that work as `gpus`. A backend with one `Travels`.
+    """
+    gpus: str | None = None
+    """ "module:function" that returns the GPU targets which this machine can run."""
 
 
 @frozen(kw_only=True)
@@ -145,6 +154,10 @@ class TimerDescriptor(Descriptor):
     """It makes batches of single requests itself, so the data is not read in large batches for throughput."""
     crosses: bool = False
     """It can time `Hosted` models beside others, as comparing backends takes."""
+    connect: Callable[..., Any] | str | None = None
+    """For a timer that times on the `--device`: makes a `Device` from a `DeviceRequest` and a `Progress`."""
+    replaces: str | None = None
+    """The timer in whose place it is used when there is a `--device`."""
 
 
 @frozen(kw_only=True)

@@ -85,8 +85,8 @@ class Result:
         """The saved model, loaded. `model.native` is the framework's own object."""
         if self.path is None:
             return None
-        adaptor = self._registry.find("adaptor", self.outcome.backend).create()
-        model: Model = adaptor.load(self.path, Runtime(self.outcome.threads, self.outcome.target, alone=True))
+        adaptor = self._registry.find("adaptor", (outcome := self.outcome).backend).create()
+        model: Model = adaptor.load(self.path, Runtime(outcome.threads, outcome.target, True, outcome.device))
         return model
 
     def __str__(self) -> str:

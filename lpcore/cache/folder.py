@@ -14,7 +14,9 @@ from lpcore.config import units
 FOLDER_VARIABLE, SIZE_VARIABLE = "LPCORE_CACHE", "LPCORE_CACHE_SIZE"
 DEFAULT_SIZE = "5GB"
 OUTPUTS, STATISTICS, IMAGES = "outputs", "statistics", "images"  # the reader of images bounds its own
-ENTRY = re.compile(r"(partial-\w+-)?[0-9a-f]{32,64}\.(sqlite|arrays|npz)")  # no other file is ever removed
+ENGINES = "engines"
+# No other file is ever removed.
+ENTRY = re.compile(r"(partial-\w+-)?[0-9a-f]{32,64}(\.(sqlite|arrays|npz)|_\w+\.(engine|profile))")
 SLACK = 0.1  # of the limit, which may be added before the cache is trimmed again
 
 
@@ -53,12 +55,14 @@ class Cache:
 
     def trim(self) -> None:
         """Removes the entries that were used longest ago, down to the limit."""
-        entries, total = [*self.entries(OUTPUTS), *self.entries(STATISTICS)], 0
+        entries, total = [entry for kind in (OUTPUTS, STATISTICS, ENGINES) for entry in self.entries(kind)], 0
         for path, status in sorted(entries, key=lambda entry: -entry[1].st_mtime_ns):
             if self.limit and (total := total + status.st_size) > self.limit:
                 with contextlib.suppress(OSError):
                     path.unlink()
 
     def clear(self) -> None:
-        for path, _ in [entry for kind in (OUTPUTS, STATISTICS, IMAGES) for entry in self.entries(kind)]:
+        for path, _ in [
+            entry for kind in (OUTPUTS, STATISTICS, ENGINES, IMAGES) for entry in self.entries(kind)
+        ]:
             path.unlink(missing_ok=True)

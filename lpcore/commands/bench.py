@@ -11,13 +11,16 @@ from typing import Any
 import typer
 from attrs import evolve
 
-from lpcore import InputError, MeasuresMemory, Model, Progress, Registry, Runtime, files
+from lpcore import InputError, MeasuresMemory, Model, Progress, Registry, Runtime, TimerDescriptor, files
+from lpcore.checks.on_device import compared
 from lpcore.cli.flags import CONFIG, JSON, given_flags
 from lpcore.cli.progress import reporting
 from lpcore.config.resolve import settings_from
 from lpcore.config.settings import Settings
 from lpcore.config.values import plain
 from lpcore.measure import split
+from lpcore.measure.evaluation import Score
+from lpcore.measure.goal import why_untimed
 from lpcore.measure.job import Job
 from lpcore.measure.lab import Lab
 from lpcore.measure.originals import Originals
@@ -25,7 +28,7 @@ from lpcore.output import folder
 from lpcore.output.journal import Journal
 from lpcore.report import words
 from lpcore.result import read_result
-from lpcore.run import backends, prepare, shipping
+from lpcore.run import backends, devices, prepare, shipping
 from lpcore.search import questions
 from lpcore.search.runner import LabHost
 from lpcore.timing.memory import peak_memory
@@ -58,6 +61,35 @@ def _job(path: Path, settings: Settings, work: Path, registry: Registry, host: L
     return path, prepare.make_job(model, chosen, work, evolve(settings, via=chosen.via))
 
 
+def _timed_by(
+    timer: TimerDescriptor,
+    jobs: Sequence[Job],
+    registry: Registry,
+    stack: contextlib.ExitStack,
+    progress: Progress,
+) -> tuple[Job, ...]:
+    """The jobs with their timer and with any device, which is visited until the stack closes."""
+    settings, adaptors = jobs[0].settings, [registry.find("adaptor", job.backend) for job in jobs]
+    for adaptor in adaptors:
+        backends.check_target(adaptor, settings.target)
+    if settings.device:
+        visit = stack.enter_context(devices.visiting(settings, timer, adaptors, progress))
+        visit.require(job.backend for job in jobs)
+        jobs = [
+            evolve(j, settings=evolve(j.settings, device_facts=visit.facts), device=visit.request)
+            for j in jobs
+        ]
+    return tuple(evolve(job, timer=timer.name) for job in jobs)
+
+
+def _score(lab: Lab, model: Model) -> Score:
+    """On the device, if the model's outputs there differ by enough to matter."""
+    if lab.device and lab.settings.eval_fn is None:
+        remote = lab.on_device(model)
+        model = remote if compared(lab.original, model, remote, lab.inputs.samples)[1] else model
+    return lab.evaluator.score(model)
+
+
 def _as_file(originals: Originals, folder: Path, runtime: Runtime) -> Model:
     """A model as its backend saves it, since one that is code has no size."""
     if not originals.interface().needs_export:
@@ -78,12 +110,14 @@ def bench(
     fitted, host = {digest for path in given for digest in _calibrated_on(path)}, LabHost(progress, registry)
     with tempfile.TemporaryDirectory(prefix="lpcore-") as work, contextlib.ExitStack() as stack:
         paths, jobs = zip(*(_job(path, settings, Path(work), registry, host) for path in given), strict=True)
-        if settings.timer and len({job.backend for job in jobs}) > 1:
+        if settings.timer and not settings.device and len({job.backend for job in jobs}) > 1:
             raise InputError(
                 "A --timer loads all models with one backend, and these need several. Leave it out."
             )
-        first = evolve(jobs[0], timer=settings.timer or jobs[0].timer)
-        lab = stack.enter_context(contextlib.closing(Lab(first, registry, progress, host.call)))
+        jobs = _timed_by(
+            backends.choose_timer(jobs[0].timer, settings, registry), jobs, registry, stack, progress
+        )
+        lab = stack.enter_context(contextlib.closing(Lab(jobs[0], registry, progress, host.call)))
         data = prepare.spool_data(
             jobs[0], settings, interface := lab.originals.interface(), registry, progress
         )
@@ -91,24 +125,33 @@ def bench(
         if fitted and data.keys() - {"holdout"} and (count := split.leave_out(jobs[0], fitted)):
             log.info("%d samples calibrated one of the models, and are not scored.", count)
         originals = [Originals(job, registry, progress, host.call) for job in jobs]
-        models = [_as_file(each, Path(work, str(n)), jobs[n].runtime) for n, each in enumerate(originals)]
+        models = [_as_file(each, Path(work, str(n)), jobs[n].timing) for n, each in enumerate(originals)]
         for path, model in zip(paths, models, strict=True):
             if {spec.name for spec in model.inputs} != {spec.name for spec in interface.inputs}:
                 raise InputError(f"{path} has other inputs than {paths[0]}, so they cannot be compared.")
         made_up, runtime = lab.inputs.scored is None, jobs[0].runtime
         metric = questions.first_look.answer(lab).name if settings.eval_fn or not made_up else None
-        timings = lab.timings(models, final=True)
+        can_time, device = lab.aim.can_time, jobs[0].settings.device_facts
+        timings = lab.timings(models, final=True) if can_time else [None] * len(models)
         rows: list[dict[str, Any]] = []
         for path, own, model, timed in zip(paths, originals, models, timings, strict=True):
-            score = metric and (lab.evaluator.score(model) if rows else lab.evaluator.baseline())
+            score = metric and (_score(lab, model) if rows else lab.evaluator.baseline())
             row = {"model": path, "metric": score.metric if score else None}
-            row |= {"latency_ms": timed.latency_ms, "speedup": timed.speedup}
-            if settings.timer and isinstance(timer := lab.timer(), MeasuresMemory):
+            row |= {"latency_ms": timed and timed.latency_ms, "speedup": timed and timed.speedup}
+            if not can_time:
+                memory = None
+            elif (settings.timer or device) and isinstance(timer := lab.timer(), MeasuresMemory):
                 memory = timer.peak_memory(model).value
             else:
                 memory = peak_memory(own.load, model.files[0], runtime, lab.inputs.samples, Path(work)).value
             rows.append(row | {"size_bytes": files.total_size(model.files), "peak_memory_bytes": memory})
-    return dict(plain({"metric": metric, "threads": runtime.threads, "made_up": made_up, "models": rows}))
+    where = {
+        "device": device and device.name,
+        "untimed": None if can_time else why_untimed(settings.target, device),
+    }
+    return dict(
+        plain({"metric": metric, "threads": runtime.threads, "made_up": made_up, **where, "models": rows})
+    )
 
 
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:
@@ -118,16 +161,20 @@ def _lines(report: Mapping[str, Any]) -> Iterator[str]:
     rows += [
         (
             row["model"],
-            words.milliseconds(row["latency_ms"]),
-            "{value:.2f}× ({low:.2f} to {high:.2f})".format(**row["speedup"]),
+            words.milliseconds(row["latency_ms"]) or "",
+            "{value:.2f}× ({low:.2f} to {high:.2f})".format(**row["speedup"]) if row["speedup"] else "",
             words.size(row["size_bytes"]),
-            words.size(row["peak_memory_bytes"]),
+            words.size(row["peak_memory_bytes"]) or "",
             words.score(row["metric"]) or "",
         )
         for row in report["models"]
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if report["device"]:
+        yield f"Device: {report['device']}."
+    if report["untimed"]:
+        yield f"Speed and memory are not measured, since {report['untimed']}."
     yield (
         f"Threads: {report['threads']}."
         + " The inputs were made up; give --data for real ones." * report["made_up"]

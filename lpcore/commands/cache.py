@@ -6,11 +6,16 @@ from collections.abc import Callable
 import typer
 
 from lpcore import InputError, Registry
-from lpcore.cache.folder import IMAGES, OUTPUTS, SIZE_VARIABLE, STATISTICS, Cache
+from lpcore.cache.folder import ENGINES, IMAGES, OUTPUTS, SIZE_VARIABLE, STATISTICS, Cache
 from lpcore.cli.flags import JSON
 from lpcore.report import words
 
-KINDS = {OUTPUTS: "Models' outputs", STATISTICS: "Calibration and rounded weights", IMAGES: "Decoded images"}
+KINDS = {
+    OUTPUTS: "Models' outputs",
+    STATISTICS: "Calibration and rounded weights",
+    ENGINES: "GPU engines",
+    IMAGES: "Decoded images",
+}
 
 
 def command(registry: Registry) -> Callable[..., None]:
@@ -32,6 +37,6 @@ def command(registry: Registry) -> Callable[..., None]:
         for kind, each in sizes.items():
             typer.echo(f"  {KINDS[kind]}: {words.size(sum(each))} in {words.count(len(each), 'file')}")
         bound = f"take at most {words.size(own.limit)}" if own.limit else "are not kept"
-        typer.echo(f"The first two {bound}; {SIZE_VARIABLE} sets that.")
+        typer.echo(f"The first three {bound}; {SIZE_VARIABLE} sets that.")
 
     return cache

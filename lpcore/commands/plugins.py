@@ -9,7 +9,7 @@ from typing import Any, Literal
 import attrs
 import typer
 
-from lpcore import AdaptorDescriptor, Descriptor, Registry, SpaceDescriptor
+from lpcore import AdaptorDescriptor, Descriptor, Registry, SpaceDescriptor, TimerDescriptor
 from lpcore.cli.flags import JSON
 from lpcore.config.settings import Settings
 from lpcore.config.values import plain, type_hints
@@ -17,6 +17,7 @@ from lpcore.config.values import plain, type_hints
 OPTIONS = typer.Option(False, "--options", help="List each part's options too.")
 ABILITIES: dict[type, tuple[str, ...]] = {
     AdaptorDescriptor: ("spaces", "targets", "approaches", "exports", "native"),
+    TimerDescriptor: ("replaces",),
     SpaceDescriptor: (
         "command",
         "strategy",

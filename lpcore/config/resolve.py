@@ -39,6 +39,8 @@ def resolve(registry: Registry, *layers: Layer) -> Settings:
         merged |= values
         for owner, assigned in layer_options.items():
             chosen.setdefault(owner, {}).update(assigned)
+    if "device" in merged:
+        merged.setdefault("target", "host")
     options.anchor(chosen, Path(), registry)
     options.check(chosen, registry)
     settings: Settings = typed(merged | {"set": chosen}, Settings, "")

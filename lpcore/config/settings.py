@@ -1,6 +1,8 @@
 """Every setting of a run. Flags, config keys and Python arguments all derive from this class."""
 
 import itertools
+import re
+import shlex
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
@@ -9,7 +11,7 @@ from attrs import field, frozen
 
 from lpcore.config import units
 from lpcore.config.values import typed
-from lpcore.contracts import Amount, Override
+from lpcore.contracts import Amount, DeviceFacts, Override
 from lpcore.errors import InputError
 
 DEFAULT_MAX_LOSS = 0.01
@@ -24,7 +26,7 @@ ALTERNATIVES = (
 """A flag for one of a pair overrides a file's word on the other."""
 EXCLUSIVE = (*ALTERNATIVES, ("eval_fn", "holdout"), ("eval_fn", "postprocess"))
 BUDGETS = ("timeout", "max_trials", "trial_timeout", "workers", "scheduler")
-MAY_CHANGE = (*BUDGETS, "out", "keep_frontier", "keep_routes", "resume", "overwrite")
+MAY_CHANGE = (*BUDGETS, "out", "keep_frontier", "keep_routes", "resume", "overwrite", "device")
 """The settings that a resumed run may have otherwise than before."""
 FUNCTIONS = ("metric", "eval_fn", "postprocess", "train_fn")
 OVERRIDE_KEYS = ("name", "pattern", "op_type", "options", "knobs")
@@ -65,6 +67,20 @@ def _names(value: Any, where: str) -> str:
             f"{where} must be {AUTO} alone, or names with commas between them, not {value!r:.80}."
         )
     return ",".join(names)
+
+
+def _command(value: Any, where: str) -> str:
+    command: str = typed(value, str, where)
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"{where} cannot be split into words: {error}.") from error
+    if not words or (len(words) == 1 and re.fullmatch(r"(?i)(cpu|gpu|cuda|mps|tensorrt)(:\d+)?", words[0])):
+        raise InputError(
+            f'{where} is a command that starts Python on another machine, such as "ssh pi@board python3", '
+            f"and not {command!r}. For a GPU, use --target cuda."
+        )
+    return command
 
 
 def _at_least(least: int) -> Callable[[Any, str], int]:
@@ -127,8 +143,10 @@ class Settings:
         "Which backend runs the model: a name, several with commas between, or auto to try all and keep the best. "
         "Default: the format's own.", parse=_names)
     via: str | None = _setting(None, "Search", "onnx", "Convert the model first, and tune the result.")
-    target: str = _setting("portable", "Search", "NAME", "The CPU that will run the model: portable (default), "
-        "host, arm64, integer-only, or a backend's own.", parse=_name)
+    target: str = _setting("portable", "Search", "NAME", "What will run the model: portable (default), host, "
+        "arm64, integer-only, cuda, tensorrt, webgpu, or a backend's own.", parse=_name)
+    device: str | None = _setting(None, "Search", "COMMAND", "Starts Python on the machine that will run the model, "
+        'as in "ssh pi@board python3". Models are timed there, and the default target is that machine.', parse=_command)
     timer: str | None = _setting(None, "Search", "NAME", "How models are timed. Default: the command's own.")
     threads: int | None = _setting(None, "Search", "N",
         "Threads that the model will run on, and is timed on. Default: all physical cores.", parse=_at_least(1))
@@ -154,6 +172,8 @@ class Settings:
     """Options of plugins and spaces, by owner and option."""
     planned: bool = False
     """Set by `apply` in place of a ratio or a threshold, since the user may have edited the plan."""
+    device_facts: DeviceFacts | None = None
+    """Set by a run that has a `device`, and by `apply`, which builds for that device again without reaching it."""
     sites: tuple[Override, ...] = field(default=(), metadata={"parse": _overrides})
 
     def __attrs_post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 from lpcore.contracts.check import *
 from lpcore.contracts.data import *
+from lpcore.contracts.device import *
 from lpcore.contracts.metric import *
 from lpcore.contracts.model import *
 from lpcore.contracts.objective import *

@@ -19,6 +19,7 @@ class Grade:
     within: bool
     coarse: bool
     """A loss beyond the limit could well hide behind this score."""
+    metric: float | None = None
 
 
 @frozen
@@ -32,12 +33,25 @@ class Objection:
 
 
 @frozen
+class OnDevice:
+    """A model on the device, beside the same model on this machine."""
+
+    difference: float
+    """Of the outputs, as a squared error over their energy."""
+    metric: float | None = None
+    """Where it was scored there."""
+    loss: float | None = None
+    """There, as a share of the original's metric."""
+
+
+@frozen
 class Finding:
     objection: Objection | None = None
+    on_device: OnDevice | None = None
     closeness_checked: bool = False
     batch_dependence: float | None = None
     unchecked: tuple[str, ...] = ()
-    """Where the model could not be tried, as in "on Arm CPUs". This and the two before go into the result."""
+    """Where the model could not be tried, as in "on Arm CPUs". This and the three before go into the result."""
 
 
 @frozen(kw_only=True)
@@ -54,6 +68,8 @@ class CheckRequest:
     progress: Progress
     remembering: Callable[[Model], Model] = lambda model: model
     """Gives a stand-in whose `run` computes each input's outputs only once, also from one run to the next."""
+    on_device: Callable[[Model], Model] | None = None
+    """Gives a model as it runs on the `--device`."""
 
 
 class Check(Protocol):

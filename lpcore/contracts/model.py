@@ -1,5 +1,6 @@
 """Models, and what some of them can do beside running."""
 
+import functools
 from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -7,6 +8,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 from attrs import field, frozen
 
 from lpcore.contracts.data import Arrays, Batch, TensorSpec
+from lpcore.contracts.device import DeviceFacts, Opening
 from lpcore.errors import InputError
 
 
@@ -18,6 +20,8 @@ class Runtime:
     target: str = "portable"
     alone: bool = False
     """No other model takes turns with it, so its idle threads may behave as they do by default."""
+    device: DeviceFacts | None = None
+    """What the target `host` stands for, where that is another machine. This one computes like it as far as it can."""
 
 
 @frozen
@@ -140,9 +144,28 @@ class Follows(Protocol):
         """Figures of how far it differs along a trail. The first is its divergence, as `Diverges` defines that."""
 
 
-def workload(model: Model) -> Callable[[Arrays], object]:
-    """The call that is timed."""
-    return model.serve if isinstance(model, Serves) else model.run
+@runtime_checkable
+class Preloads(Protocol):
+    """A model whose inputs may have to be copied to a GPU, which a timing leaves out."""
+
+    def ready(self, inputs: Arrays) -> Callable[[], object]:
+        """Puts the inputs in place. Returns a call that runs the model on them, and waits until that has finished."""
+
+
+@runtime_checkable
+class Travels(Protocol):
+    """A saved model that a device can run without lpcore."""
+
+    def opening(self, runtime: Runtime, work: Path) -> Opening:
+        """How `runtime.device` opens it. A file that has to be made for that goes under `work`."""
+
+
+def workload(model: Model) -> Callable[[Arrays], Callable[[], Any]]:
+    """What makes the timed call for some inputs."""
+    if isinstance(model, Preloads):
+        return model.ready
+    work = model.serve if isinstance(model, Serves) else model.run
+    return lambda inputs: functools.partial(work, inputs)
 
 
 def exact(model: Model) -> Model:

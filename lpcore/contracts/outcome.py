@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from attrs import Factory, frozen
 
+from lpcore.contracts.check import OnDevice
+from lpcore.contracts.device import DeviceFacts
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.recipe import Amount, Layout
 from lpcore.contracts.space import Coverage
@@ -179,6 +181,8 @@ class Outcome(Searched):
     stages: tuple[EarlierSearch, ...]
     frontier: tuple[FrontierModel, ...] | None
     machine: Mapping[str, Any]
+    device: DeviceFacts | None = None
+    on_device: OnDevice | None = None
     versions: Mapping[str, str]
     warnings: tuple[str, ...]
 

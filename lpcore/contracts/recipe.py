@@ -80,6 +80,8 @@ class Layout:
     """Even the mildest recipe gives another model than the original, with the same outputs."""
     knows_damage: bool = False
     """Each of the space's `SiteCost`s has its `damage`."""
+    builds_engines: bool = False
+    """Its models may be compiled for many minutes when they first run, which is no hang."""
 
     @property
     def mildest(self) -> Recipe:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 from attrs import Factory, field, frozen
 
 from lpcore.contracts.data import Arrays, Batch
+from lpcore.contracts.device import Call, DeviceFacts, call_here
 from lpcore.contracts.model import Model, Runtime
 from lpcore.contracts.recipe import Amount, Layout, Override, Recipe, SiteCost
 
@@ -49,6 +50,20 @@ class SpaceRequest:
     """A hash of the model and of what runs it, under which results may outlast the run. None if they may not."""
     sketch: bool = False
     """Only the speed and size of its models will count, so it may skip what serves accuracy alone."""
+    device: DeviceFacts | None = None
+    """What the target `host` stands for, where that is another machine."""
+    call: Call = call_here
+    """Reaches the place where models are timed, for profiles."""
+
+    @property
+    def runtime(self) -> Runtime:
+        """That of the deployment."""
+        return Runtime(self.threads, self.target, device=self.device)
+
+    @property
+    def working(self) -> Runtime:
+        """That of the space's own work."""
+        return Runtime(self.cores, self.target, device=self.device)
 
 
 class Space(Protocol):

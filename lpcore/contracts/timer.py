@@ -1,37 +1,25 @@
 """Timers: ways to time models, and to measure their memory."""
 
-import statistics
-import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from attrs import frozen
 
 from lpcore.contracts.data import Arrays, Batch
-from lpcore.contracts.model import Load, Model, Runtime, Serves
+from lpcore.contracts.device import DeviceFacts
+from lpcore.contracts.model import Load, Model, Runtime, Serves, workload
 from lpcore.contracts.objective import Estimate
 from lpcore.contracts.space import Progress
-
-
-def steady_seconds(run: Callable[[Arrays], object], feeds: Sequence[Arrays]) -> float:
-    """The time to run all the feeds, each at the median of its shape, which a busy machine's pauses hardly move."""
-    times = defaultdict(list)
-    for feed in feeds:
-        start = time.perf_counter()
-        run(feed)
-        seconds = time.perf_counter() - start
-        times[tuple(array.shape for array in feed.values())].append(seconds)
-    return sum(len(alike) * statistics.median_low(alike) for alike in times.values())
+from lpcore.stopwatch import steady_seconds
 
 
 def timed(model: Model, feeds: Sequence[Arrays]) -> tuple[float, list[Mapping[str, float]]]:
     """The `steady_seconds` of a model's workload, and the figures of each call if it `Serves`."""
     if not isinstance(model, Serves):
-        return steady_seconds(model.run, feeds), []
+        return steady_seconds(workload(model), feeds), []
     figures: list[Mapping[str, float]] = []
-    return steady_seconds(lambda feed: figures.append(model.serve(feed)), feeds), figures
+    return steady_seconds(lambda feed: lambda: figures.append(model.serve(feed)), feeds), figures
 
 
 @frozen
@@ -55,8 +43,37 @@ class Timing:
 
 
 @frozen
+class DeviceRequest:
+    command: str
+    """The value of `--device`."""
+    folder: str
+    """A name for the search's files there, which all of its connections share."""
+    trial_timeout: float | None = None
+    has_gpu: bool = False
+
+
+class Device(Protocol):
+    """A connection to the machine that will run the model. It is opened when it is first used."""
+
+    def describe(self) -> DeviceFacts:
+        """Its facts, but for `runtimes`."""
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Returns what a driver's function does there."""
+
+    def model(self, model: Model, runtime: Runtime, work: Path) -> Model:
+        """A model that `Travels`, as it runs there."""
+
+    def close(self) -> None:
+        """Ends this connection."""
+
+    def leave(self) -> None:
+        """Removes the search's files, and ends the connection."""
+
+
+@frozen
 class TimerRequest:
-    """The job that a timer is made for. The last four are the user's settings."""
+    """The job that a timer is made for. The four after `batches` are the user's settings."""
 
     runtime: Runtime
     load: Load
@@ -67,6 +84,8 @@ class TimerRequest:
     max_latency: float | None = None
     percentile: float | None = None
     concurrency: int | None = None
+    device: Device | None = None
+    """What its descriptor's `connect` returned."""
 
 
 class Timer(Protocol):
@@ -80,12 +99,8 @@ class Timer(Protocol):
 
 
 @runtime_checkable
-class Hosted(Protocol):
-    """A model of another backend, which runs in a process of its own. Only a timer that `crosses` gets one."""
-
-    @property
-    def load(self) -> Load:
-        """What loads its file, in place of the request's."""
+class TimesItself(Protocol):
+    """A model that runs in another process, and reads the clock there."""
 
     def seconds(self, batches: Sequence[Batch]) -> float:
         """The time that it takes for all the batches, without their way to its process."""
@@ -93,6 +108,15 @@ class Hosted(Protocol):
     @property
     def figures(self) -> Sequence[Mapping[str, float]]:
         """Of each of the last batches that were timed, if it `Serves`."""
+
+
+@runtime_checkable
+class Hosted(TimesItself, Protocol):
+    """A model of another backend, which runs in a process of its own. Only a timer that `crosses` gets one."""
+
+    @property
+    def load(self) -> Load:
+        """What loads its file, in place of the request's."""
 
 
 @runtime_checkable

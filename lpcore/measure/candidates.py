@@ -44,7 +44,7 @@ class Candidates:
 
     def model(self, recipe: Recipe, *, timed: bool = False, reload: bool = False) -> Model:
         """To be `timed`, it runs on the threads of the deployment."""
-        wanted = recipe, self._job.runtime if timed else self._job.working
+        wanted = recipe, self._job.timing if timed else self._job.working
         self._drop(None if reload else recipe)
         path = self.path(recipe)  # also for one that is loaded, which may open its files again
         if wanted not in self._loaded:

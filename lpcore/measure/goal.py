@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from lpcore.config import options
 from lpcore.config.settings import DEFAULT_MAX_LOSS, Settings
-from lpcore.contracts import Estimate, Grade, Objective, Resource
+from lpcore.contracts import GPU_TARGETS, DeviceFacts, Estimate, Grade, Objective, Resource
 from lpcore.descriptors import TimerDescriptor
 from lpcore.errors import InputError
 from lpcore.measure.evaluation import Score
@@ -18,6 +18,21 @@ from lpcore.registry import Registry
 LEAST_GAIN = 1.01  # below this, a few bytes of metadata could pass for a result
 WIDEST_REACH = 2  # an interval that reaches more than this many limits above the loss says too little
 RATIO_TOLERANCE = 0.02  # of the ratio, since channels go in whole multiples
+
+
+def _can_time(settings: Settings, timer: TimerDescriptor, backend: str, registry: Registry) -> bool:
+    if facts := settings.device_facts:
+        return settings.device is not None and not facts.emulated
+    if settings.target in GPU_TARGETS and settings.target not in timer.targets:
+        adaptor = registry.find("adaptor", backend) if backend else None
+        return bool(adaptor and adaptor.gpus and settings.target in adaptor.imported(adaptor.gpus)())
+    return machine.runs(settings.target) or settings.target in timer.targets
+
+
+def why_untimed(target: str, device: DeviceFacts | None) -> str:
+    if device:
+        return "the device is emulated" if device.emulated else "--device was not given"
+    return f"this machine {'cannot run' if target in GPU_TARGETS else 'is not'} {target}"
 
 
 @frozen
@@ -32,15 +47,18 @@ class Aim:
     can_time: bool
 
     @classmethod
-    def of(cls, settings: Settings, timer: TimerDescriptor, registry: Registry) -> "Aim":
+    def of(cls, settings: Settings, timer: TimerDescriptor, backend: str, registry: Registry) -> "Aim":
         limits: dict[Resource, object] = {"seconds": settings.max_latency, "bytes": settings.max_size}
         limited = {resource for resource, limit in limits.items() if limit is not None}
-        can_time = machine.runs(settings.target) or settings.target in timer.targets
+        can_time = _can_time(settings, timer, backend, registry)
+        why_not = why_untimed(settings.target, settings.device_facts)
         if "seconds" in limited and not can_time:
-            raise InputError(f"--max-latency cannot be checked: this machine is not {settings.target}.")
+            raise InputError(f"--max-latency cannot be checked: {why_not}.")
         seeks_accuracy = (name := settings.objective) == "accuracy"
         name = ("latency" if "seconds" in limited else "size") if seeks_accuracy else name
         objective = options.create(registry.find("objective", name), settings.set)
+        if objective.resource == "memory" and settings.device and not can_time:
+            raise InputError(f"Memory cannot be measured: {why_not}.")
         return cls(name, objective, seeks_accuracy, frozenset({objective.resource, *limited}), can_time)
 
     @property
@@ -116,7 +134,7 @@ class Limits:
         else:
             high = score.spread.interval()[1]
             coarse = high > allowed and max(score.spread.unseen, (high - loss) / WIDEST_REACH) > allowed
-        return Grade(loss / scale, allowed / scale, limits.within(loss), coarse)
+        return Grade(loss / scale, allowed / scale, limits.within(loss), coarse, score.metric)
 
     def excess(self, size_bytes: int | None, latency_ms: float | None, removed: float | None) -> float:
         """By what shares the limits on size and latency are exceeded and the ratio is missed, added up."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Runtime, timed
+from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Opening, Runtime, Travels, timed
 from lpcore.errors import LpcoreError
 from lpcore.process.child import Child
 
@@ -23,6 +23,10 @@ class ModelHost:
 
     def seconds(self, feeds: Sequence[Arrays]) -> tuple[float, list[Mapping[str, float]]]:
         return timed(self._model, feeds)
+
+    def opening(self, runtime: Runtime, work: Path) -> Opening:
+        assert isinstance(self._model, Travels)
+        return self._model.opening(runtime, work)
 
 
 class HostedModel:
@@ -45,6 +49,10 @@ class HostedModel:
     def seconds(self, batches: Sequence[Batch]) -> float:
         seconds, self.figures = self._call("seconds", [batch.inputs for batch in batches])
         return float(seconds)
+
+    def opening(self, runtime: Runtime, work: Path) -> Opening:
+        opening: Opening = self._call("opening", runtime, work)
+        return opening
 
     @property
     def native(self) -> Any:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from lpcore.config.settings import Settings
-from lpcore.contracts import Recipe, Runtime
+from lpcore.contracts import DeviceRequest, Recipe, Runtime
 from lpcore.output import folder
 from lpcore.process import machine
 
@@ -46,26 +46,31 @@ class Job:
     """For one of several routes: the run's own `work`, from which it has the data and perhaps the export."""
     in_memory: Any = None
     """In place of `model`: one that is code, which no file can stand for."""
+    device: DeviceRequest | None = None
 
     @property
     def runtime(self) -> Runtime:
         """How the model will be deployed, and so how it is timed."""
-        return Runtime(self.settings.threads or machine.cores(), self.settings.target)
+        settings, facts = self.settings, self.settings.device_facts
+        threads = settings.threads or (facts.cores if facts else machine.cores())
+        return Runtime(threads, settings.target, device=facts)
 
     @property
     def cores(self) -> int:
         """For the search's own work."""
-        return max(self.runtime.threads, machine.cores())
+        return machine.cores() if self.settings.device_facts else max(self.runtime.threads, machine.cores())
 
     @property
     def working(self) -> Runtime:
         """How models are run for their outputs. Workers have `--threads` each."""
         has_workers = self.settings.workers or self.settings.scheduler
-        return (
-            Runtime(self.cores, self.settings.target)
-            if self.changes_weights and not has_workers
-            else self.runtime
-        )
+        is_own = self.settings.device_facts or (self.changes_weights and not has_workers)
+        return evolve(self.runtime, threads=self.cores) if is_own else self.runtime
+
+    @property
+    def timing(self) -> Runtime:
+        """How models are loaded for the timer. One that times on a device loads them there again."""
+        return self.working if self.device else self.runtime
 
     @property
     def alters(self) -> bool:

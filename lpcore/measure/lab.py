@@ -18,12 +18,13 @@ from lpcore.cache.shelf import Shelf
 from lpcore.config import options
 from lpcore.contracts.check import Check, CheckRequest
 from lpcore.contracts.data import Batch
+from lpcore.contracts.device import call_here
 from lpcore.contracts.metric import Metric, Observation
 from lpcore.contracts.model import Follows, Model, Outputs, Runtime
 from lpcore.contracts.pool import Pool, PoolRequest, Remote
 from lpcore.contracts.recipe import Recipe
 from lpcore.contracts.space import OpensSpace, Progress, Space, SpaceRequest
-from lpcore.contracts.timer import Hosted, Timer, TimerRequest, Timing
+from lpcore.contracts.timer import Device, Timer, TimerRequest, TimesItself, Timing
 from lpcore.data.binding import forward
 from lpcore.descriptors import Descriptor
 from lpcore.errors import LpcoreError
@@ -50,7 +51,7 @@ class Lab:
         """`call` returns the model that a FILE.py:FUNCTION makes."""
         self.job, self.settings, self.registry, self.progress = job, job.settings, registry, progress
         self.originals = Originals(job, registry, progress, call)
-        self.aim = Aim.of(job.settings, registry.find("timer", job.timer), registry)
+        self.aim = Aim.of(job.settings, registry.find("timer", job.timer), job.backend, registry)
         self.residents, self._place = self.originals.residents, (self.originals.load, job.work, progress)
         self.anticipated: dict[Recipe, Score] = {}
         self._timers: dict[str, Timer] = {}
@@ -68,10 +69,22 @@ class Lab:
         """The model to beat: the original, as the user runs it."""
         return self.hosted(self.job.baseline) if self.job.baseline else self.originals.timed
 
+    @cached_property
+    def device(self) -> Device | None:
+        if self.job.device is None:
+            return None
+        timer = self.registry.find("timer", self.job.timer)
+        device: Device = timer.imported(timer.connect)(self.job.device, self.progress)
+        return self._opened.enter_context(closing(device))
+
+    def on_device(self, model: Model) -> Model:
+        assert self.device
+        return self.device.model(model, self.job.runtime, self.job.work)
+
     def hosted(self, model: ModelReference, *, exactly: bool = False) -> HostedModel:
         """A model in a process of its own, until it or the lab is closed. With `exactly`, for its outputs."""
         load = loader(model.backend, self.registry, self.settings.set, exactly=exactly)
-        runtime = self.job.working if exactly else self.job.runtime
+        runtime = self.job.working if exactly else self.job.timing
         return self._opened.enter_context(closing(HostedModel(load, model.path, runtime)))
 
     @cached_property
@@ -144,6 +157,8 @@ class Lab:
             train_fn=train_fn and usercode.blamed("train_fn")(train_fn),
             source=self.originals.source,
             cores=job.cores,
+            device=settings.device_facts,
+            call=self.device.call if self.device and self.aim.can_time else call_here,
         )
 
     @cached_property
@@ -199,7 +214,9 @@ class Lab:
         if (name := name or self.job.timer) not in self._timers:
             wishes = ("objective", "max_latency", "percentile", "concurrency")
             stated = {wish: getattr(self.settings, wish) for wish in wishes}
-            request = TimerRequest(self.job.runtime, *self._place, batches=self.inputs.samples, **stated)
+            request = TimerRequest(
+                self.job.runtime, *self._place, self.inputs.samples, device=self.device, **stated
+            )
             self._timers[name] = self._create(self.registry.find("timer", name), request)
         return self._timers[name]
 
@@ -219,6 +236,7 @@ class Lab:
             samples=self.inputs.samples,
             data=data,
             remembering=self.remembering,
+            on_device=self.on_device if self.device else None,
             **running,
         )
         return [self._create(check, request) for check in self.registry.descriptors("check")]
@@ -249,7 +267,7 @@ class Lab:
     def _computed(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
         self.residents.make_room(files.total_size(model.files), model)
         own = self.originals  # a worker loads a file under the defaults of the job's backend
-        is_others = model is own.source or model is own.original or isinstance(model, Hosted)
+        is_others = model is own.source or model is own.original or isinstance(model, TimesItself)
         if (model.files and (model is own.as_run or not is_others)) or not isinstance(self.pool, Remote):
             return self.pool.outputs(model, data, order)
         return ((batch, forward(model, batch)) for batch in map(data.__getitem__, order))

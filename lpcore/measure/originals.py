@@ -115,7 +115,7 @@ class Originals:
     def timed(self) -> Model:
         """That on the threads of the deployment."""
         job = self._job
-        return self.as_run if job.working == job.runtime else self.opened(self.as_run.files[0], job.runtime)
+        return self.as_run if job.working == job.timing else self.opened(self.as_run.files[0], job.timing)
 
     def opened(self, path: Path, runtime: Runtime) -> Model:
         """Loads a saved model, once there is room for it."""

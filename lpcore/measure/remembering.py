@@ -102,9 +102,8 @@ class Memory:
         module = factory if isinstance(factory, str) else getattr(factory, "__module__", "lpcore")
         setting = keys.setting(module.partition(":")[0].partition(".")[0])
         content = keys.content_of([*model.files, job.companions])
-        return keys.key_of(
-            setting, backend, job.settings.set.get(backend), job.settings.target, content, more
-        )
+        target = job.settings.target, job.settings.device_facts
+        return keys.key_of(setting, backend, job.settings.set.get(backend), target, content, more)
 
     def lasting_key(self, model: Model, backend: str) -> str | None:
         """None where nothing is kept beyond the run."""

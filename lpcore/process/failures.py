@@ -39,10 +39,14 @@ class Lost(LpcoreError):
         return cls(f"the model's process crashed ({name})")
 
 
+class DeviceLost(LpcoreError):
+    """The device cannot be reached any more. That ends the run, and is no trial's failure."""
+
+
 @frozen
 class Failure:
     message: str
-    kind: Literal["input", "fault", "resources", "disk", "time"]
+    kind: Literal["input", "fault", "resources", "disk", "time", "device"]
     """`resources` is a lack of memory or a hang, which a resumed run tries again."""
     details: str = ""
 
@@ -52,6 +56,8 @@ class Failure:
             return known
         if isinstance(error, OutOfTime):
             return cls("out of time", "time")
+        if isinstance(error, DeviceLost):
+            return cls(str(error), "device")
         if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             return cls(str(error.strerror), "disk")
         if isinstance(error, MemoryError) or "bad_alloc" in str(error) or "allocate memory" in str(error):
@@ -64,6 +70,8 @@ class Failure:
         """An exception to raise, of which `Failure.of` makes this failure again."""
         if self.kind == "time":
             return OutOfTime()
+        if self.kind == "device":
+            return DeviceLost(self.message)
         if self.kind == "disk":
             return OSError(errno.ENOSPC, self.message)
         error = InputError(self.message) if self.kind == "input" else LpcoreError(self.message)

@@ -1,16 +1,20 @@
-"""Facts about this machine and process."""
+"""Facts about this machine and process. It runs on devices too, where only the standard library is sure to be."""
+
+from __future__ import annotations
 
 import contextlib
 import ctypes
 import math
 import os
 import platform
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path("/")
+ARM = ("arm64", "aarch64")
 
 
 def _limits(root: Path, controller: str, new: list[str], old: list[str]) -> Iterator[list[int]]:
@@ -19,7 +23,7 @@ def _limits(root: Path, controller: str, new: list[str], old: list[str]) -> Iter
     with contextlib.suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            groups |= dict.fromkeys(controllers.split(","), group)
+            groups.update(dict.fromkeys(controllers.split(","), group))
     for mount, names in (("", new), (controller, old)):
         own = Path(groups[mount].lstrip("/"))
         for folder in (root / "sys/fs/cgroup" / mount / group for group in (own, *own.parents)):
@@ -43,9 +47,11 @@ def cores(root: Path = ROOT) -> int:
         topologies = (root / f"sys/devices/system/cpu/cpu{cpu}/topology" for cpu in _allowed_cpus())
         count = len({(folder / "thread_siblings_list").read_text() for folder in topologies})
     except OSError:  # another system than Linux
-        import psutil
+        count = len(_allowed_cpus())
+        with contextlib.suppress(ImportError):
+            import psutil
 
-        count = psutil.cpu_count(logical=False) or len(_allowed_cpus())
+            count = psutil.cpu_count(logical=False) or count
     return min(count, cpu_limit(root))
 
 
@@ -60,6 +66,20 @@ def memory_limit(root: Path = ROOT) -> float:
     return float(min((limit for limit in limits if limit >= 0), default=math.inf))
 
 
+def peak_memory() -> int:
+    """The most resident memory that this process has held, in bytes."""
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.Process().memory_info().peak_wset)
+    if sys.platform == "linux":  # where getrusage would count what the parent held before the exec
+        status = Path("/proc/self/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def description() -> dict[str, str | int]:
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, IndexError):
@@ -70,15 +90,18 @@ def description() -> dict[str, str | int]:
 
 def instructions() -> set[str]:
     """The CPU's flags, as Linux names them. Empty on other systems."""
-    with contextlib.suppress(OSError, IndexError):
-        return set(Path("/proc/cpuinfo").read_text().split("\nflags")[1].split("\n")[0].split()[1:])
+    with contextlib.suppress(OSError):
+        if listed := re.search(
+            r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE
+        ):
+            return set(listed[1].split())
     return set()
 
 
 def runs(target: str) -> bool:
     """Whether this machine's speed says anything about the target's."""
     if target == "arm64":
-        return platform.machine().lower() in ("arm64", "aarch64")
+        return platform.machine().lower() in ARM
     return target in ("portable", "host", platform.machine().lower())
 
 

@@ -21,7 +21,7 @@ SAMPLED_WEIGHTS = 2**15  # of each tensor
 WORST_SITES = 6
 SHOWN_BINS = 96
 # Rounding to nearest with b bits of precision leaves about 0.18 · 2^-2b of the energy.
-CAST_NOISE = {"float16": 0.18 * 2.0**-22, "bfloat16": 0.18 * 2.0**-16}
+CAST_NOISE = {"float16": 0.18 * 2.0**-22, "half": 0.18 * 2.0**-22, "bfloat16": 0.18 * 2.0**-16}
 
 
 @frozen

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from lpcore import InputError, Knob, Override, Recipe, Site, SpaceRequest
+from lpcore import GPU_TARGETS, InputError, Knob, Override, Recipe, Site, SpaceRequest
 from lpcore.errors import unknown
 from lpcore.numerics.ranges import METHODS
 from lpcore.quantization.shim import INTEGER_OPTIONS, OPTIONS, Layer, Quantizable
@@ -20,8 +20,9 @@ KNOBS = (
 )
 # For each preset, the options that a layer takes, in order of preference.
 PRESETS = {
-    "static": ("static", "dynamic", "weight-only", "bfloat16"),
-    "dynamic": ("dynamic", "static", "weight-only"),
+    "static": ("static", "dynamic", "weight-only", "half", "bfloat16"),
+    "dynamic": ("dynamic", "static", "weight-only", "half"),
+    "half": ("half", "bfloat16"),
     "bfloat16": ("bfloat16",),
     "weight-only": ("weight-only",),
     "int4": ("int4", "weight-only", "dynamic", "static"),
@@ -47,6 +48,8 @@ def wanted(request: SpaceRequest) -> tuple[str, ...]:
         if not request.calibration:
             raise InputError(f"--target {INTEGER_ONLY} needs data to calibrate on. Give --calib.")
         return ("static",)
+    if request.target in GPU_TARGETS and request.approach in ("auto", *INTEGER_OPTIONS):
+        return _for_gpus(request)
     if request.approach == "weight-only":
         return STORAGE_OPTIONS
     if request.approach in ("static", "qat") and not request.calibration:
@@ -56,6 +59,14 @@ def wanted(request: SpaceRequest) -> tuple[str, ...]:
     integer = INTEGER_OPTIONS if request.calibration else ("dynamic",)
     by_resource = {"seconds": (*integer, "bfloat16"), "bytes": STORAGE_OPTIONS, "memory": (*integer, "int4")}
     return tuple(option for option in OPTIONS if any(option in by_resource[r] for r in request.resources))
+
+
+def _for_gpus(request: SpaceRequest) -> tuple[str, ...]:
+    """Narrow arithmetic, which saves time, size and memory alike."""
+    if request.approach == "static" and not request.calibration:
+        raise InputError("--approach static needs data to calibrate on. Give --calib.")
+    integer = INTEGER_OPTIONS if request.approach == "auto" else (request.approach,)
+    return ("bfloat16", "half", *(option for option in integer if request.calibration or option != "static"))
 
 
 def offers(backend: Quantizable, request: SpaceRequest) -> dict[str, tuple[str, ...]]:
@@ -70,6 +81,11 @@ def offers(backend: Quantizable, request: SpaceRequest) -> dict[str, tuple[str, 
             if override.options:
                 usable = {"float", *layer.options} - (set() if request.calibration else {"static"})
                 offered[layer.name] = usable.intersection(override.options) or {"float"}
+    is_lacking = not any(request.approach in layer.options for layer in backend.layers)
+    if request.target in GPU_TARGETS and request.approach in INTEGER_OPTIONS and is_lacking:
+        raise InputError(
+            f"No layer has a {request.approach} form for --target {request.target}. Leave out --approach."
+        )
     if request.target == INTEGER_ONLY:
         return _only_static(backend, offered)
     return {name: tuple(sorted(options, key=OPTIONS.index)) for name, options in offered.items()}

@@ -4,7 +4,7 @@ A layer takes one of these options, here from mildest to strongest:
 
 - `float`: as it is;
 - `float16` and `weight-only`: weights stored in 16 or 8 bits, with float arithmetic;
-- `bfloat16`: weights and arithmetic in 16 bits;
+- `half` and `bfloat16`: weights and arithmetic in float16 or bfloat16;
 - `dynamic`: integer arithmetic, with the input's range found at run time;
 - `static`: integer arithmetic, with calibrated ranges;
 - `int4`: weights stored in 4 bits, with a scale for each block of inputs.
@@ -19,8 +19,8 @@ from attrs import field, frozen
 from lpcore import Array, Arrays, Batch, Knob, Model
 from lpcore.numerics import Grid, WeightFormat, Window
 
-OPTIONS = ("float", "float16", "weight-only", "bfloat16", "dynamic", "static", "int4")
-CAST_OPTIONS = ("float16", "bfloat16")
+OPTIONS = ("float", "float16", "weight-only", "bfloat16", "half", "dynamic", "static", "int4")
+CAST_OPTIONS = ("float16", "bfloat16", "half")
 INTEGER_OPTIONS = ("dynamic", "static")
 NARROWEST_TABLE = 8  # below this, a scale for each row costs as much as it saves
 
@@ -90,7 +90,7 @@ class QuantizedWeight:
 class LayerPlan:
     option: str
     weights: tuple[QuantizedWeight, ...] = ()
-    """Empty for `float16` and `bfloat16`, which the backend casts."""
+    """Empty for `float16`, `bfloat16` and `half`, which the backend casts."""
     grids: tuple[Grid, ...] = ()
     """For `static`: one for each of `Layer.quantized`."""
     bias: Array | None = None
@@ -141,7 +141,10 @@ class Quantizable(Protocol):
     def write(self, plan: Plan, folder: Path) -> Path: ...
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:
-        """Seconds on those inputs for each layer, and for the whole model."""
+        """Seconds on those inputs for each layer, and for the whole model.
+
+        A GPU runs ahead of the clock and fuses layers, so for one only the whole is given.
+        """
 
     def conversion_seconds(self) -> float:
         """The time to take one value between integer and float layers."""

@@ -11,7 +11,19 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from lpcore import Arrays, Batch, Coverage, InputError, Layout, Model, Recipe, Site, SiteCost, SpaceRequest
+from lpcore import (
+    GPU_TARGETS,
+    Arrays,
+    Batch,
+    Coverage,
+    InputError,
+    Layout,
+    Model,
+    Recipe,
+    Site,
+    SiteCost,
+    SpaceRequest,
+)
 from lpcore.cache.keys import key_of
 from lpcore.data import raw
 from lpcore.data.spool import entries
@@ -36,7 +48,7 @@ from lpcore.quantization.store import Store
 from lpcore.quantization.survey import Offers, survey
 
 INT4_BLOCK = 32
-BYTES_PER_WEIGHT = {"float": 4, "float16": 2, "bfloat16": 2, "int4": 0.5 + 2 / INT4_BLOCK}
+BYTES_PER_WEIGHT = {"float": 4, "float16": 2, "bfloat16": 2, "half": 2, "int4": 0.5 + 2 / INT4_BLOCK}
 BYTES_PER_SITE = 150  # about what the operators and names of a quantized site add to a file
 CALL_VALUES = 8000  # converting a tensor takes as long as this many more values, however small it is
 FEWEST_BINS = 4
@@ -119,7 +131,8 @@ class QuantizationSpace:
         self._decoding = [site.name for site in sites if not site.forced and self._decodes(site.name)]
         presets = tuple(preset.with_choices(dict.fromkeys(self._decoding, "float")) for preset in presets)
         rewrites = isinstance(backend, Rewrites) and backend.rewrites
-        self.layout = Layout(tuple(sites), (*menu.knobs(request), *backend.knobs), presets, rewrites)
+        knobs, builds = (*menu.knobs(request), *backend.knobs), request.target == "tensorrt"
+        self.layout = Layout(tuple(sites), knobs, presets, rewrites, builds_engines=builds)
         if isinstance(backend, DumpsTensors):
             self.tensors = self._tensors  # so that the space is Inspectable just when its backend is
 
@@ -146,7 +159,9 @@ class QuantizationSpace:
         return {name: output for name, output in outputs.items() if name in recipe.choices}
 
     def costs(self, recipe: Recipe, *, timed: bool) -> Mapping[str, SiteCost]:
-        seconds = self._profile(recipe)[0] if timed else {}
+        macs = {name: self._counted(self._layers[name], option) for name, option in recipe.choices.items()}
+        seconds, total = self._profile(recipe) if timed else ({}, 0.0)
+        seconds = seconds or {name: total * own / (sum(macs.values()) or 1) for name, own in macs.items()}
         per_value = self._backend.conversion_seconds() if timed else 0.0
         costs = {}
         for name, option in recipe.choices.items():
@@ -157,7 +172,7 @@ class QuantizationSpace:
             links = {earlier: tensor for earlier, tensor in layer.fed_by.items() if earlier in recipe.choices}
             costs[name] = SiteCost(
                 bytes=size,
-                macs=self._macs(layer) / (2 if option in INTEGER_OPTIONS else 1),
+                macs=macs[name],
                 seconds=seconds.get(name, 0.0),
                 handover={
                     earlier: (self._survey.sizes[tensor] + CALL_VALUES) * per_value
@@ -178,7 +193,9 @@ class QuantizationSpace:
         return Coverage(
             weight_share=sum(counts[name] for name in converted)
             / (sum(counts.values()) + self._backend.skipped_weights),
-            time_share=sum(seconds.get(name, 0.0) for name in converted) / total if total else None,
+            time_share=sum(seconds.get(name, 0.0) for name in converted) / total
+            if seconds and total
+            else None,
             unconverted=searched | refused | self._left_out,
         )
 
@@ -216,6 +233,15 @@ class QuantizationSpace:
         outputs = self._shapes[layer.weights[0]][1]
         taps = math.prod(layer.window.kernel) / math.prod(layer.window.strides) if layer.window else 1
         return float(self._survey.sizes[layer.input] * outputs * taps)
+
+    def _counted(self, layer: Layer, option: str) -> float:
+        """The multiply-adds, of which a narrower type does more at once."""
+        on_gpu = self._request.target in GPU_TARGETS
+        at_once = dict.fromkeys(INTEGER_OPTIONS, 4 if on_gpu else 2) | {
+            "half": 2,
+            "bfloat16": 2 if on_gpu else 1,
+        }
+        return self._macs(layer) / at_once.get(option, 1)
 
     def _overridden(self, layer: Layer) -> dict[str, str]:
         matching = (o for o in self._request.overrides if o.matches(layer.name, layer.kind))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lpcore.report import plots, trials, words
 from lpcore.report.markup import Content, Markup, code, note, section, table, tag
-from lpcore.report.measurements import machine_words, timings
+from lpcore.report.measurements import device_words, machine_words, timings
 from lpcore.report.overview import headline, status
 from lpcore.report.plots import Series
 from lpcore.report.spaces import Spaces
@@ -69,6 +69,7 @@ def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
         ),
         "have different metrics": lambda run: run.result and run.result.metric,
         "ran on different machines": machine_words,
+        "are for different devices": device_words,
         "used different numbers of threads": lambda run: run.settings.get("threads"),
     }
     if differ := [text for text, fact in checks.items() if len({fact(run) for run in runs} - {None}) > 1]:
@@ -115,7 +116,7 @@ def _settings(runs: Sequence[StoredRun]) -> list[dict[str, object]]:
     for run in runs:
         recorded = {
             "model": run.source,
-            "machine": machine_words(run),
+            "machine": device_words(run) or machine_words(run),
             **(run.result.versions if run.result else {}),
         }
         stated = {**run.settings, **unset, **run.settings.get("set", {}), "set": None}

@@ -87,12 +87,23 @@ def machine_words(run: StoredRun) -> str | None:
     return machine and f"{machine['processor']}, {words.count(machine['cpus'], 'CPU')}, {machine['system']}"
 
 
+def device_words(run: StoredRun) -> str | None:
+    if not (device := run.result and run.result.device):
+        return None
+    versions = [
+        f"Python {device.python}",
+        *(f"{name} {own['version']}" for name, own in device.runtimes.items()),
+    ]
+    return f"{device.name} ({', '.join(versions)})"
+
+
 def environment(run: StoredRun) -> Markup | None:
     result = run.result
     stated = {**run.settings, **({"backend": result.backend, "timer": result.timer} if result else {})}
     versions = {"Python": result.machine["python"], **result.versions} if result else {}
     pairs = [
         ("Machine", machine_words(run)),
+        ("Device", device_words(run)),
         ("Versions", ", ".join(f"{name} {version}" for name, version in versions.items())),
         *(
             (name.capitalize(), str(stated[name]))

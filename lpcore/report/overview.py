@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from lpcore.contracts import Figures
+from lpcore.measure.goal import why_untimed
 from lpcore.report import routes, summary, words
 from lpcore.report.further import further
 from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag
@@ -91,7 +92,7 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
         )
         yield _card("Latency", f"{measured.speedup.value:.2f}× as fast", *map(words.milliseconds, times))
     elif result and not result.speed_measured:
-        yield _card("Latency", "Not measured", None, f"This machine is not {result.target}")
+        yield _card("Latency", "Not measured", None, f"Since {why_untimed(result.target, result.device)}")
     if measured.size_bytes and before.size_bytes:
         figure = words.gain(before.size_bytes / measured.size_bytes, "size").capitalize()
         yield _card("Size", figure, words.size(before.size_bytes), words.size(measured.size_bytes))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lpcore import Layout, Outcome, Trial
 from lpcore.contracts import Best
+from lpcore.measure.goal import why_untimed
 from lpcore.report import routes, words
 from lpcore.report.further import further
 from lpcore.report.spaces import Spaces, report_of
@@ -100,7 +101,7 @@ def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
         times = change(after.latency_ms * speedup.value, after.latency_ms, words.milliseconds)
         yield "latency", f"{times} ({ratio}; {words.count(result.threads, 'thread')})"
     elif not result.speed_measured:
-        yield "latency", f"not measured, since this machine is not {result.target}"
+        yield "latency", f"not measured, since {why_untimed(result.target, result.device)}"
     if before.size_bytes and after.size_bytes:
         smaller = words.gain(before.size_bytes / after.size_bytes, "size")
         yield "size", f"{change(before.size_bytes, after.size_bytes, words.size)} ({smaller})"
@@ -129,6 +130,13 @@ def evidence(result: Outcome) -> Iterator[str]:
         yield f"Scored on {samples.scored:,} samples."
     if samples and samples.unscored:
         yield f"That decided the goal at --confidence, so {samples.unscored:,} more were not scored."
+    if device := result.device:
+        yield f"The device: {device.name}."
+    if (there := result.on_device) and there.loss is not None:
+        yield f"The model was scored there too: {result.metric} {words.score(there.metric)}, loss {there.loss:.2%}."
+    elif there:
+        outputs = f"are within {there.difference**0.5:.2g} (relative RMS) of" if there.difference else "equal"
+        yield f"The model's outputs there {outputs} those on this machine."
     if result.closeness_checked:
         yield "The score alone could hide a loss, so the answers were also held to the limit against the original's."
     if result.unchecked and result.status == "met":

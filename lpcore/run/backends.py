@@ -11,7 +11,7 @@ from attrs import evolve
 from lpcore import usercode
 from lpcore.config.settings import AUTO, Settings
 from lpcore.contracts import Outcome, RouteOutcome
-from lpcore.descriptors import AdaptorDescriptor, SpaceDescriptor
+from lpcore.descriptors import AdaptorDescriptor, SpaceDescriptor, TimerDescriptor
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.process import machine
@@ -87,6 +87,19 @@ def choose(
     return Backends(_default(writers) if via else searching, searching, via)
 
 
+def choose_timer(default: str, settings: Settings, registry: Registry) -> TimerDescriptor:
+    """The timer that is named or else the default one, or with a `--device` the one that takes its place."""
+    named: TimerDescriptor = registry.find("timer", settings.timer or default)
+    if named.connect and settings.device is None:
+        raise InputError(f"The timer {named.name} needs a --device.")
+    if named.connect or settings.device is None:
+        return named
+    able: list[TimerDescriptor] = [t for t in registry.descriptors("timer") if t.replaces == named.name]
+    if not able:
+        raise InputError(f"The timer {named.name} cannot time on a --device. Leave out one of them.")
+    return able[-1]
+
+
 def _of_another_family(
     model: Any, able: AdaptorDescriptor, named: AdaptorDescriptor | None, via: str | None
 ) -> InputError:
@@ -127,10 +140,7 @@ def contest(
         raise InputError("--keep-routes is for a run with several backends. Add --backend auto.")
     if settings.backend is None:
         return None
-    timer, trains = (
-        registry.find("timer", settings.timer or space.timer),
-        space.trains_first and settings.trains,
-    )
+    timer, trains = choose_timer(space.timer, settings, registry), space.trains_first and settings.trains
     if _are_several(settings) and (trains or not timer.crosses):
         cause = (
             "Training is for one backend's kernels" if trains else f"The timer {timer.name} times one backend"
@@ -201,9 +211,9 @@ def _likely_faster(outcome: Outcome, job: Job, registry: Registry) -> str | None
     suffixes, space = registry.find("adaptor", job.adaptor).exports, registry.find("space", job.space)
     sources = [job.model, *(Path(f"model.{suffix}") for suffix in suffixes)]
     able = (a for source in sources for a in registry.accepting("adaptor", source) if space.serves(a))
-    flags = machine.instructions()
+    flags = set(outcome.device.instructions) if outcome.device else machine.instructions()
     family = registry.find("adaptor", job.backend).family
-    rivals = (a for a in able if a.name != job.backend and a.family == family)
+    rivals = (a for a in able if a.name != job.backend and a.family == family and outcome.target in a.targets)
     return next((a.name for a in rivals if flags.intersection(a.excels_with)), None)
 
 
@@ -243,10 +253,14 @@ def check_supported(backends: Backends, space: SpaceDescriptor, settings: Settin
     trainer, approach = (
         (loading, "qat") if space.trains_first and settings.trains else (searching, settings.approach)
     )
-    for adaptor, what, wish, offered in (
-        (searching, "--target", settings.target, searching.targets),
-        (trainer, "--approach", approach, trainer.approaches),
-    ):
-        if wish not in offered:
-            has = ", ".join(offered)
-            raise InputError(f"The {adaptor.name} backend has no {what} {wish}. It has: {has}.")
+    check_target(searching, settings.target)
+    _check_offered(trainer, "--approach", approach, trainer.approaches)
+
+
+def check_target(adaptor: AdaptorDescriptor, target: str) -> None:
+    _check_offered(adaptor, "--target", target, adaptor.targets)
+
+
+def _check_offered(adaptor: AdaptorDescriptor, what: str, wish: str, offered: Sequence[str]) -> None:
+    if wish not in offered:
+        raise InputError(f"The {adaptor.name} backend has no {what} {wish}. It has: {', '.join(offered)}.")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lpcore.contracts import RouteOutcome, Trial
 from lpcore.errors import InputError, LpcoreError
-from lpcore.process.failures import OutOfTime
+from lpcore.process.failures import DeviceLost, OutOfTime
 from lpcore.run.backends import Entry
 from lpcore.run.contestant import Contestant
 from lpcore.run.route import CHECKING_SECONDS, Route
@@ -61,7 +61,7 @@ class Contest:
         try:
             yield
         except LpcoreError as error:
-            if len(self._all) == 1:
+            if len(self._all) == 1 or isinstance(error, DeviceLost):
                 raise
             contestant.obstacle = str(error)
             log.info("%s is skipped: %s", contestant.name, error)

@@ -10,6 +10,7 @@ from attrs import define, evolve
 from lpcore import files
 from lpcore.contracts import RouteOutcome, Trial
 from lpcore.errors import InputError
+from lpcore.measure.goal import Aim
 from lpcore.measure.job import Job, ModelReference
 from lpcore.measure.readings import Reading
 from lpcore.output import folder, ledger
@@ -73,7 +74,11 @@ class Contestant:
     def enter(self, home: Route, others: Iterable[Job], new_runner: Callable[[], Runner]) -> None:
         """Opens its route. The original's own backend keeps the run's lab, and any other gets one."""
         assert self.backends
-        job, runner = home.job, home.oracle.runner
+        job, runner, registry = home.job, home.oracle.runner, home.order.registry
+        aim = Aim.of(job.settings, registry.find("timer", job.timer), self.name, registry)
+        if aim.can_time != home.facts.aim.can_time:
+            able, unable = (self.name, job.backend)[:: 1 if aim.can_time else -1]
+            raise InputError(f"Here {able} can run --target {job.settings.target}, and {unable} cannot.")
         if (self.name, self.backends.via) != (job.backend, job.settings.via):
             job, runner = _job_beside(home, self.backends, others), new_runner()
         oracle = Oracle(job, runner, _journal(home, self.name), home.oracle.clock)

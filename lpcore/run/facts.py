@@ -124,6 +124,8 @@ class Facts:
             stages=tuple(self.stages),
             frontier=saved.frontier,
             machine=machine.description(),
+            device=settings.device_facts,
+            on_device=next((each.on_device for each in findings if each.on_device), None),
             versions=registry.versions({job.adaptor, job.backend}),
             warnings=warnings,
         )

@@ -55,7 +55,15 @@ def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matte
             differences.append(f"{flag(role)} comes in another order")
     # An earlier version lacks the newer settings, whose default is None.
     for name, value in now["settings"].items():
-        if before["settings"].get(name) != value:
-            differences.append(f"{flag(name)} was {before['settings'].get(name)!r} and is now {value!r}")
+        if (old := before["settings"].get(name)) == value:
+            continue
+        if name != "device_facts":
+            differences.append(f"{flag(name)} was {old!r} and is now {value!r}")
+        elif old and value:
+            differences.append(
+                f"the device differs in its {', '.join(k for k in value if old.get(k) != value[k])}"
+            )
+        else:
+            differences.append(f"--device was {'not ' if old is None else ''}given before")
     if causes := "; ".join(differences):
         raise InputError(f"This run cannot be resumed: {causes}. Undo that, or use --overwrite.")

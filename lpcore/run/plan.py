@@ -84,6 +84,8 @@ def settings_for(search: Search, order: Order) -> Settings:
             "via",
             "target",
             "timer",
+            "device",
+            "device_facts",
             *(["backend", "keep_routes"] if settings.via or not is_own else []),
         ]
     return evolve(settings, **{name: DEFAULTS[name] for name in left})

@@ -73,6 +73,8 @@ class Route:
         facts, oracle, order = self.facts, self.oracle, self.order
         assert facts.limits and facts.metric and facts.interface  # noqa: PT018
         layout = oracle.ask(questions.layout()).required()
+        if layout.builds_engines:
+            oracle.expect_engines()
         if facts.aim.can_time:
             facts.original_latency = oracle.ask(questions.original_latency()).required()
         seconds = oracle.expect_trials(baseline := oracle.ask(questions.baseline()))

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from lpcore import files, usercode
 from lpcore.config.settings import Settings
-from lpcore.contracts import Locator, Package, Packager
+from lpcore.contracts import GPU_TARGETS, Locator, Package, Packager
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
@@ -65,9 +65,13 @@ def gathered(job: Job) -> dict[str, Path]:
 
 def package(job: Job, names: Iterable[str], interface: Interface, registry: Registry) -> Package:
     """How a saved model is shipped. Its main file is the first of the `names`."""
-    names, snippet = tuple(names), registry.find("adaptor", job.backend).snippet
+    names, backend, target = tuple(names), registry.find("adaptor", job.backend), job.settings.target
+    on_gpu = backend.gpu_snippet and target in GPU_TARGETS
+    loading = (
+        backend.gpu_snippet(names[0], target) if on_gpu else backend.snippet and backend.snippet(names[0])
+    )
     companions = {name: path for name, path in gathered(job).items() if name not in names}
-    shipped = Package(names, companions, interface.inputs, interface.outputs, snippet and snippet(names[0]))
+    shipped = Package(names, companions, interface.inputs, interface.outputs, loading)
     for packager in _packagers(registry):
         shipped = packager.arrange(shipped)
     return shipped

@@ -20,7 +20,7 @@ from lpcore.output import folder, ledger, locations
 from lpcore.output.journal import FORMAT_VERSION
 from lpcore.process.failures import Stopped
 from lpcore.result import Result, to_details
-from lpcore.run import backends, identity, migration, plan, prepare, record, sampling, shipping
+from lpcore.run import backends, devices, identity, migration, plan, prepare, record, sampling, shipping
 from lpcore.run.contest import Contest
 from lpcore.run.facts import Facts, Saved, collected_warnings
 from lpcore.run.plan import Order, Search
@@ -76,12 +76,23 @@ class Stage:
                 backends.check_supported(chosen, space, settings)
             name, bound = settings.strategy or space.strategy, self._search.strategy
             strategy = bound or options.create(registry.find("strategy", name), settings.set)
-            timer = registry.find("timer", settings.timer or space.timer)
-            facts = Facts(
-                Aim.of(settings, timer, registry), () if chosen.via or entries else chosen.loading.exports
-            )
+            timer, visit = backends.choose_timer(space.timer, settings, registry), None
+            if settings.device and not self._early_stop:
+                wanted = [each.searching for each in (chosen, *(e.backends for e in entries)) if each]
+                visit = self._labs.enter_context(
+                    devices.visiting(settings, timer, wanted, self.order.progress)
+                )
+                chosen, entries = visit.fitted(chosen, entries)
+                told = evolve(self.order.settings, device_facts=visit.facts, via=chosen.via)
+                settings = plan.settings_for(self._search, order := evolve(self.order, settings=told))
+                self.order = order
+            aim = Aim.of(settings, timer, chosen.searching.name, registry)
+            if settings.device_facts and not (aim.can_time or space.changes_weights) and visit:
+                raise InputError("Runtime settings are chosen by timing, and the device is emulated.")
+            facts = Facts(aim, () if chosen.via or entries else chosen.loading.exports)
             with folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as self._output:
                 job = prepare.make_job(self.order.model, chosen, self._output.work, settings)
+                job = evolve(job, device=visit.request if visit else None)
                 job, self.place = prepare.for_space(job, space, timer), self._output.path
                 journal = Answers(self.place / folder.JOURNAL)
                 self._oracle = Oracle(

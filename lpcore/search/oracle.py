@@ -17,6 +17,7 @@ from lpcore.search.runner import Runner
 
 LEAST_SILENCE = 60.0  # seconds without progress before a trial counts as hung...
 SILENCE_FACTOR = 10  # ...plus this many times the baseline's evaluation
+ENGINE_SECONDS = 3600.0  # ...and this, where a runtime builds engines
 SAVING_SECONDS = 0.5
 
 
@@ -57,7 +58,7 @@ class Clock:
 class Oracle:
     def __init__(self, job: Job, runner: Runner, journal: Answers, clock: Clock) -> None:
         self.job, self.runner, self.journal, self.clock = job, runner, journal, clock
-        self._silence, self._scoring_seconds = math.inf, 0.0
+        self._silence, self._scoring_seconds, self._building_seconds = math.inf, 0.0, 0.0
         self._repeated: list[tuple[str, object]] = []
 
     def expect_trials(self, baseline: Answer[Score]) -> float:
@@ -67,6 +68,10 @@ class Oracle:
         # An eval_fn that runs in this process cannot be stopped, so it must not start too late.
         self._scoring_seconds = baseline_seconds if callable(settings.eval_fn) else 0.0
         return baseline_seconds
+
+    def expect_engines(self) -> None:
+        """Allows for runtimes that compile a model for minutes, and show no sign of life meanwhile."""
+        self._building_seconds = ENGINE_SECONDS
 
     def ask(self, asked: Question[T]) -> Answer[T]:
         if (answer := self.journal.to(asked)) is None:
@@ -82,7 +87,9 @@ class Oracle:
         self.clock.check(self._scoring_seconds if is_scoring else 0.0)
         start, value, failure = time.monotonic(), None, None
         try:
-            value = self.runner.answer(self.job, asked, self.clock.patience(self._silence))
+            value = self.runner.answer(
+                self.job, asked, self.clock.patience(self._silence + self._building_seconds)
+            )
         except LpcoreError as error:
             if (failure := getattr(error, "failure", None)) is None:  # it is the caller's, and not the lab's
                 raise

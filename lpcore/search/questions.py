@@ -103,7 +103,7 @@ def measure(lab: Lab, recipe: Recipe, final: bool, *, to_beat: float = 0.0) -> R
 @question("lead")
 def lead(lab: Lab, recipe: Recipe) -> Estimate:
     """The gain over the mildest recipe, in a final timing."""
-    mildest = lab.originals.opened(lab.candidates.path(lab.space.layout.mildest), lab.job.runtime)
+    mildest = lab.originals.opened(lab.candidates.path(lab.space.layout.mildest), lab.job.timing)
     return readings.read(lab, mildest, recipe, final=True).gain
 
 

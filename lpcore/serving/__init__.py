@@ -1,13 +1,15 @@
 """The space of runtime settings, what backends need to open it, and the timer that serves models under load."""
 
-from lpcore import InputError, Settings, SpaceDescriptor
+from lpcore import GPU_TARGETS, InputError, Settings, SpaceDescriptor
 from lpcore.process import machine
 from lpcore.serving.carried import COUNT, read_settings, write_settings
+from lpcore.serving.engines import engine_stem
 from lpcore.serving.menu import at_most, serving_settings, setting, thread_counts, thread_shares
 
 __all__ = [
     "COUNT",
     "at_most",
+    "engine_stem",
     "read_settings",
     "serving_settings",
     "setting",
@@ -18,10 +20,14 @@ __all__ = [
 
 
 def _check(settings: Settings) -> None:
-    if settings.timer is None and not machine.runs(settings.target):
+    if settings.target in GPU_TARGETS:
+        raise InputError(
+            "`lpcore runtime` chooses among providers itself. Use --providers in place of --target."
+        )
+    if settings.timer is None and settings.device is None and not machine.runs(settings.target):
         raise InputError(
             f"Runtime settings are chosen by timing, and this machine is not {settings.target}. "
-            "Run `lpcore runtime` on the target."
+            "Add --device, or run `lpcore runtime` on the target."
         )
     if not settings.quantize and (settings.train_fn is not None or settings.approach == "qat"):
         raise InputError("With `lpcore runtime`, --train-fn and --approach qat need --quantize.")

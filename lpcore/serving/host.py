@@ -1,39 +1,43 @@
-"""The side of a server's process: it runs requests, and says how long each took."""
+"""The side of a server's process: it runs requests, and says how long each took.
 
+It runs on devices too, where only the standard library and NumPy are sure to be.
+"""
+
+from __future__ import annotations
+
+import bisect
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lpcore import Runtime, workload
-from lpcore.contracts import Load
-from lpcore.data.spool import Spool
-from lpcore.serving.queueing import waiting
-from lpcore.timing.turns import of_each_shape
+from lpcore.stopwatch import seconds_of, shapes_of
 
-WARM_UP_RUNS = 1
+if TYPE_CHECKING:
+    from lpcore.stopwatch import Feed, Ready
+
+
+def waiting(times: Sequence[float], first: int, most: int, now: float) -> range:
+    """The requests that a worker takes: the next one, and those after it that have arrived too."""
+    return range(first, bisect.bisect_right(times, now, first + 1, min(first + most, len(times))))
 
 
 class Host:
-    def __init__(self, load: Load, path: Path, runtime: Runtime, spool: Path) -> None:
-        self._work = workload(load(path, runtime))
-        with closing(Spool(spool)) as batches:
-            self._requests = [batch.inputs for batch in batches]
-            for batch in of_each_shape(batches):
-                self._work(batch.inputs)
-        for number in range(WARM_UP_RUNS):
-            self._run(number, 1)
+    def __init__(self, ready: Ready, requests: Sequence[Feed]) -> None:
+        self._ready, self._requests = ready, requests
+        for inputs in (*{shapes_of(inputs): inputs for inputs in requests}.values(), requests[0]):
+            ready(inputs)()
 
-    def _run(self, number: int, together: int) -> None:
-        """Requests that run together are copies of one, so that none needs padding."""
-        inputs = self._requests[number % len(self._requests)]
+    def _run(self, number: int, together: int) -> float:
+        """Returns its seconds. Requests that run together are copies of one, so that none needs padding."""
+        inputs, start = self._requests[number % len(self._requests)], time.perf_counter()
         if together > 1:
             inputs = {name: np.concatenate([a] * together) if a.ndim else a for name, a in inputs.items()}
-        self._work(inputs)
+        joining = time.perf_counter() - start
+        return joining + seconds_of(self._ready(inputs))
 
     def busy(self, threads: int, batch: int, seconds: float, turn: int) -> list[float]:
         """Each thread runs one request after another. A turn keeps to one, so that all models see the same."""
@@ -42,9 +46,8 @@ class Host:
 
         def work() -> list[float]:
             latencies: list[float] = []
-            while (start := time.perf_counter()) < end or not latencies:
-                self._run(turn, batch)
-                latencies.append(time.perf_counter() - start)
+            while time.perf_counter() < end or not latencies:
+                latencies.append(self._run(turn, batch))
             return latencies
 
         return _on_threads(work, threads)

@@ -1,11 +1,12 @@
 """A queue of requests that arrive at random, simulated from measured service times."""
 
-import bisect
 import heapq
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from attrs import frozen
+
+from lpcore.serving.host import waiting
 
 SIMULATED_REQUESTS = 2000
 BISECTIONS = 9
@@ -15,11 +16,6 @@ def arrivals(rate: float, count: int, seed: int) -> list[float]:
     """Poisson arrivals, stretched so that their rate is exactly the one that is reported."""
     times = np.cumsum(np.random.default_rng(seed).exponential(size=count))
     return list(map(float, times * (count / rate / times[-1])))
-
-
-def waiting(times: Sequence[float], first: int, most: int, now: float) -> range:
-    """The requests that a worker takes: the next one, and those after it that have arrived too."""
-    return range(first, bisect.bisect_right(times, now, first + 1, min(first + most, len(times))))
 
 
 @frozen

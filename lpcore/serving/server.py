@@ -1,29 +1,60 @@
 """One model in a process of its own, which takes turns with others."""
 
 import math
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Protocol
 
 from attrs import evolve
 
-from lpcore import Deployed, Deployment, Hosted, LpcoreError, Model, TimerRequest
+from lpcore import Deployed, Deployment, Hosted, Load, LpcoreError, Model, Runtime, TimerRequest, workload
+from lpcore.data.spool import Spool, write_spool
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
 from lpcore.serving import queueing
 from lpcore.serving.host import Host
 
-SPOOL = "served.spool"
 TURN_SECONDS = 0.06
 LOAD_SECONDS, LONGEST_LOAD = 0.5, 10.0
 
 
-class Server:
-    def __init__(self, request: TimerRequest, model: Model) -> None:
-        self.plan = model.deployment if isinstance(model, Deployed) else Deployment()
+class HostProcess(Protocol):
+    """A process that holds a `Host`."""
+
+    def call(self, method: str, *arguments: Any) -> Any: ...
+
+    def pause(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class SpoolHost(Host):
+    def __init__(self, load: Load, path: Path, runtime: Runtime, spool: Path) -> None:
+        with closing(Spool(spool)) as batches:
+            super().__init__(workload(load(path, runtime)), [batch.inputs for batch in batches])
+
+
+def deployment_of(model: Model) -> Deployment:
+    return model.deployment if isinstance(model, Deployed) else Deployment()
+
+
+class LocalServers:
+    """Starts servers on this machine."""
+
+    def __init__(self, request: TimerRequest) -> None:
+        self._request, self._spool = request, request.work / "served.spool"
+        write_spool(self._spool, request.batches)
+
+    def __call__(self, model: Model) -> "Server":
+        request, plan = self._request, deployment_of(model)
         load = model.load if isinstance(model, Hosted) else request.load
-        loading = load, model.files[0], evolve(request.runtime, alone=True)
-        self._child = Child(
-            Host, *loading, request.work / SPOOL, environment=self.plan.environment, pausable=True
-        )
-        self.close = self._child.close
+        loading = load, model.files[0], evolve(request.runtime, alone=True), self._spool
+        return Server(plan, Child(SpoolHost, *loading, environment=plan.environment, pausable=True))
+
+
+class Server:
+    def __init__(self, plan: Deployment, process: HostProcess) -> None:
+        self.plan, self._child, self.close = plan, process, process.close
 
     def busy(self, threads: int, batch: int, turn: int, seconds: float = TURN_SECONDS) -> list[float]:
         """The latencies of a turn in which `threads` never pause."""

@@ -3,16 +3,15 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 import numpy as np
 from attrs import astuple, evolve
 
 from lpcore import Estimate, Model, Progress, TimerRequest, Timing
-from lpcore.data.spool import write_spool
 from lpcore.serving import queueing
-from lpcore.serving.server import SPOOL, TURN_SECONDS, Server
+from lpcore.serving.server import TURN_SECONDS, LocalServers, Server
 from lpcore.timing import turns as in_turns
 from lpcore.timing.turns import Effort, median_estimate, sampled_ms
 
@@ -29,7 +28,8 @@ NO_RATE = 1e-9  # where even an idle server is too slow
 
 
 class Served:
-    def __init__(self, request: TimerRequest) -> None:
+    def __init__(self, request: TimerRequest, serve: Callable[[Model], Server] | None = None) -> None:
+        self._serve = serve or LocalServers(request)
         self._request, self._seeks_rate = request, request.objective == "throughput"
         self._percentile = request.percentile or (QUEUE_PERCENTILE if self._seeks_rate else None)
         self._tail = 1 - (self._percentile or 0) / 100
@@ -43,16 +43,15 @@ class Served:
 
     def compare(self, models: Sequence[Model], *, final: bool, to_beat: float) -> list[Timing]:
         """Times the models. A final timing has fresh processes, and in any other the first model keeps its own."""
-        request, progress = self._request, self._request.progress
+        progress = self._request.progress
         effort = in_turns.FINAL if final else in_turns.SCREENING
         if final:
             self.close()
         if self._baseline is None:
-            write_spool(request.work / SPOOL, request.batches)
-            self._baseline = Server(request, models[0])
+            self._baseline = self._serve(models[0])
         with ExitStack() as stack:
             stack.push(lambda failed, *_: self.close() if failed or final else None)
-            others = (stack.enter_context(closing(Server(request, model))) for model in models[1:])
+            others = (stack.enter_context(closing(self._serve(model))) for model in models[1:])
             servers = [self._baseline, *others]
             # A finalist need only beat the defaults. Under a bound, a saturated server's speed decides nothing.
             bar = 0.0 if self._bound else min(to_beat, 1.0) if final else to_beat

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from attrs import frozen
 
-from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, Timing
+from lpcore import Batch, Estimate, Hosted, Model, Progress, TimerRequest, TimesItself, Timing
 from lpcore.contracts import timed
 from lpcore.measure.goal import LEAST_GAIN
+from lpcore.stopwatch import shapes_of
 from lpcore.timing.memory import peak_memory
 
 
@@ -74,7 +75,7 @@ def sampled_ms(seconds: Sequence[float]) -> tuple[float, ...]:
 
 def _block(model: Model, batches: Sequence[Batch], notes: list[Mapping[str, float]] | None = None) -> float:
     """The time for one batch. Any further figures are added to `notes`."""
-    if isinstance(model, Hosted):
+    if isinstance(model, TimesItself):
         seconds, figures = model.seconds(batches), list(model.figures)
     else:
         seconds, figures = timed(model, [batch.inputs for batch in batches])
@@ -94,7 +95,7 @@ def _medians(notes: Sequence[Mapping[str, float]]) -> dict[str, float] | None:
 
 def of_each_shape(batches: Sequence[Batch]) -> list[Batch]:
     """The batches to warm up on. Some runtimes compile kernels for each new shape, which a server soon has done."""
-    return list({tuple(array.shape for array in batch.inputs.values()): batch for batch in batches}.values())
+    return list({shapes_of(batch.inputs): batch for batch in batches}.values())
 
 
 def _spread_over(by_size: Sequence[Batch], count: int, turn: int) -> list[Batch]:

@@ -36,9 +36,9 @@ def test_the_peak_rate_follows_the_bound_the_workers_and_the_batches():
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_real_queue_answers_each_request_once_and_joins_those_that_wait(workers):
-    host, sizes = object.__new__(Host), []
-    host._requests = [{"x": np.zeros((1, 2))}]
-    host._work = lambda inputs: sizes.append(len(inputs["x"]))
+    sizes = []
+    host = Host(lambda inputs: lambda: sizes.append(len(inputs["x"])), [{"x": np.zeros((1, 2))}])
+    sizes.clear()
     latencies = host.queued([0.0] * 10 + [0.02], workers, 4)
     assert (len(latencies), sum(sizes), max(sizes)) == (11, 11, 4)
     assert min(latencies) >= 0
@@ -63,7 +63,7 @@ class Stated:
 
 
 @pytest.fixture
-def compare(tmp_path, monkeypatch):
+def compare(tmp_path):
     def compare(models, effort=FINAL, to_beat=0.0, **settings):
         batches = [Batch({"x": np.zeros((1, 2))})]
         request = TimerRequest(
@@ -74,9 +74,10 @@ def compare(tmp_path, monkeypatch):
             progress=lambda *_: None,
             **settings,
         )
-        return timer.Served(request).compare(models, final=effort is FINAL, to_beat=to_beat)
+        return timer.Served(request, lambda model: model).compare(
+            models, final=effort is FINAL, to_beat=to_beat
+        )
 
-    monkeypatch.setattr(timer, "Server", lambda _request, model: model)
     return compare
 
 

@@ -8,9 +8,9 @@ import pytest
 from attrs import evolve
 
 from lpcore import Descriptor, Estimate, InputError, TimerDescriptor
-from lpcore.contracts import steady_seconds
 from lpcore.measure.evaluation import Mean
 from lpcore.measure.intervals import paired_spread
+from lpcore.stopwatch import steady_seconds
 from lpcore.testing import Toy
 from lpcore.testing.toy import ToyModel, ToyTime, ToyTimer
 from tests.core.support import EASY, EXACT, FRAGILE, choices, plugin, scripted
@@ -95,9 +95,9 @@ def test_a_trial_over_the_latency_limit_at_a_busy_moment_is_timed_again_though_a
 
 def test_a_pause_in_one_run_does_not_count_but_a_larger_shape_does(monkeypatch):
     clock, durations = [0.0], iter([1, 50, 1, 7])
-    monkeypatch.setattr("lpcore.contracts.timer.time", SimpleNamespace(perf_counter=lambda: clock[-1]))
+    monkeypatch.setattr("lpcore.stopwatch.time", SimpleNamespace(perf_counter=lambda: clock[-1]))
     feeds = [{"x": np.zeros(size)} for size in (2, 2, 2, 9)]
-    assert steady_seconds(lambda feed: clock.append(clock[-1] + next(durations)), feeds) == 10
+    assert steady_seconds(lambda feed: lambda: clock.append(clock[-1] + next(durations)), feeds) == 10
 
 
 DIES_ONCE = """

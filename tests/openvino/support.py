@@ -14,14 +14,14 @@ import openvino as ov
 
 import lpcore
 from lpcore.quantization import QuantizationOptions, QuantizationSpace
-from lpcore_openvino import Options, cpu
+from lpcore_openvino import Options, driver
 from lpcore_openvino.adaptor import OpenVinoAdaptor
 from lpcore_openvino.backend import OpenVinoBackend
-from lpcore_openvino.kernels import kernels
+from lpcore_openvino.kernels import Kernel
 from tests.ort.support import error, run
 
 RUNTIME = lpcore.Runtime(threads=1)
-HAS_BFLOAT16 = cpu.default_precision() == "bf16"
+HAS_BFLOAT16 = driver.default_precision() == "bf16"
 PLAIN = """
 import json, sys, numpy as np, openvino
 assert not [name for name in sys.modules if name.startswith("lpcore")]
@@ -47,7 +47,7 @@ def infer(path, feed, **options):
 
 def infer_apart(path, feed, *, on_avx2=False):
     """The same in a fresh process without lpcore, whose kernels may be held to those of a CPU with only AVX2."""
-    options, variables = ({cpu.PRECISION: "f32"}, {"ONEDNN_MAX_CPU_ISA": "AVX2"}) if on_avx2 else ({}, {})
+    options, variables = ({driver.PRECISION: "f32"}, {"ONEDNN_MAX_CPU_ISA": "AVX2"}) if on_avx2 else ({}, {})
     np.savez(given := path.with_name("feed.npz"), **feed)
     command = [sys.executable, "-c", PLAIN, path, given, found := path.with_name("found.npy")]
     subprocess.run([*command, json.dumps(options)], env=os.environ | variables, check=True)
@@ -56,7 +56,8 @@ def infer_apart(path, feed, *, on_avx2=False):
 
 def products(path):
     """How many convolutions and products the runtime runs in each type."""
-    found = (kernel for kernel in kernels(ov.compile_model(path, "CPU")) if kernel.multiplies)
+    kernels = (Kernel(**each) for each in driver.kernels_of(ov.compile_model(path, "CPU")))
+    found = (kernel for kernel in kernels if kernel.multiplies)
     return Counter("int8" if kernel.is_integer else kernel.precision for kernel in found)
 
 

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from lpcore_openvino import cpu
+from lpcore_openvino import driver
 from tests.openvino.support import HAS_BFLOAT16, as_ir, infer, infer_apart, nodes, products
 from tests.ort import transformers
 from tests.ort.support import convnet, error, feeds, mlp, model, normal, run
 
 IMAGES, ROWS = feeds(2, 3, 16, 16), feeds(16, 64)
 TEXTS = [transformers.tokens(4, 12, seed) for seed in range(12)]
-FLOAT32 = {cpu.PRECISION: "f32"}
+FLOAT32 = {driver.PRECISION: "f32"}
 with_bfloat16 = pytest.mark.skipif(not HAS_BFLOAT16, reason="needs a CPU with bfloat16")
-on_x86 = pytest.mark.skipif(cpu.is_arm(), reason="needs an x86 CPU")
+on_x86 = pytest.mark.skipif(driver.is_arm(), reason="needs an x86 CPU")
 
 
 def separable(size="8, 8", spread=100.0):
@@ -211,7 +211,7 @@ def test_only_a_model_for_the_host_may_overflow_on_avx2(opened, target):
     ]
     path = opened(net, data, target=target).build()
     wrong = error(infer_apart(path, data[0], on_avx2=True), run(net, data[0])[0])
-    assert (wrong > 0.1) == (target == "host" and not cpu.saturates())
+    assert (wrong > 0.1) == (target == "host" and not driver.saturates())
 
 
 def test_a_mean_over_tokens_before_a_product_is_right(opened):

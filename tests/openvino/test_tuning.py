@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lpcore
-from lpcore_openvino import cpu
+from lpcore_openvino import driver
 from tests.core.support import lines, plugin
 from tests.openvino.support import HAS_BFLOAT16, as_ir, infer_apart, products, recipe_of, saved
 from tests.ort.stated import hurry
@@ -131,7 +131,7 @@ def test_the_untouched_model_can_win_on_the_other_runtime(tune):
 
 def test_what_could_not_be_run_is_stated(tune):
     portable = tune(backend="openvino", **favouring(0.1))
-    assert any("Arm" in where for where in portable.outcome.unchecked) != cpu.is_arm()
+    assert any("Arm" in where for where in portable.outcome.unchecked) != driver.is_arm()
     assert "The loss is unchecked on" in str(portable)
     assert not tune(backend="openvino", target="host", overwrite=True, **favouring(0.1)).outcome.unchecked
 

@@ -79,7 +79,7 @@ def test_the_snippet_does_what_the_settings_do():
     settings = Settings(**DEFAULTS | {"execution": "parallel", "inter_threads": 3, "spinning": False})
     pasted = {}
     exec(settings.snippet("unused").split("session = ")[0], pasted)
-    settings.apply(applied := ort.SessionOptions())
+    applied = settings.options(runtime := lpcore.Runtime(2), settings.config(runtime, ()))
     for options in (pasted["options"], applied):
         assert (options.execution_mode, options.inter_op_num_threads) == (ort.ExecutionMode.ORT_PARALLEL, 3)
         assert options.get_session_config_entry("session.intra_op.allow_spinning") == "0"

@@ -13,6 +13,8 @@ from lpcore_openvino.runtime.options import RuntimeOptions
 # `import openvino` sends a usage event unless this is set before.
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
+NAME = "openvino"
+
 
 @frozen
 class Options:
@@ -41,7 +43,7 @@ def _accepts(source: object) -> bool:
 def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
     return [
         lpcore.AdaptorDescriptor(
-            "openvino",
+            NAME,
             "OpenVINO IR and ONNX models, on OpenVINO's CPU kernels.",
             "lpcore_openvino.adaptor:OpenVinoAdaptor",
             options=Options,
@@ -51,5 +53,6 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             approaches=("auto", "static", "weight-only"),
             snippet=lambda name: f'import openvino\n\ncompiled = openvino.compile_model({name!r}, "CPU")\n',
             excels_with=("avx512_bf16", "amx_bf16"),
+            probe="lpcore_openvino.probing:probe",
         )
     ]

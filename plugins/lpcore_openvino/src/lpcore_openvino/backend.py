@@ -10,11 +10,12 @@ import numpy as np
 import openvino as ov
 from attrs import evolve
 
-from lpcore import Array, Arrays, Batch, Knob, Runtime, SpaceRequest
+from lpcore import Array, Arrays, Batch, Knob, Runtime, Shipment, SpaceRequest, call_here
 from lpcore.quantization import Plan, mismatch
-from lpcore_openvino import Options, cpu, kernels, storage
+from lpcore_openvino import Options, driver, probing, storage
 from lpcore_openvino.cleanup import cleaned
 from lpcore_openvino.graphs import constant, key
+from lpcore_openvino.kernels import Kernel
 from lpcore_openvino.layers import bias_input, find_operators
 from lpcore_openvino.model import OpenVinoModel
 from lpcore_openvino.sizes import single_positions
@@ -29,7 +30,7 @@ class OpenVinoBackend:
         request.progress("Cleaning the graph", 0, 0)
         self._graph = self._clean(original)
         self._nodes = {node.friendly_name: node for node in self._graph.get_ops()}
-        is_fast = cpu.default_precision() == "bf16"
+        is_fast = probing.default_precision(request.device) == "bf16"
         has_bfloat16 = options.bfloat16 == "on" or (options.bfloat16 == "auto" and is_fast)
         self._operators, self.skipped = find_operators(self._graph, ("bfloat16",) * has_bfloat16)
         self._users = {weight: name for name, o in self._operators.items() for weight in o.layer.weights}
@@ -44,10 +45,12 @@ class OpenVinoBackend:
         self.skipped_weights = sum(array.size for array in held if array is not None and array.ndim > 1)
         floats = ("bfloat16", "float32") if has_bfloat16 else ("float32",)
         self.knobs = [Knob(BESIDE_INT8, floats, ("static",), affects_cost=True)]
-        self.integer_weight_bits = 7 if request.target == "portable" or cpu.saturates() else 8
+        self.integer_weight_bits = (
+            7 if request.target == "portable" or probing.saturates(request.device) else 8
+        )
 
     def _clean(self, original: OpenVinoModel) -> Any:
-        runtime, samples = Runtime(self._request.threads), self._request.samples
+        runtime, samples = Runtime(self._request.cores), self._request.samples
         try:
             graph = cleaned(original.graph, folds=True)
             problem = mismatch(original.exact(), OpenVinoModel(graph, None, runtime).exact(), samples)
@@ -78,8 +81,8 @@ class OpenVinoBackend:
         graph = graph.clone()
         found = {key(tensor): tensor for node in graph.get_ops() for tensor in node.outputs()}
         traced = ov.Model([found[name] for name in tensors], graph.get_sinks(), graph.get_parameters())
-        request = cpu.compile_model(
-            traced, self._request.cores, **{cpu.PRECISION: "f32"}
+        request = driver.compile_model(
+            traced, self._request.cores, **{driver.PRECISION: "f32"}
         ).create_infer_request()
         names = list(map(storage.name_of, graph.inputs))
         for batch in batches:
@@ -92,27 +95,31 @@ class OpenVinoBackend:
     def write(self, plan: Plan, folder: Path) -> Path:
         return storage.write(self._written(plan)[0], folder)
 
-    def _compiled(self, plan: Plan, **options: object) -> tuple[Any, Mapping[str, str]]:
-        graph, owner = self._written(plan)
-        return cpu.compile_model(graph, self._request.threads, **options), owner
+    def _kernels(self, plan: Plan, inputs: Arrays | None = None) -> tuple[list[Kernel], Mapping[str, str]]:
+        """Those that run where the model is timed, and the layer that each node belongs to."""
+        (graph, owner), request = self._written(plan), self._request
+        if request.call is not call_here:
+            graph = Shipment(storage.files_of(storage.write(graph, request.work / "profiled")))
+        return [
+            Kernel(**found) for found in request.call(driver.profile, graph, request.threads, inputs)
+        ], owner
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:
-        compiled, owner = self._compiled(plan, PERF_COUNT=True)
-        times, spent, layer = kernels.seconds(compiled, inputs), defaultdict[str, float](float), None
-        for kernel in kernels.kernels(compiled):
+        (kernels, owner), spent, layer = self._kernels(plan, inputs), defaultdict[str, float](float), None
+        for kernel in kernels:
             named = [name for name in kernel.nodes if name in owner]
             # A kernel that the runtime adds, such as a change of layout, counts for the layer before it.
             layer = owner[min(named, key=lambda name: name not in self._operators)] if named else layer
             if layer:
-                spent[layer] += times.get(kernel.name, 0.0)
-        return spent, sum(times.values())
+                spent[layer] += kernel.seconds
+        return spent, sum(kernel.seconds for kernel in kernels)
 
     def conversion_seconds(self) -> float:
         return 0.0  # a layer rounds its output for the next as it writes it
 
     def float_kernels(self, plan: Plan) -> list[str]:
-        compiled, owner = self._compiled(plan)
-        floats = (k for k in kernels.kernels(compiled) if k.multiplies and not k.is_integer)
+        kernels, owner = self._kernels(plan)
+        floats = (k for k in kernels if k.multiplies and not k.is_integer)
         names = {owner[name] for kernel in floats for name in kernel.nodes if name in owner}
         return [
             name

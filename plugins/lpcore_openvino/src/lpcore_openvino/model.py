@@ -6,11 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from lpcore import Arrays, Deployment, InputError, Model, Runtime, TensorSpec, require_inputs
+from lpcore import (
+    Arrays,
+    Deployment,
+    InputError,
+    Model,
+    Opening,
+    Runtime,
+    Shipment,
+    TensorSpec,
+    require_inputs,
+)
 from lpcore.serving import read_settings
-from lpcore_openvino import cpu, storage
+from lpcore_openvino import driver, storage
+from lpcore_openvino.kernels import Kernel
 from lpcore_openvino.runtime.settings import Settings, file_beside
 
 OTHER_CPUS = {
@@ -51,7 +60,8 @@ class OpenVinoModel:
         self.deployment = (
             Deployment(workers=settings.streams, batch=settings.batch) if settings else Deployment()
         )
-        self._thread, self._compiling = threading.local(), threading.Lock()
+        self._made: driver.Requests | None = None
+        self._compiling = threading.Lock()
 
     @classmethod
     def read(cls, source: Any, runtime: Runtime) -> "OpenVinoModel":
@@ -66,9 +76,9 @@ class OpenVinoModel:
 
     @cached_property
     def native(self) -> Any:
-        options = (self._settings.options(self._runtime.threads) if self._settings else {}) | self._options
+        options = self._stated(self._runtime.threads)
         try:
-            return cpu.compile_model(self.graph, self._runtime.threads, **options)
+            return driver.compile_model(self.graph, self._runtime.threads, **options)
         except RuntimeError as error:
             raise InputError(
                 f"OpenVINO cannot compile {self._path or 'the model'}: {storage.cause(error)}"
@@ -82,14 +92,25 @@ class OpenVinoModel:
 
     def run(self, inputs: Arrays) -> Arrays:
         require_inputs(self, inputs)
-        if not hasattr(
-            self._thread, "request"
-        ):  # a request holds one call's tensors, so threads cannot share it
-            with self._compiling:
-                self._thread.request = self.native.create_infer_request()
-        feed = [inputs[spec.name] for spec in self.inputs]
-        outputs = self._thread.request.infer(feed, share_inputs=True).to_tuple()
-        return {spec.name: np.asarray(output) for spec, output in zip(self.outputs, outputs, strict=True)}
+        return self._requests.run(inputs)
+
+    @property
+    def _requests(self) -> driver.Requests:
+        with self._compiling:
+            self._made = self._made or driver.Requests(self.native, *self._names)
+        return self._made
+
+    @property
+    def _names(self) -> list[list[str]]:
+        return [[spec.name for spec in side] for side in (self.inputs, self.outputs)]
+
+    def _stated(self, threads: int) -> dict[str, object]:
+        return (self._settings.options(threads) if self._settings else {}) | self._options
+
+    def opening(self, runtime: Runtime, work: Path) -> Opening:
+        assert self._path
+        model, threads = Shipment(storage.files_of(self._path)), runtime.threads
+        return Opening("lpcore_openvino.driver:opened", (model, threads, self._stated(threads), *self._names))
 
     def _with(self, **options: object) -> "OpenVinoModel":
         return OpenVinoModel(self.graph, self._path, self._runtime, self._settings, **self._options | options)
@@ -98,12 +119,17 @@ class OpenVinoModel:
         return self._with(NUM_STREAMS=self._runtime.threads, INFERENCE_NUM_THREADS=self._runtime.threads)
 
     def exact(self) -> Model:
-        return self if self._precision == "f32" else self._with(**{cpu.PRECISION: "f32"})
+        return self if self._precision == "f32" else self._with(**{driver.PRECISION: "f32"})
 
     @property
     def _precision(self) -> str:
-        stated = self._options.get(cpu.PRECISION) or (self._settings and self._settings.precision)
-        return str(stated or cpu.default_precision())
+        stated = self._options.get(driver.PRECISION) or (self._settings and self._settings.precision)
+        return str(stated or driver.default_precision())
+
+    def _in_memory(self, precision: str) -> Model:
+        """Without files, which a worker would load in its own CPU's precision."""
+        options = self._options | {driver.PRECISION: precision}
+        return OpenVinoModel(self.graph, None, self._runtime, self._settings, **options)
 
     def variants(self) -> Mapping[str, Model | None]:
         if self._runtime.target == "host":
@@ -113,18 +139,17 @@ class OpenVinoModel:
             {"f32", self._settings.precision} if self._settings and self._settings.precision else OTHER_CPUS
         )
         found: dict[str, Model | None] = {
-            where: self._with(**{cpu.PRECISION: kind}) if cpu.computes_in(kind) else None
+            where: self._in_memory(kind) if driver.computes_in(kind) else None
             for kind, where in OTHER_CPUS.items()
             if kind in possible and kind != self._precision
         }
         if any(node.get_type_name() == "FakeQuantize" for node in self.graph.get_ops()):
-            found[f"on the integer kernels of {'x86' if cpu.is_arm() else 'Arm'} CPUs"] = None
+            found[f"on the integer kernels of {'x86' if driver.is_arm() else 'Arm'} CPUs"] = None
         return found
 
     def integer_operators(self) -> int:
-        from lpcore_openvino.kernels import kernels
-
-        return sum(kernel.multiplies and kernel.is_integer for kernel in kernels(self.native))
+        kernels = (Kernel(**found) for found in driver.kernels_of(self.native))
+        return sum(kernel.multiplies and kernel.is_integer for kernel in kernels)
 
     def save(self, folder: Path) -> Path:
         return storage.write(self.graph, folder)

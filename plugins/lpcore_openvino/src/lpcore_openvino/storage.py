@@ -8,7 +8,7 @@ from typing import Any
 import openvino as ov
 
 from lpcore import InputError
-from lpcore_openvino import cpu
+from lpcore_openvino import driver
 from lpcore_openvino.graphs import is_unnamed, name_nodes
 
 MODEL = "model.xml"
@@ -22,7 +22,7 @@ def read(source: Any) -> Any:
     try:
         if isinstance(source, ov.Model):
             return _named(source.clone())
-        graph = cpu.core().read_model(source if isinstance(source, Path) else source.SerializeToString())
+        graph = driver.core().read_model(source if isinstance(source, Path) else source.SerializeToString())
     except RuntimeError as error:
         name = source if isinstance(source, Path) else "The model"
         raise InputError(f"{name} cannot be loaded by OpenVINO: {cause(error)}") from error

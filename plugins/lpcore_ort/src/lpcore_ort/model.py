@@ -3,18 +3,18 @@
 import contextlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from attrs import evolve
 
-from lpcore import Arrays, Deployment, InputError, Runtime, TensorSpec, require_inputs
+from lpcore import Arrays, Deployment, InputError, Opening, Runtime, TensorSpec, require_inputs
 from lpcore.serving import read_settings
+from lpcore_ort import driver
 from lpcore_ort.runtime.settings import Settings, file_beside
-from lpcore_ort.session import open_session, session_options
+from lpcore_ort.session import open_session, session_config, session_options
 
 log = logging.getLogger("lpcore")
 
@@ -32,6 +32,8 @@ def _spec(argument: Any) -> TensorSpec:
 
 class OrtModel:
     """`native` is an `onnxruntime.InferenceSession`."""
+
+    _has_twins = False  # nodes of one name, for which the runtime refuses a file
 
     def __init__(self, source: Any, runtime: Runtime) -> None:
         self._source, self._runtime, self._earlier_calls = source, runtime, 0
@@ -79,17 +81,20 @@ class OrtModel:
     def unload(self) -> None:
         self._earlier_calls, self._session = self.calls, None
 
+    def _config(self, runtime: Runtime) -> dict[str, Any]:
+        """As a device gets it."""
+        return self._settings.config(runtime, ()) if self._settings else session_config(runtime)
+
     def _open(self, runtime: Runtime) -> Any:
         source, options = self._source, session_options(runtime)
-        if self._settings:
-            settings = evolve(
-                self._settings, intra_threads=min(self._settings.intra_threads, runtime.threads)
-            )
+        if settings := self._settings:
             unset = [f"{k}={v}" for k, v in settings.environment.items() if os.environ.get(k) != v]
             if unset and runtime.alone:
                 log.warning("The model was timed with %s, to be set before Python starts.", " ".join(unset))
-            settings.apply(options)
-            return open_session(source, options, settings.providers)
+            if runtime.device and not settings.is_installed:  # its outputs are checked on the device
+                settings = evolve(settings, provider="cpu")
+            config = settings.config(runtime, self.files)
+            return open_session(source, settings.options(runtime, config), config["providers"])
         if isinstance(source, Path):
             try:
                 return self._open_file(source, options)
@@ -98,6 +103,7 @@ class OrtModel:
                     raise
         from lpcore_ort import storage
 
+        self._has_twins = True
         return storage.open_in_memory(source, options)
 
     def _open_file(self, path: Path, options: Any) -> Any:
@@ -148,10 +154,27 @@ class OrtModel:
     def run(self, inputs: Arrays) -> Arrays:
         require_inputs(self, inputs)
         outputs = self.native.run(self._output_names, inputs)
-        return dict(zip(self._output_names, map(_plain, outputs), strict=True))
+        return dict(zip(self._output_names, map(driver.plain, outputs), strict=True))
+
+    def ready(self, inputs: Arrays) -> Callable[[], object]:
+        return driver.ready(self.native, self._output_names, inputs, driver.memory_of(self.native, inputs))
+
+    def opening(self, runtime: Runtime, work: Path) -> Opening:
+        from lpcore_ort import shipping
+
+        paths = [path for path in self.files if path != file_beside(self._source)]
+        config = self._config(runtime)
+        model = shipping.loadable(paths, runtime, work, has_twins=self._has_twins)
+        on_gpu = driver.provider_names(config["providers"])[0] in (
+            driver.CUDA,
+            driver.TENSORRT,
+            driver.WEBGPU,
+        )
+        arguments = model, config, self._output_names
+        return Opening("lpcore_ort.driver:Runner", arguments, self.deployment.environment, on_gpu)
 
     def single_threaded(self) -> "OrtModel":
-        return OrtModel(self._source, Runtime(1, self._runtime.target))
+        return type(self)(self._source, evolve(self._runtime, threads=1, alone=False))
 
     def save(self, folder: Path) -> Path:
         from lpcore_ort import storage
@@ -161,12 +184,3 @@ class OrtModel:
         model = storage.read(self._source)
         name_nodes(model)  # the runtime refuses a file in which two share a name
         return storage.write(model, folder)
-
-
-def _plain(output: Any) -> Any:
-    if isinstance(output, list):  # of maps, whose keys are the same in each
-        keys = sorted(output[0]) if output else []
-        return np.array([[row[key] for key in keys] for row in output], np.float32).reshape(
-            len(output), len(keys)
-        )
-    return output.astype(np.str_) if output.dtype.hasobject else output

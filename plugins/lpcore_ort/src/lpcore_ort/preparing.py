@@ -6,10 +6,11 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from lpcore import InputError, Model, Runtime, SpaceRequest
+from lpcore import GPU_TARGETS, InputError, Model, SpaceRequest
 from lpcore.quantization import Expected, return_memory, unload
 from lpcore_ort import Options, storage, tracing
 from lpcore_ort.cleanup import WAS_HALF, clean
+from lpcore_ort.dialect import Dialect
 from lpcore_ort.fusion import fuse
 from lpcore_ort.model import OrtModel
 from lpcore_ort.operators import find_operators
@@ -20,11 +21,13 @@ log = logging.getLogger("lpcore")
 PLAIN, FUSED = "clean.onnx", "fused.onnx"
 
 
-def prepared(original: Model, request: SpaceRequest, options: Options) -> dict[str, ir.Model]:
+def prepared(
+    original: Model, request: SpaceRequest, options: Options, dialect: Dialect
+) -> dict[str, ir.Model]:
     """The graphs, by the value of the fusion knob. Both have the same layers, and share a file of weights."""
     ready = request.work / "prepared.json"  # written last, so that half-made graphs are made again
     if not ready.exists():
-        preparer = _Preparer(original, request)
+        preparer = _Preparer(original, request, dialect)
         preparer.clean()
         if options.rewrite:
             preparer.rewrite()
@@ -37,23 +40,30 @@ def prepared(original: Model, request: SpaceRequest, options: Options) -> dict[s
 
 
 class _Preparer:
-    def __init__(self, original: Model, request: SpaceRequest) -> None:
+    def __init__(self, original: Model, request: SpaceRequest, dialect: Dialect) -> None:
         self._original, self._request, self._plain = original, request, request.work / PLAIN
-        self._runtime, self._expected = (
-            Runtime(request.cores, request.target),
-            Expected(original, request.samples),
-        )
+        self._runtime, self._dialect = request.working, dialect
+        self._expected = Expected(original, request.samples)
         self._listed = {weight.name for weight in original.native.get_overridable_initializers()}
         unload(original)
 
     def clean(self) -> None:
         self._request.progress("Cleaning the graph", 0, 0)
         clean(self._original.files[0], self._expected, self._request.samples, self._runtime, self._plain)
+        if self._dialect != Dialect() and self._dialect.fit(model := storage.read(self._plain)):
+            model.metadata_props[REWRITTEN] = "1"
+            if problem := self._mismatch(model, self._plain):
+                raise InputError(
+                    f"The model cannot be written for the runtime that is to load it, since then {problem}. "
+                    f"Export it for opset {model.opset_imports['']}."
+                )
 
     def rewrite(self) -> None:
         """Replaces the clean graph by the rewritten one, if that gives the original's outputs."""
         model, path = storage.read(self._plain), self._plain.with_name("rewritten.onnx")
-        counts = rewrite(model, widens="seconds" in self._request.resources)
+        counts = rewrite(
+            model, widens="seconds" in self._request.resources and self._request.target not in GPU_TARGETS
+        )
         # Weights that were listed as inputs kept the runtime from folding and fusing anything.
         if not (counts or self._listed - {value.name for value in model.graph.inputs}):
             return
@@ -73,6 +83,7 @@ class _Preparer:
         counts = fuse(
             fused,
             lambda names: (seen for _, seen in tracing.trace(plain, samples, names, self._runtime, work)),
+            self._dialect.lacks,
         )
         if not counts:
             return False

@@ -1,27 +1,28 @@
-"""Where a model spends its time, by the runtime's own profiler."""
+"""Where a model spends its time, by the runtime's own profiler, on the machine that times it."""
 
-import json
 import re
-import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
-from lpcore import Arrays, Runtime
-from lpcore.quantization import least_seconds
-from lpcore_ort.session import session_options
-from lpcore_ort.storage import open_beside, open_in_memory
+from lpcore import Arrays, Shipment, SpaceRequest
+from lpcore_ort import driver, storage
+from lpcore_ort.session import session_config
 from lpcore_ort.writer import Written
 
-FEWEST_RUNS, MOST_RUNS, SECONDS = 4, 60, 0.15
+RUNS, SECONDS = (4, 60), 0.15
 PROFILER_SECONDS = 1.5e-6  # which it adds to each node, and so most to the integer forms of small networks
 CONTROL_FLOW = ("If", "Loop", "Scan")  # whose bodies are counted
 TAG = re.compile(r"@(\d+)@")
 
 
-def profile(written: Written, inputs: Arrays, runtime: Runtime, work: Path) -> tuple[dict[str, float], float]:
+def shipment(model: ir.Model, work: Path) -> Shipment:
+    return Shipment(storage.files_of(storage.write_beside(model, work / "variant.onnx")))
+
+
+def profile(written: Written, inputs: Arrays, request: SpaceRequest) -> tuple[dict[str, float], float]:
     """Seconds a batch for each layer, and for all nodes. It renames the model's nodes."""
     # The runtime names a fused node after one of the nodes or values that it replaces, so all carry a tag.
     layers = {layer: number for number, layer in enumerate(dict.fromkeys(written.owners.values()))}
@@ -29,22 +30,13 @@ def profile(written: Written, inputs: Arrays, runtime: Runtime, work: Path) -> t
         node.name = f"@{layers[layer]}@{node.name}"
         for value in (value for value in node.outputs if value.name):
             value.name = f"@{layers[layer]}@{value.name}"
-    options = session_options(runtime)
-    options.enable_profiling, options.profile_file_prefix = True, str(work / "profile")
-    session = open_beside(written.model, work, options)
-    runs, enough = 0, time.monotonic() + SECONDS
-    while runs < FEWEST_RUNS or (runs < MOST_RUNS and time.monotonic() < enough):
-        session.run(None, inputs)
-        runs += 1
-    path = Path(session.end_profiling())
-    events = json.loads(path.read_text(encoding="utf-8", errors="replace"), strict=False)
-    path.unlink()
+    model, config = shipment(written.model, request.work), session_config(request.runtime)
+    kernels, runs = request.call(driver.kernel_times, model, config, inputs, RUNS, SECONDS)
 
     durations = defaultdict(list)
-    for event in events:
-        is_kernel = event.get("cat") == "Node" and event["name"].endswith("_kernel_time")
-        if is_kernel and event["args"].get("op_name") not in CONTROL_FLOW:
-            durations[event["name"]].append(event["dur"] / 1e6)
+    for name, kind, _, spent in kernels:
+        if kind not in CONTROL_FLOW:
+            durations[name].append(spent)
     names, seconds, total = list(layers), defaultdict[str, float](float), 0.0
     for name, values in durations.items():
         # The least, since a busy machine only ever adds time.
@@ -55,7 +47,7 @@ def profile(written: Written, inputs: Arrays, runtime: Runtime, work: Path) -> t
     return seconds, total
 
 
-def conversion_seconds(runtime: Runtime) -> float:
+def conversion_seconds(request: SpaceRequest) -> float:
     """For one value: between integer and float convolutions it changes type once, and layout twice."""
     model = ir.from_onnx_text("""
         <ir_version: 8, opset_import: ["": 13]>
@@ -66,5 +58,6 @@ def conversion_seconds(runtime: Runtime) -> float:
             y = Transpose<perm = [0, 2, 3, 1]>(x)
         }
     """)
-    session, feed = open_in_memory(model, session_options(runtime)), np.ones((1, 64, 56, 56), np.float32)
-    return least_seconds(lambda: session.run(None, {"x": feed}), 20) / feed.size
+    content, feed = ir.to_proto(model).SerializeToString(), np.ones((1, 64, 56, 56), np.float32)
+    seconds = request.call(driver.least_seconds, content, session_config(request.runtime), {"x": feed}, 20)
+    return float(seconds) / feed.size

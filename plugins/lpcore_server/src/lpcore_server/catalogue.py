@@ -49,7 +49,7 @@ HELP = {
     "objective": "What to improve.",
     "backend": "Which backend runs the model. auto tries all, and keeps the best. Default: the format's own.",
     "approach": "How to quantize.",
-    "target": "The CPU that will run the model.",
+    "target": "What will run the model.",
     "via": "The kind of file to convert the model to.",
     "tokenizer": "A tokenizer.json or vocab.txt, or its folder.",
     "preprocess": "How images are prepared: a preset, or a preprocessor_config.json.",
@@ -95,6 +95,9 @@ def _usable(plugins: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
 def _core_fields(plugins: list[dict[str, Any]]) -> Iterator[tuple[str, Field | None]]:
     kinds = {name: "adaptor" if name == "backend" else name for name in PARTS}
     choices = {name: [part["name"] for part in _usable(plugins, kind)] for name, kind in kinds.items()}
+    choices["timer"] = [
+        part["name"] for part in _usable(plugins, "timer") if not part["replaces"]
+    ]  # no devices
     choices["backend"].insert(0, "auto")
     for name, key in (("via", "exports"), ("target", "targets"), ("approach", "approaches")):
         choices[name] = list(

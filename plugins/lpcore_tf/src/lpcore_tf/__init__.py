@@ -53,6 +53,7 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
             targets=("portable", "host", "arm64", "integer-only"),
             approaches=("auto", "static", "dynamic", "weight-only"),
             exports=("onnx",),
+            probe="lpcore_tf.lite:probe",
             snippet=lambda name: (
                 f"from ai_edge_litert.interpreter import Interpreter\n\nmodel = Interpreter({name!r})\n"
             ),

@@ -11,12 +11,9 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from lpcore import Array, Arrays, InputError, Runtime, TensorSpec, require_inputs
-from lpcore.numerics import Grid
-from lpcore_tf import specs
+from lpcore import Arrays, Call, InputError, Opening, Runtime, Shipment, TensorSpec, require_inputs
+from lpcore_tf import driver, specs
 from lpcore_tf.session import import_tensorflow, quiet
-
-Details = Mapping[str, Any]
 
 
 class CountingInterpreter(Interpreter):  # type: ignore[misc]
@@ -35,45 +32,16 @@ class CountingInterpreter(Interpreter):  # type: ignore[misc]
 
 def interpreter(content: bytes, threads: int, kind: Any = Interpreter) -> Any:
     with quiet():
-        opened = kind(model_content=content, num_threads=threads)
-        try:
-            opened.allocate_tensors()
-        except RuntimeError as error:
-            if "custom op" in str(error) or not any(
-                -1 in d["shape_signature"] for d in opened.get_input_details()
-            ):
-                raise
-            # A dynamic axis has the length 1 until it is fed, which may be too short for the model.
-            return kind(model_content=content, num_threads=threads)
-    return opened
+        return driver.interpreter(content, threads, kind)
 
 
-def invoke(opened: Any, feeds: Mapping[int, Array]) -> None:
-    """Runs the first graph on arrays, given by tensor index."""
-    for index, array in feeds.items():
-        opened.resize_tensor_input(index, array.shape)
-    opened.allocate_tensors()  # which does nothing unless a shape has changed
-    for index, array in feeds.items():
-        opened.set_tensor(index, array)
-    opened.invoke()
+def probe(call: Call) -> dict[str, str]:
+    return dict(call(driver.facts))
 
 
-def _grid(details: Details) -> Grid | None:
-    scale, zero_point = details["quantization"]
-    if not scale or np.dtype(details["dtype"]).kind not in "iu":
-        return None
-    limits = np.iinfo(details["dtype"])
-    return Grid(np.array(scale, np.float32), np.array(zero_point, np.float32), limits.min, limits.max)
-
-
-def _spec(name: str, details: Details) -> TensorSpec:
-    return specs.spec(name, np.float32 if _grid(details) else details["dtype"], details["shape_signature"])
-
-
-def _in_graph_order(named: Mapping[str, Details], listed: list[Details]) -> dict[str, Details]:
-    """LiteRT sorts a signature's names."""
-    places = {details["index"]: place for place, details in enumerate(listed)}
-    return dict(sorted(named.items(), key=lambda item: places.get(item[1]["index"], 0)))
+def _spec(name: str, details: Mapping[str, Any]) -> TensorSpec:
+    kind = np.float32 if driver.is_quantized(details) else details["dtype"]
+    return specs.spec(name, kind, details["shape_signature"])
 
 
 class LiteModel:
@@ -86,24 +54,14 @@ class LiteModel:
             raise InputError(f"The model {path} {'is not a file' if path.exists() else 'does not exist'}.")
         self.files, self.content, self._threads = [path], path.read_bytes(), runtime.threads
         try:
-            opened = self._interpreter = interpreter(self.content, runtime.threads)
+            opened = interpreter(self.content, runtime.threads)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{path} cannot be loaded: {_cause(error, self.content)}") from error
         keys = opened.get_signature_list()
         self.signature = specs.chosen_signature(keys, signature) if keys else None
-        inputs, outputs = opened.get_input_details(), opened.get_output_details()
-        self._runner = self.signature and opened.get_signature_runner(self.signature)
-        if self._runner:
-            self._inputs = _in_graph_order(self._runner.get_input_details(), inputs)
-            self._outputs = _in_graph_order(self._runner.get_output_details(), outputs)
-        else:
-            self._inputs, self._outputs = ({d["name"]: d for d in listed} for listed in (inputs, outputs))
-        self.inputs = [_spec(*item) for item in self._inputs.items()]
-        self.outputs = [_spec(*item) for item in self._outputs.items()]
-        self._input_grids, self._output_grids = (
-            {name: grid for name, details in side.items() if (grid := _grid(details))}
-            for side in (self._inputs, self._outputs)
-        )
+        self._runner = driver.Runner(opened, self.signature)
+        self.inputs = [_spec(*item) for item in self._runner.inputs.items()]
+        self.outputs = [_spec(*item) for item in self._runner.outputs.items()]
 
     @functools.cached_property
     def native(self) -> Any:
@@ -116,20 +74,10 @@ class LiteModel:
 
     def run(self, inputs: Arrays) -> Arrays:
         require_inputs(self, inputs)
-        feeds = {name: inputs[name] for name in self._inputs}
-        for name, grid in self._input_grids.items():
-            feeds[name] = np.asarray(
-                grid.quantize(feeds[name].astype(np.float32, copy=False)), self._inputs[name]["dtype"]
-            )
-        if self._runner:
-            found = self._runner(**feeds)
-        else:
-            invoke(self._interpreter, {d["index"]: feeds[name] for name, d in self._inputs.items()})
-            found = {name: self._interpreter.get_tensor(d["index"]) for name, d in self._outputs.items()}
-        self._interpreter.reset_all_variables()  # or a fused LSTM would carry its state to the next batch
-        for name, grid in self._output_grids.items():
-            found[name] = grid.dequantize(found[name].astype(np.float32))
-        return {name: specs.plain(found[name]) for name in self._outputs}
+        return self._runner.run(inputs)
+
+    def opening(self, runtime: Runtime, work: Path) -> Opening:
+        return Opening("lpcore_tf.driver:opened", (Shipment(self.files), runtime.threads, self.signature))
 
     def save(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)

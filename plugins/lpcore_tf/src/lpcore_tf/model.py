@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from lpcore import Arrays, Batch, InputError, Model, TensorSpec, require_inputs
-from lpcore_tf import Options, sources, specs
+from lpcore_tf import Options, driver, sources, specs
 from lpcore_tf.export import tflite
 from lpcore_tf.session import quiet
 from lpcore_tf.sources.source import Source, Unbound
@@ -40,7 +40,7 @@ class TensorFlowModel:
         with tf.device("CPU"):  # a GPU's reduced precision would fail the check of an export
             feeds = [tf.constant(inputs[name], spec.dtype) for name, spec in self.source.fed.items()]
             outputs = self.source.function(*feeds)
-        return {spec.name: specs.plain(o.numpy()) for spec, o in zip(self.outputs, outputs, strict=True)}
+        return {spec.name: driver.plain(o.numpy()) for spec, o in zip(self.outputs, outputs, strict=True)}
 
     def save(self, folder: Path) -> Path:
         return tflite.save(self.source, folder / "model.tflite")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lpcore import Array, InputError, TensorSpec
+from lpcore import InputError, TensorSpec
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -19,12 +19,6 @@ def spec(name: str, dtype: Any, shape: Iterable[int | None] | None) -> TensorSpe
     kind = np.dtype(dtype)
     axes = None if shape is None else tuple(axis(*pair) for pair in enumerate(shape))
     return TensorSpec(name, "str" if kind.kind in "OSU" else kind.name, axes)
-
-
-def plain(output: Any) -> Array:
-    """Both frameworks give text as bytes."""
-    array = np.asarray(output)
-    return np.char.decode(array.astype(bytes), "utf-8", "replace") if array.dtype.kind in "OS" else array
 
 
 def chosen_signature(keys: Collection[str], asked: str | None) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from attrs import field, frozen, validators
 
 from lpcore.serving import COUNT
-from lpcore_openvino import cpu
+from lpcore_openvino import driver
 
 
 def file_beside(model: Path) -> Path:
@@ -14,7 +14,7 @@ def file_beside(model: Path) -> Path:
 
 @frozen(kw_only=True)
 class Settings:
-    precision: str | None = field(validator=validators.in_((None, *cpu.FLOATS)))
+    precision: str | None = field(validator=validators.in_((None, *driver.FLOATS)))
     """None leaves it to the CPU."""
     intra_threads: int = field(validator=COUNT)
     """Of each stream."""
@@ -24,7 +24,7 @@ class Settings:
     def options(self, most_threads: int | None = None) -> dict[str, object]:
         threads = self.streams * self.intra_threads
         stated = {"NUM_STREAMS": self.streams, "INFERENCE_NUM_THREADS": min(threads, most_threads or threads)}
-        return stated | ({cpu.PRECISION: self.precision} if self.precision else {})
+        return stated | ({driver.PRECISION: self.precision} if self.precision else {})
 
     def snippet(self, model: str) -> str:
         """Code that loads the model with these settings, and needs only openvino."""

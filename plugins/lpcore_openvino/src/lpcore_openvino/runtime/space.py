@@ -11,7 +11,7 @@ from attrs import evolve
 from lpcore import InputError, Layout, Recipe, Site, SpaceRequest
 from lpcore.quantization import QuantizationOptions, QuantizationSpace
 from lpcore.serving import at_most, serving_settings, setting, thread_counts, thread_shares, write_settings
-from lpcore_openvino import Options, cpu, storage
+from lpcore_openvino import Options, driver, probing, storage
 from lpcore_openvino.backend import OpenVinoBackend
 from lpcore_openvino.graphs import kind
 from lpcore_openvino.model import OpenVinoModel
@@ -43,12 +43,12 @@ class RuntimeSpace:
         self.layout = evolve(self.layout, presets=self._presets())
 
     def _precisions(self) -> list[str]:
-        """An IR file runs in this CPU's default today, and an ONNX file in float32."""
-        default = cpu.default_precision()
+        """An IR file runs in the CPU's default today, and an ONNX file in float32."""
+        default = probing.default_precision(self._request.device)
         if self._model.files[0].suffix.lower() == ".xml":
             return list(dict.fromkeys([default, "f32"]))
         if default != "f32" and not self._request.calibration:
-            self._skipped[cpu.FLOATS[default]] = NO_DATA
+            self._skipped[driver.FLOATS[default]] = NO_DATA
             return ["f32"]
         return list(dict.fromkeys(["f32", default]))
 

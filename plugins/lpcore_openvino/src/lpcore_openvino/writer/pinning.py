@@ -11,7 +11,7 @@ import numpy as np
 from openvino import opset1
 from openvino import opset13 as ops
 
-from lpcore_openvino import cpu
+from lpcore_openvino import driver
 from lpcore_openvino.attention import ATTENTION, spell_out
 from lpcore_openvino.graphs import constant, insert_after, is_float32, kind, readers, stored, substitute
 
@@ -31,7 +31,7 @@ def pin(graph: Any, nodes: Sequence[Any], integer: Container[str]) -> None:
     for node in nodes:
         if kind(node) in REWRITES and node.friendly_name not in integer and is_float32(node.output(0)):
             REWRITES[kind(node)](node)
-    (marked,) = cpu.core().read_model(MARKED).get_parameters()
+    (marked,) = driver.core().read_model(MARKED).get_parameters()
     ((name, mark),) = marked.get_rt_info().items()
     for node in graph.get_ops():
         if node.friendly_name not in free:

@@ -159,7 +159,7 @@ class _Cleaner:
     def _folded(self, model: ir.Model, stem: str, interface: Collection[str | None]) -> ir.Model:
         """The model with its opset raised and its constants folded. Its weights lie in files named by `stem`."""
         staged = storage.write_apart(model, self._path.with_name(f"{stem}.onnx"))
-        raise_opset(model, staged)
+        raise_opset(model, staged, self._runtime.target)
         folded = self._path.with_name(f"{stem}-folded.onnx")
         model = storage.read(
             folded if self._step(FOLDING, lambda: _fold(staged, folded, self._runtime)) else staged

@@ -9,13 +9,14 @@ from lpcore import InputError
 from lpcore_ort.cleanup.transformer import NORM_OPSET, NORMS
 
 LEAST_OPSET = 13  # for scales by axis
+HALF_SCALES = 19  # from which a quantizer takes float16
 HIDDEN = "lpcore.hidden"
 
 
-def raise_opset(model: ir.Model, path: Path) -> None:
+def raise_opset(model: ir.Model, path: Path, target: str) -> None:
     """Rewrites `path`, which holds the model."""
     has_norms = any(node.op_type in NORMS for node in model.graph.all_nodes())
-    least = NORM_OPSET if has_norms else LEAST_OPSET
+    least = HALF_SCALES if target == "tensorrt" else NORM_OPSET if has_norms else LEAST_OPSET
     if (opset := model.opset_imports.get("", least)) >= least:
         return
     proto = onnx.load(path, load_external_data=False)

@@ -4,6 +4,8 @@ Nodes that hold a weight, their bias Adds and the names of their inputs all surv
 has the same name in the fused and the unfused graph. Only the main graph is searched.
 """
 
+from collections.abc import Container
+
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
@@ -16,16 +18,16 @@ from lpcore_ort.fusion.samples import Trace
 __all__ = ["Trace", "fuse"]
 
 
-def fuse(model: ir.Model, trace: Trace) -> dict[str, int]:
+def fuse(model: ir.Model, trace: Trace, lacks: Container[str] = ()) -> dict[str, int]:
     """Rewrites `model` in place and counts the patterns fused; an empty result means that it is unchanged.
 
     `model` has opset 13 or later, and its constants are folded into initializers. Fusing a layer norm
     raises the opset to 17. `trace` runs the unfused model on a few batches and yields the named values for
-    each. It is called at most once, before anything is changed.
+    each. It is called at most once, before anything is changed. The patterns that the runtime `lacks` are left.
     """
     counts = {
-        "attention": fuse_attention(model.graph, trace),
-        "gelu": fuse_gelu(model.graph),
+        "attention": 0 if "attention" in lacks else fuse_attention(model.graph, trace),
+        "gelu": 0 if "gelu" in lacks else fuse_gelu(model.graph),
         "layer_norm": fuse_layer_norm(model.graph),
     }
     if any(counts.values()):

@@ -1,29 +1,28 @@
 """The settings worth trying with this build of the runtime, on this machine."""
 
 import logging
-import mmap
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-import onnxruntime as ort
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from lpcore import InputError, Knob, Model, Site, SpaceRequest
 from lpcore.serving import at_most, serving_settings, setting, thread_counts
+from lpcore_ort import driver
 from lpcore_ort.runtime import openvino
 from lpcore_ort.runtime.options import RuntimeOptions
 from lpcore_ort.runtime.settings import LEVELS, PROVIDERS
+from lpcore_ort.session import device_facts
 
 log = logging.getLogger("lpcore")
 
 UNSET = "unset"
 AFFINITIES = ("respect,none", "granularity=fine,compact,1,0")
-OPENMP_LIBRARIES = (b"libgomp", b"libiomp", b"libomp", b"VCOMP1")
 
 
-def _providers(wished: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The providers to try, and why OpenVINO's is not among them if it was expected."""
-    available, hint, skipped = set(ort.get_available_providers()), "", {}
-    if not openvino.is_built_in() and ("openvino" in wished or (not wished and openvino.is_installed())):
+def _providers(request: SpaceRequest, build: Mapping[str, Any]) -> tuple[list[str], dict[str, str]]:
+    """The providers to try, and why others that were to be expected are not among them."""
+    wished, available, hint, skipped = request.options.providers, set(build["providers"]), "", {}
+    is_expected = "openvino" in wished or (not wished and openvino.is_installed())
+    if request.device is None and is_expected and not openvino.is_built_in():
         available.discard(openvino.NAME)
         try:
             available.add(openvino.cpu_device().ep_name)
@@ -31,22 +30,16 @@ def _providers(wished: Sequence[str]) -> tuple[list[str], dict[str, str]]:
             hint, skipped = f" {error}", {"openvino": str(error).rstrip(".")}
     installed = [name for name, provider in PROVIDERS.items() if provider in available]
     if missing := [name for name in wished if name not in installed]:
-        problem = f"ONNX Runtime here lacks {', '.join(missing)}. It has: {', '.join(installed)}.{hint}"
+        where = "on the device" if request.device else "here"
+        problem = f"ONNX Runtime {where} lacks {', '.join(missing)}. It has: {', '.join(installed)}.{hint}"
         if len(missing) == len(wished):
             raise InputError(problem)
         log.warning("%s", problem)
-    return [name for name in installed if name in wished or not wished], skipped
-
-
-def uses_openmp() -> bool:
-    """Whether one of the runtime's libraries is linked to OpenMP. Not TBB, which only names it."""
-    folder = Path(ort.__file__).parent / "capi"
-    for path in (*folder.glob("*onnxruntime*"), *folder.glob("*dnnl*")):
-        if {".so", ".dll", ".dylib", ".pyd"}.intersection(path.suffixes) and path.stat().st_size:
-            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                if any(content.find(name) >= 0 for name in OPENMP_LIBRARIES):
-                    return True
-    return False
+    if not (wished or request.calibration):
+        skipped |= {
+            name: "there is no data to measure its loss on" for name in installed if name.endswith("-fp16")
+        }
+    return [name for name in installed if name in wished or not (wished or name in skipped)], skipped
 
 
 def _variables(options: RuntimeOptions, threads: Sequence[int]) -> Iterator[Site]:
@@ -61,7 +54,8 @@ def settings(model: Model, request: SpaceRequest) -> tuple[list[Site], list[Knob
     """The sites, likeliest to matter first, the knobs, and why other settings are not tried."""
     options: RuntimeOptions = request.options
     threads = thread_counts(request.threads)
-    providers, skipped = _providers(options.providers)
+    build = device_facts(request.runtime) or driver.build()
+    providers, skipped = _providers(request, build)
     serving = serving_settings(model, request.threads, options.request_workers, options.request_batch)
     sites = [
         setting("provider", PROVIDERS, providers),
@@ -72,7 +66,7 @@ def settings(model: Model, request: SpaceRequest) -> tuple[list[Site], list[Knob
         setting("execution", ("sequential", "parallel")[: len(threads)], options.execution),
         setting("spinning", ("on", "off")[: len(threads)], options.spinning),
     ]
-    if options.openmp == "on" or (options.openmp == "auto" and uses_openmp()):
+    if options.openmp == "on" or (options.openmp == "auto" and build["openmp"]):
         sites += _variables(options, threads)
     elif options.openmp == "auto":
         skipped["OpenMP variables"] = "this build of ONNX Runtime does not use OpenMP, so they do nothing"

@@ -7,7 +7,7 @@ from attrs import frozen
 from lpcore import option
 
 Switch = Literal["auto", "on", "off"]
-Provider = Literal["cpu", "openvino", "dnnl", "cuda", "tensorrt", "tensorrt-fp16"]
+Provider = Literal["cpu", "openvino", "dnnl", "cuda", "cuda-fp16", "tensorrt", "tensorrt-fp16"]
 Optimization = Literal["all", "extended", "basic", "disable"]
 
 
@@ -16,7 +16,7 @@ class RuntimeOptions:
     """Each list holds the values to try. An empty one stands for all that make sense here."""
 
     providers: tuple[Provider, ...] = option(
-        (), "Execution providers: cpu, openvino, dnnl, cuda, tensorrt or tensorrt-fp16.", flag=True
+        (), "Execution providers: cpu, openvino, dnnl, cuda, cuda-fp16, tensorrt or tensorrt-fp16.", flag=True
     )
     intra_threads: tuple[int, ...] = option((), "Threads within an operator.")
     inter_threads: tuple[int, ...] = option((), "Threads across operators, in parallel mode.")

@@ -1,20 +1,25 @@
 """The settings that a saved model carries in a file beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
-from attrs import field, frozen, validators
+from attrs import evolve, field, frozen, validators
 
+from lpcore import GPU_TARGETS, DeviceFacts, Runtime
 from lpcore.serving import COUNT
+from lpcore_ort.driver import CPU
+from lpcore_ort.gpu.providers import names_for, providers_for
 from lpcore_ort.runtime import openvino
+from lpcore_ort.session import session_config, session_options
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
     "openvino": openvino.NAME,
     "dnnl": "DnnlExecutionProvider",
     "cuda": "CUDAExecutionProvider",
+    "cuda-fp16": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
     "tensorrt-fp16": "TensorrtExecutionProvider",
 }
@@ -50,33 +55,56 @@ class Settings:
     batch: int = field(validator=COUNT)
 
     @property
-    def _uses_plugin(self) -> bool:
-        return self.provider == "openvino" and not openvino.is_built_in()
+    def gpu(self) -> str | None:
+        """The GPU target of its provider. Whether that computes in float16 is a matter of the model's file."""
+        return target if (target := self.provider.removesuffix("-fp16")) in GPU_TARGETS else None
+
+    @property
+    def is_installed(self) -> bool:
+        return PROVIDERS[self.provider] in ort.get_available_providers()
+
+    def uses_plugin(self, device: DeviceFacts | None = None) -> bool:
+        return self.provider == "openvino" and device is None and not openvino.is_built_in()
 
     @property
     def providers(self) -> list[Any]:
         """As a session takes them. Each hands what it cannot run to the next."""
-        own: dict[str, Any] = {"trt_fp16_enable": True} if self.provider == "tensorrt-fp16" else {}
+        if self.gpu:
+            return names_for(self.gpu)
         if self.provider == "openvino":
-            own = {"device_type": "CPU"} | openvino.provider_options(self.intra_threads)
-        name = PROVIDERS[self.provider]
-        after = [PROVIDERS["cuda"]] * self.provider.startswith("tensorrt") + [PROVIDERS["cpu"]]
-        return [(name, own) if own else name, *(other for other in after if other != name)]
+            return [
+                (openvino.NAME, {"device_type": "CPU"} | openvino.provider_options(self.intra_threads)),
+                CPU,
+            ]
+        return list(dict.fromkeys([PROVIDERS[self.provider], CPU]))
 
-    def apply(self, options: Any) -> None:
-        options.intra_op_num_threads, options.inter_op_num_threads = self.intra_threads, self.inter_threads
-        options.execution_mode = getattr(ort.ExecutionMode, f"ORT_{self.execution.upper()}")
-        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[self.optimization])
-        for key in () if self.spinning else SPINNING_KEYS:
-            options.add_session_config_entry(key, "0")
-        if self._uses_plugin:
+    def config(self, runtime: Runtime, files: Sequence[Path]) -> dict[str, Any]:
+        """The driver's, within the runtime's threads. `files` are those of a model that runs on this machine."""
+        own, usual = (
+            evolve(self, intra_threads=min(self.intra_threads, runtime.threads)),
+            session_config(runtime),
+        )
+        return {
+            "threads": own.intra_threads,
+            "inter_threads": self.inter_threads,
+            "execution": f"ORT_{self.execution.upper()}",
+            "optimization": LEVELS[self.optimization],
+            "entries": usual["entries"] | dict.fromkeys(() if self.spinning else SPINNING_KEYS, "0"),
+            "providers": providers_for(self.gpu, files) if self.gpu else own.providers,
+        }
+
+    def options(self, runtime: Runtime, config: Mapping[str, Any]) -> Any:
+        """Those of a session on this machine, with its provider if that is a plugin."""
+        options = session_options(runtime, config)
+        if self.uses_plugin():
             options.add_provider_for_devices(
-                [openvino.cpu_device()], openvino.provider_options(self.intra_threads)
+                [openvino.cpu_device()], openvino.provider_options(config["threads"])
             )
+        return options
 
-    def snippet(self, model: str) -> str:
-        """Code that does what `apply` does, without lpcore."""
-        is_plugin = self._uses_plugin
+    def snippet(self, model: str, device: DeviceFacts | None = None) -> str:
+        """Code that opens a session with these settings, without lpcore."""
+        is_plugin = self.uses_plugin(device)
         providers = "" if is_plugin else f", providers={self.providers!r}"
         variables = [f"os.environ[{name!r}] = {value!r}" for name, value in self.environment.items()]
         spinning = [f'options.add_session_config_entry("{key}", "0")' for key in SPINNING_KEYS]

@@ -1,10 +1,9 @@
 """A recipe of settings becomes the model, or its fused or INT8 form, with a file of settings beside it."""
 
-import json
+import functools
 import os
 import re
 import shutil
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,29 +12,33 @@ from typing import Any
 import attrs
 from attrs import evolve
 
-from lpcore import InputError, Layout, LpcoreError, Model, Recipe, Runtime, Site, SpaceRequest
+from lpcore import InputError, Layout, LpcoreError, Model, Recipe, Shipment, Site, SpaceRequest, call_here
 from lpcore.quantization import Plan, QuantizationOptions, QuantizationSpace
 from lpcore.serving import thread_shares, write_settings
-from lpcore_ort import Options, storage
+from lpcore_ort import Options, driver, storage
 from lpcore_ort.backend import OrtBackend
+from lpcore_ort.dialect import Dialect
+from lpcore_ort.gpu.backend import GpuBackend
 from lpcore_ort.runtime import menu
 from lpcore_ort.runtime.settings import PROVIDERS, VARIABLES, Settings, file_beside
-from lpcore_ort.session import open_session, session_options
 
 SWITCH = ("off", "on")
+TICK = 1e-6  # of the profiler, under which a kernel still counts
 QUANTIZED = re.compile("[qQ]uantize|Integer|QLinear|QGemm|QAttention|NBits")
 
 
 class RuntimeSpace:
-    def __init__(self, model: Model, request: SpaceRequest) -> None:
+    def __init__(self, model: Model, request: SpaceRequest, options: Options) -> None:
         if request.overrides:
             raise InputError(
                 "`sites` are for layers. Limit runtime settings with --set runtime.OPTION=VALUES."
             )
-        self._model, self._request = model, request
+        self._model, self._request, self._options = model, request, Options(standard_ops=options.standard_ops)
+        self._quantization = functools.cache(self._open_quantization)
         sites, knobs, self._skipped = menu.settings(model, request)
         rewrites = [Site(name, "Rewrite", SWITCH) for name in self._rewrites()]
-        self.layout = Layout((*rewrites, *sites), tuple(knobs))
+        builds = any(provider.startswith("tensorrt") for provider in sites[0].options)
+        self.layout = Layout((*rewrites, *sites), tuple(knobs), builds_engines=builds)
         self.layout = evolve(self.layout, presets=tuple(self._presets()))
 
     def _rewrites(self) -> list[str]:
@@ -74,35 +77,55 @@ class RuntimeSpace:
         single = [Recipe({name: values[1]}) for name, values in options.items() if values[1:]]
         return [recipe for recipe in complete if self.layout.changed(recipe)] or single[:1]
 
-    def _for_layers(self) -> SpaceRequest:
+    def _for_layers(self, gpu: str | None = None) -> SpaceRequest:
         request = evolve(self._request, kind="quantization", resources=frozenset({"seconds"}))
+        if gpu:
+            (work := request.work / gpu).mkdir(exist_ok=True)
+            request = evolve(request, target=gpu, work=work, model_key=lambda: None)
         return evolve(request, options=QuantizationOptions())
 
     @cached_property
     def _backend(self) -> OrtBackend:
-        return OrtBackend(self._model, self._for_layers(), Options())
+        return OrtBackend(self._model, self._for_layers(), self._options)
 
-    @cached_property
-    def _quantization(self) -> QuantizationSpace:
-        # With a backend of its own, since it rescales the float graph.
-        return QuantizationSpace(OrtBackend(self._model, self._for_layers(), Options()), self._for_layers())
+    def _open_quantization(self, gpu: str | None) -> QuantizationSpace:
+        """With a backend of its own, since it rescales the float graph."""
+        request = self._for_layers(gpu)
+        return QuantizationSpace(
+            (GpuBackend if gpu else OrtBackend)(self._model, request, self._options), request
+        )
 
     def _variant(self, recipe: Recipe) -> Path:
         int8, fusion = (recipe.choices.get(name, "off") for name in ("int8", "fusion"))
-        folder = self._request.work / f"int8-{int8}-fusion-{fusion}"
+        settings = self._settings(recipe)
+        # TensorRT has a form of int8 of its own, in which the rest is float16.
+        is_narrow = settings.provider.endswith("-fp16") or (settings.gpu, int8) == ("tensorrt", "on")
+        gpu = settings.gpu if is_narrow else None
+        folder = self._request.work / f"int8-{int8}-fusion-{fusion}{f'-{gpu}' if gpu else ''}"
         if not folder.exists():
             shutil.rmtree(partial := self._request.work / "partial", ignore_errors=True)
             partial.mkdir()
-            if int8 == "on":
-                layout = self._quantization.layout
-                knobs = {"fusion": fusion} if self._backend.can_fuse else {}
-                self._quantization.build(layout.complete(layout.presets[0].with_knobs(knobs)), partial)
-            elif fusion == "on":
+            if int8 == "on" or gpu:
+                layout = (space := self._quantization(gpu)).layout
+                preset = layout.presets[0 if int8 == "on" else -1]
+                if int8 == "on" and set(preset.choices.values()).isdisjoint(("static", "dynamic")):
+                    raise LpcoreError(
+                        f"The provider {settings.provider} has no int8 that works with the data given."
+                    )
+                knobs = {knob.name: fusion for knob in layout.knobs if knob.name == "fusion"}
+                space.build(layout.complete(preset.with_knobs(knobs)), partial)
+            elif fusion == "on" or self._needs_rewriting:
                 self._backend.write(Plan({}, {"fusion": fusion}), partial)
             else:
                 self._model.save(partial)
             partial.rename(folder)
         return folder
+
+    @cached_property
+    def _needs_rewriting(self) -> bool:
+        """Whether the model as it is has versions or operators that the result must not have."""
+        dialect = Dialect.of(self._request.runtime, standard=self._options.standard_ops)
+        return dialect.fit(storage.read(self._model.files[0]))
 
     def _settings(self, recipe: Recipe) -> Settings:
         chosen = recipe.choices
@@ -132,22 +155,24 @@ class RuntimeSpace:
                 f"The provider {settings.provider} took none of the graph, and left it to the CPU."
             )
         write_settings(settings, file_beside(path))
-        path.with_suffix(".runtime.py").write_text(settings.snippet(path.name))
+        path.with_suffix(".runtime.py").write_text(settings.snippet(path.name, self._request.device))
         return path
 
     def _share_of_provider(self, recipe: Recipe) -> float:
         """Of the run time. The runtime says nothing when a provider takes no operator."""
-        settings, options = self._settings(recipe), session_options(Runtime(self._request.threads))
-        settings.apply(options)
-        options.enable_profiling, options.profile_file_prefix = True, str(self._request.work / "provider")
-        session = open_session(self._variant(recipe) / storage.MODEL, options, settings.providers)
-        session.run(None, self._request.samples[0].inputs)
-        profile, times = Path(session.end_profiling()), Counter[str]()
-        for event in json.loads(profile.read_text(encoding="utf-8", errors="replace"), strict=False):
-            if provider := event.get("args", {}).get("provider"):
-                times[provider] += event["dur"] + 1
-        profile.unlink()
-        return times[PROVIDERS[settings.provider]] / (times.total() or 1)
+        request, settings = self._request, self._settings(recipe)
+        is_here, files = request.call is call_here, storage.files_of(self._variant(recipe) / storage.MODEL)
+        if is_here and request.device:  # a recipe is being applied, away from its device
+            return 1.0
+        config = settings.config(request.runtime, files if is_here else ())
+        once = Shipment(files), config, request.samples[0].inputs, (1, 1), 0.0
+        kernels, _ = request.call(
+            driver.kernel_times, *once, settings.options(request.runtime, config) if is_here else None
+        )
+        own = sum(
+            seconds + TICK for *_, provider, seconds in kernels if provider == PROVIDERS[settings.provider]
+        )
+        return float(own / (sum(seconds + TICK for *_, seconds in kernels) or 1))
 
     def describe(self, recipe: Recipe) -> Mapping[str, Any]:
         settings = self._settings(recipe)
@@ -157,6 +182,6 @@ class RuntimeSpace:
             "int8": recipe.choices.get("int8") == "on",
             "fusion": recipe.choices.get("fusion") == "on",
             "provider_share": 1.0 if settings.provider == "cpu" else self._share_of_provider(recipe),
-            "snippet": settings.snippet(storage.MODEL),
+            "snippet": settings.snippet(storage.MODEL, self._request.device),
             "skipped": self._skipped,
         }

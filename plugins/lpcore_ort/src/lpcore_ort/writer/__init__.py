@@ -9,6 +9,7 @@ from attrs import frozen
 from lpcore.quantization import Plan
 from lpcore_ort.cleanup import WAS_HALF
 from lpcore_ort.cleanup.half import narrow_weights
+from lpcore_ort.dialect import Dialect
 from lpcore_ort.equalize import is_ceiling
 from lpcore_ort.graphs import attribute, name_nodes, op, tidy
 from lpcore_ort.links import moves_values, why_no_kernel
@@ -65,10 +66,15 @@ class KernelWriter:
 
 
 def write_plan(
-    clean: ir.Model, operators: Mapping[str, Operator], plan: Plan, writer: Writer, keep: Collection[str] = ()
+    clean: ir.Model,
+    operators: Mapping[str, Operator],
+    plan: Plan,
+    writer: Writer,
+    keep: Collection[str] = (),
+    dialect: Dialect | None = None,
 ) -> Written:
     """The values named in `keep` become outputs, so that they survive even where nothing reads them."""
-    context = Context(clean.clone(), plan.knobs)
+    context = Context(clean.clone(), plan.knobs, dialect or Dialect())
     layers = share_with_tables(operators, fold_smoothing(context, operators, plan.layers, keep))
     for pool in (node for node in context.nodes.values() if op(node) == "AveragePool"):
         if set(attribute(pool, "dilations", ())) == {1}:  # the integer kernel refuses even these

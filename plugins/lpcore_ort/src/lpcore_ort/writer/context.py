@@ -10,6 +10,7 @@ from attrs import frozen
 from lpcore import Array
 from lpcore.numerics import Grid
 from lpcore.quantization import LayerPlan
+from lpcore_ort.dialect import Dialect
 from lpcore_ort.graphs import Editor
 from lpcore_ort.operators import Operator
 
@@ -44,9 +45,9 @@ class Integers:
 
 
 class Context(Editor):
-    def __init__(self, model: ir.Model, knobs: Mapping[str, str]) -> None:
+    def __init__(self, model: ir.Model, knobs: Mapping[str, str], dialect: Dialect) -> None:
         super().__init__(model)
-        self.knobs = knobs
+        self.knobs, self.dialect = knobs, dialect
         self.integer_form: dict[ir.Value | None, Integers] = {}
         """For each float value that is only the dequantized view of integers."""
         self.sigmoid_of: dict[ir.Value | None, ir.Value | None] = {}

@@ -129,6 +129,8 @@ def cap_integers(context: Context, node: ir.Node) -> None:
         steps = np.rint(np.asarray(constant(node.inputs[1])) / constant(held.scale)) + constant(
             held.zero_point
         )
+        if steps.min() < UNIT.high and not context.dialect.has("integer_min"):
+            return
         if steps.min() < UNIT.high:
             ceilings = context.shared(np.minimum(steps, UNIT.high).astype(np.uint8), "ceilings")
             held = evolve(held, values=context.add(node, "Min", [held.values, ceilings]))

@@ -45,15 +45,16 @@ def _is_looked_up(weight: ir.Value | None) -> bool:
 
 
 def _static(context: Context, site: Site, source: ir.Value | None, bias: ir.Value | None) -> ir.Value:
-    # The fused operator itself: from DequantizeLinear, MatMul and Add, the runtime may make a float Gemm.
+    # Not DequantizeLinear, MatMul and Add, from which the runtime may make a float Gemm.
     held = context.quantize(site.node, source, site.plan.grids[0])
+    if not context.dialect.has("product"):
+        return _biased(context, site.node, _scaled_sums(context, site, *held.operands), bias)
     weight, scale, zero_point = _weight_operands(context, site)
     operands = [held.values, weight, held.scale, scale, held.zero_point, zero_point, bias]
     return context.add(site.node, "MatMulIntegerToFloat", operands, domain=CONTRIB)
 
 
 def _dynamic(context: Context, site: Site, source: ir.Value | None, bias: ir.Value | None) -> ir.Value:
-    """Standard operators, in the pattern that the runtime fuses into one."""
     node = site.node
 
     def quantize() -> tuple[ir.Value | None, ...]:
@@ -65,12 +66,24 @@ def _dynamic(context: Context, site: Site, source: ir.Value | None, bias: ir.Val
         return (*context.added[-1].outputs, reach)
 
     values, input_scale, input_zero_point, reach = context.once((id(node.graph), source, "dynamic"), quantize)
-    weight, scale, zero_point = _weight_operands(context, site)
+    product = _scaled_sums(context, site, values, input_scale, input_zero_point)
+    return _biased(
+        context, node, product if reach is None else context.add(node, "Mul", [product, reach]), bias
+    )
+
+
+def _scaled_sums(
+    context: Context, site: Site, values: ir.Value, input_scale: ir.Value, input_zero_point: ir.Value
+) -> ir.Value:
+    """Standard operators, in the pattern that the runtime fuses into one."""
+    node, (weight, scale, zero_point) = site.node, _weight_operands(context, site)
     zero_point = zero_point or context.own(np.int8(0), "zero")
     sums = context.add(node, "MatMulInteger", [values, weight, input_zero_point, zero_point])
     scales = context.add(node, "Mul", [input_scale, scale])
-    product = context.add(node, "Mul", [context.add(node, "Cast", [sums], TO_FLOAT), scales])
-    product = product if reach is None else context.add(node, "Mul", [product, reach])
+    return context.add(node, "Mul", [context.add(node, "Cast", [sums], TO_FLOAT), scales])
+
+
+def _biased(context: Context, node: ir.Node, product: ir.Value, bias: ir.Value | None) -> ir.Value:
     return product if bias is None else context.add(node, "Add", [product, bias])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, InputError, Knob, SpaceRequest
-from lpcore.quantization import ChannelGroup, Plan, least_seconds
+from lpcore.quantization import ChannelGroup, Plan
 from lpcore_tf import flatbuffer, metadata, packing
 from lpcore_tf.flatbuffer import Program
 from lpcore_tf.lite import LiteModel
@@ -39,7 +39,7 @@ class LiteBackend:
         self.layers = [operator.layer for operator in self._operators.values()]
         self.skipped, self.skipped_weights = self._found.skipped, self._found.skipped_weights
         self._regions = equalize.find_regions(self._program.graphs[self._main], self._found)
-        self.conversion_seconds = functools.cache(lambda: tracing.conversion_seconds(request.threads))
+        self.conversion_seconds = functools.cache(lambda: tracing.conversion_seconds(request))
 
     def _adopt(self, program: Program) -> None:
         self._program, self._found = program, Finder(program, self._main, integer_only=self._integer_only)
@@ -106,20 +106,18 @@ class LiteBackend:
         return path
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:
-        threads = self._request.threads
+        request = self._request
         program, writer = self._written(plan)
         operands = (tensor for nodes in writer.layers.values() for tensor in tracing.operands(nodes))
         whole = program.with_graph(self._main, writer.whole)
-        values = tracing.Tracer(whole, self._signature, operands, threads)(inputs)
-        seconds = {
-            name: tracing.seconds_alone(nodes, values, threads) for name, nodes in writer.layers.items()
-        }
-        run = functools.partial(tracing.Tracer(program, self._signature, (), threads), inputs)
-        return seconds, max(least_seconds(run), sum(seconds.values()))
+        values = tracing.Tracer(whole, self._signature, operands, request.cores)(inputs)
+        seconds = tracing.seconds_alone(writer.layers.values(), values, request)
+        total = tracing.seconds_together(program, self._signature, inputs, request)
+        return dict(zip(writer.layers, seconds, strict=True)), max(total, sum(seconds))
 
     def layer_outputs(self, plan: Plan, batch: Batch) -> Arrays:
         program, writer = self._written(plan)
         outputs = {name: self._operators[name].node.outputs[0] for name in writer.layers}
         whole = program.with_graph(self._main, writer.whole)
-        found = tracing.Tracer(whole, self._signature, outputs.values(), self._request.threads)(batch.inputs)
+        found = tracing.Tracer(whole, self._signature, outputs.values(), self._request.cores)(batch.inputs)
         return {name: found[tensor] for name, tensor in outputs.items()}

@@ -5,11 +5,21 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from attrs import evolve
 
-from lpcore import Array, Arrays
-from lpcore.quantization import least_seconds
-from lpcore_tf import flatbuffer, lite
+from lpcore import Array, Arrays, SpaceRequest
+from lpcore_tf import driver, flatbuffer, lite
 from lpcore_tf.flatbuffer import Graph, Node, Program, Signature, Tensor
 from lpcore_tf.quantize import tensors
+from lpcore_tf.session import quiet
+
+TRACE = "trace"
+
+
+def traced(program: Program, signature: Signature, wanted: Sequence[Tensor]) -> bytes:
+    """The program with one signature, whose outputs are those tensors, named by their places."""
+    graph, places = program.graphs[signature.graph], {str(place): place for place in range(len(wanted))}
+    graph = evolve(graph, outputs=(*wanted, *(tensor for tensor in graph.outputs if tensor not in wanted)))
+    signatures = {TRACE: evolve(signature, outputs=places or {"unused": 0})}
+    return flatbuffer.write(evolve(program.with_graph(signature.graph, graph), signatures=signatures))
 
 
 class Tracer:
@@ -18,27 +28,17 @@ class Tracer:
     def __init__(
         self, program: Program, signature: Signature, wanted: Iterable[Tensor], threads: int
     ) -> None:
-        graph, self._wanted = program.graphs[signature.graph], tuple(dict.fromkeys(wanted))
-        self._inputs = {name: graph.inputs[place] for name, place in signature.inputs.items()}
-        places = {str(place): place for place in range(len(self._wanted))}
-        traced = evolve(graph, outputs=(*self._wanted, *(t for t in graph.outputs if t not in self._wanted)))
-        signatures = {"trace": evolve(signature, outputs=places or {"unused": 0})}
-        content = flatbuffer.write(evolve(program.with_graph(signature.graph, traced), signatures=signatures))
-        self._interpreter = lite.interpreter(content, threads)
-        self._runner = self._interpreter.get_signature_runner("trace")
+        self._wanted = tuple(dict.fromkeys(wanted))
+        self._interpreter = lite.interpreter(traced(program, signature, self._wanted), threads)
+        self._runner = self._interpreter.get_signature_runner(TRACE)
+        self._inputs = self._runner.get_input_details()
 
     def __call__(self, inputs: Arrays) -> dict[Tensor, Array]:
-        found = self._runner(**{name: _fed(inputs[name], tensor) for name, tensor in self._inputs.items()})
+        found = self._runner(
+            **{name: driver.fed(inputs[name], details) for name, details in self._inputs.items()}
+        )
         self._interpreter.reset_all_variables()
         return {tensor: found[str(place)] for place, tensor in enumerate(self._wanted)}
-
-
-def _fed(array: Array, tensor: Tensor) -> Array:
-    if array.dtype.kind != "f":
-        return array
-    if not tensor.quantization:
-        return array.astype(tensor.dtype, copy=False)
-    return np.asarray(tensors.grid_of(tensor.quantization).quantize(array), np.int8)
 
 
 def operands(nodes: Sequence[Node]) -> list[Tensor]:
@@ -48,19 +48,26 @@ def operands(nodes: Sequence[Node]) -> list[Tensor]:
     return [tensor for tensor in dict.fromkeys(taken) if tensor.data is None and not tensor.rest.isVariable]
 
 
-def seconds_alone(nodes: Sequence[Node], values: Mapping[Tensor, Array], threads: int) -> float:
-    """As a model of their own, since LiteRT's Python interface has no profiler."""
-    graph = Graph(tuple(nodes), tuple(operands(nodes)), nodes[-1].outputs)
-    opened = lite.interpreter(flatbuffer.write(Program((graph,))), threads)
-    indices = (details["index"] for details in opened.get_input_details())
-    lite.invoke(opened, {index: values[tensor] for index, tensor in zip(indices, graph.inputs, strict=True)})
-    return least_seconds(opened.invoke)
+def seconds_alone(
+    layers: Iterable[Sequence[Node]], values: Mapping[Tensor, Array], request: SpaceRequest
+) -> list[float]:
+    """Each layer as a model of its own, since LiteRT's Python interface has no profiler."""
+    graphs = (Graph(tuple(nodes), tuple(operands(nodes)), nodes[-1].outputs) for nodes in layers)
+    models = [(flatbuffer.write(Program((g,))), [values[tensor] for tensor in g.inputs]) for g in graphs]
+    with quiet():
+        return list(request.call(driver.least_seconds, models, request.threads))
 
 
-def conversion_seconds(threads: int) -> float:
+def seconds_together(program: Program, signature: Signature, inputs: Arrays, request: SpaceRequest) -> float:
+    with quiet():
+        content = traced(program, signature, ())
+        return float(request.call(driver.signature_seconds, content, request.threads, TRACE, inputs))
+
+
+def conversion_seconds(request: SpaceRequest) -> float:
     """For one value, in one direction."""
     values = np.ones((1, 56, 56, 64), np.float32)
     before, after = (Tensor("", "float32", values.shape) for _ in range(2))
     integers = tensors.integer_twin(before, tensors.parameters(0.1, 0), "")
     nodes = Node("QUANTIZE", (before,), (integers,)), tensors.dequantize(integers, after)
-    return seconds_alone(nodes, {before: values}, threads) / 2 / values.size
+    return seconds_alone([nodes], {before: values}, request)[0] / 2 / values.size
