@@ -100,7 +100,7 @@ class AdaptorDescriptor(SourceDescriptor):
     probe: str | None = None
     """ "module:function" that takes a `Call` to a device, and returns plain facts of the runtime there.
 
-    They include its `version`, and may list the GPU targets that work as `gpus`. A backend with one `Travels`.
+    They include its `name` and `version`, and as `gpus` any GPU targets that work. Its models must be `Travels`.
     """
     gpus: str | None = None
     """ "module:function" that returns the GPU targets which this machine can run."""

@@ -28,12 +28,17 @@ class DeviceFacts:
     emulated: bool = False
     """Its outputs are real, and its times and memory are not."""
     runtimes: Mapping[str, Mapping[str, Any]] = field(factory=dict, hash=False)
-    """By backend: what the `probe` of its descriptor found, with the runtime's `version`."""
+    """By backend: what the `probe` of its descriptor found, with the runtime's `name` and `version`."""
 
     @property
     def name(self) -> str:
         cores = f"{self.cores} core{'s' * (self.cores != 1)}"
         return ", ".join(filter(None, (self.board, self.processor, cores, self.system)))
+
+    @property
+    def software(self) -> str:
+        runtimes = (f"{own.get('name')} {own.get('version')}" for own in self.runtimes.values())
+        return ", ".join([f"Python {self.python}", *runtimes])
 
 
 @frozen

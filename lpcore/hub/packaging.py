@@ -93,6 +93,8 @@ def _with_preparation(package: Package) -> str | None:
     are_made = all(
         re.fullmatch("pixel_(values|mask)|input_ids|attention_mask|token_type_ids", n) for n in names
     )
+    if 'map_location="cuda"' in rest:
+        code = f'{code.rstrip()}.to("cuda")\n'
     if package.files[0].endswith(".onnx") and are_made:
         code += (
             "outputs = session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})\n"

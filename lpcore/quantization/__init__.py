@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lpcore.quantization.equivalence import Expected, mismatch
     from lpcore.quantization.parallel import numeric_pool
     from lpcore.quantization.shim import (
+        LARGEST_HALF,
         NARROWEST_TABLE,
         ChannelGroup,
         ChecksKernels,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lpcore.quantization.store import Store
 
 __all__ = [
+    "LARGEST_HALF",
     "NARROWEST_TABLE",
     "ChannelGroup",
     "ChecksKernels",

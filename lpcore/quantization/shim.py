@@ -22,6 +22,7 @@ from lpcore.numerics import Grid, WeightFormat, Window
 OPTIONS = ("float", "float16", "weight-only", "bfloat16", "half", "dynamic", "static", "int4")
 CAST_OPTIONS = ("float16", "bfloat16", "half")
 INTEGER_OPTIONS = ("dynamic", "static")
+LARGEST_HALF = 65504 / 4  # magnitude for `half`, which leaves room for data that calibration did not see
 NARROWEST_TABLE = 8  # below this, a scale for each row costs as much as it saves
 
 

@@ -88,13 +88,8 @@ def machine_words(run: StoredRun) -> str | None:
 
 
 def device_words(run: StoredRun) -> str | None:
-    if not (device := run.result and run.result.device):
-        return None
-    versions = [
-        f"Python {device.python}",
-        *(f"{name} {own['version']}" for name, own in device.runtimes.items()),
-    ]
-    return f"{device.name} ({', '.join(versions)})"
+    device = run.result.device if run.result else None
+    return f"{device.name} ({device.software})" if device else None
 
 
 def environment(run: StoredRun) -> Markup | None:

@@ -64,10 +64,10 @@ def visiting(
                 raise
             except LpcoreError as error:
                 obstacles[backend.name] = str(error)
-        versions = "".join(f", {name} {found['version']}" for name, found in runtimes.items())
-        log.info("The device: %s%s.", facts.name, versions)
+        facts = evolve(facts, runtimes=runtimes)
+        log.info("The device: %s (%s).", facts.name, facts.software)
         has_gpu = any(found.get("gpus") for found in runtimes.values())
-        yield Visit(evolve(request, has_gpu=has_gpu), evolve(facts, runtimes=runtimes), obstacles)
+        yield Visit(evolve(request, has_gpu=has_gpu), facts, obstacles)
     finally:
         device.leave()
 
@@ -79,7 +79,7 @@ def _probed(backend: AdaptorDescriptor, device: Device, target: str) -> Mapping[
     found = backend.imported(backend.probe)(device.call)
     gpus = found.get("gpus", ())
     if target in GPU_TARGETS and target not in gpus:
-        raise InputError(f"The device's {backend.name} {found['version']} cannot run --target {target}.")
+        raise InputError(f"The device's {found['name']} {found['version']} cannot run --target {target}.")
     if gpus and target not in GPU_TARGETS:
         log.info("The device has a GPU. To tune for it, add --target %s.", gpus[0])
     return dict(found)

@@ -61,6 +61,7 @@ def saturates() -> bool:
 
 def facts() -> dict[str, Any]:
     return {
+        "name": "OpenVINO",
         "version": ov.__version__.partition("-")[0],
         "precision": default_precision(),
         "saturates": saturates(),

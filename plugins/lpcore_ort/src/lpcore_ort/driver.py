@@ -170,7 +170,12 @@ def answers(trials: Mapping[str, tuple[bytes, str]]) -> dict[str, float]:
 
 
 def build() -> dict[str, Any]:
-    return {"version": ort.__version__, "providers": ort.get_available_providers(), "openmp": uses_openmp()}
+    return {
+        "name": "ONNX Runtime",
+        "version": ort.__version__,
+        "providers": ort.get_available_providers(),
+        "openmp": uses_openmp(),
+    }
 
 
 def uses_openmp() -> bool:

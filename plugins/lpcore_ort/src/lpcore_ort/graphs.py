@@ -159,7 +159,8 @@ class Editor:
 
     def copy(self, node: ir.Node, inputs: Iterable[ir.Value | None]) -> ir.Value:
         """The same operator on other inputs. It takes over the node's name."""
-        output = self.add(node, node.op_type, inputs, dict(node.attributes), outputs=len(node.outputs))
+        attributes, count = dict(node.attributes), len(node.outputs)
+        output = self.add(node, node.op_type, inputs, attributes, domain=node.domain, outputs=count)
         self.take_name(node)
         return output
 

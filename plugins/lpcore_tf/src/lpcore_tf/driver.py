@@ -19,7 +19,7 @@ TIMED_RUNS = 4
 
 
 def facts() -> dict[str, str]:
-    return {"version": importlib.metadata.version("ai-edge-litert")}
+    return {"name": "LiteRT", "version": importlib.metadata.version("ai-edge-litert")}
 
 
 def interpreter(content: bytes, threads: int, kind: Any = Interpreter) -> Any:

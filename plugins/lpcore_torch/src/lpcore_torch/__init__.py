@@ -26,7 +26,7 @@ class Options:
         False, "Load a pickled PyTorch module, which can run any code.", flag=True, runs_code=True
     )
     bfloat16: Literal["auto", "on", "off"] = lpcore.option(
-        "auto", "Offer bfloat16 to each site: on, off, or auto for where this CPU has it."
+        "auto", "Offer bfloat16 to each site: on, off, or auto for where this CPU or GPU has it."
     )
 
 
@@ -50,15 +50,20 @@ def lpcore_adaptors() -> list[lpcore.AdaptorDescriptor]:
     return [
         lpcore.AdaptorDescriptor(
             "torch",
-            "PyTorch modules, .pt2, TorchScript and Hugging Face models, on PyTorch's CPU kernels.",
+            "PyTorch modules, .pt2, TorchScript and Hugging Face models, on PyTorch's own kernels.",
             "lpcore_torch.adaptor:TorchAdaptor",
             options=Options,
             needs=("torch", "safetensors"),
             native=True,
             accepts=_accepts,
             spaces={"quantization": QuantizationOptions, "pruning": PruningOptions},
+            targets=("portable", "host", "cuda"),
             approaches=("auto", "static", "dynamic", "weight-only", "qat"),
             exports=("onnx",),
             snippet=_snippet,
+            gpu_snippet=lambda name, _: (
+                f'import torch\n\nmodel = torch.jit.load({name!r}, map_location="cuda")\n'
+            ),
+            gpus="lpcore_torch.gpu.model:gpus",
         )
     ]

@@ -16,6 +16,10 @@ class TorchAdaptor:
     def load(self, source: Any, runtime: Runtime) -> Model:
         with quiet():
             found = sources.load(source, self._options)
+        if found.signature and runtime.target == "cuda":
+            from lpcore_torch.gpu.model import GpuModel
+
+            return GpuModel(found, runtime)
         return TorchModel(found, found.signature, runtime) if found.signature else OpenModel(found, runtime)
 
     def open_space(self, model: Model, request: SpaceRequest) -> Space:
@@ -27,6 +31,8 @@ class TorchAdaptor:
             runtime = Runtime(request.threads, request.target)
             return open_pruning(TorchPrunable(request, lambda path: self.load(path, runtime)), request)
         from lpcore.quantization import QuantizationSpace
+        from lpcore_torch.gpu.backend import GpuBackend
         from lpcore_torch.quantize.backend import TorchBackend
 
-        return QuantizationSpace(TorchBackend(model, request, self._options), request)
+        backend = GpuBackend if request.target == "cuda" else TorchBackend
+        return QuantizationSpace(backend(model, request, self._options), request)

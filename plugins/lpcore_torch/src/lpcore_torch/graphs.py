@@ -118,6 +118,12 @@ class Builder:
     def like(self, node: Node, arguments: list[Any], kind: str | None = None) -> Node:
         return self.node(kind or node.kind(), arguments, *(output.type() for output in node.outputs()))
 
+    def inline(self, function: Graph, *arguments: Any) -> Value:
+        """The operators of a scripted function that returns one tensor."""
+        values = [self.value(argument) for argument in arguments]
+        with self._graph.insert_point_guard(self._before):
+            return self._graph.insertGraph(function, values)[0]
+
     def list(self, items: list[Any], element: Any = None) -> Value:
         values = [self.value(item) for item in items]
         return self.node(
@@ -130,14 +136,19 @@ def runnable(graph: Graph) -> Any:
     return passes._create_function_from_graph("forward", graph)
 
 
-def save(graph: Graph, signature: Signature, path: Path) -> Path:
-    """An ordinary TorchScript archive, whose `forward` has the parameter names of the original's."""
+def named(graph: Graph, signature: Signature) -> Graph:
+    """A tidy copy whose parameters have the names of the original's."""
     passes._jit_pass_dce(graph)
     graph = passes._jit_pass_canonicalize(graph, False)
     for value, name in zip(graph.inputs(), signature.parameters, strict=True):
         value.setDebugName(name)
+    return graph
+
+
+def save(graph: Graph, signature: Signature, path: Path) -> Path:
+    """An ordinary TorchScript archive."""
     with quiet():
-        torch.jit.save(runnable(graph), saved := io.BytesIO())
+        torch.jit.save(runnable(named(graph, signature)), saved := io.BytesIO())
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as archive:
         for member in source.infolist():
             if not member.filename.endswith(LEFT_OUT):

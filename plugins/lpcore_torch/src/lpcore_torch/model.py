@@ -33,10 +33,11 @@ class Outputs(dict[str, Any]):
 class Runnable(torch.nn.Module):
     """What an `eval_fn` receives. `module` is the saved TorchScript module itself."""
 
-    def __init__(self, module: torch.nn.Module, output_names: Sequence[str]) -> None:
+    def __init__(self, module: Any, output_names: Sequence[str], device: torch.device | None = None) -> None:
         super().__init__()
         self.module, self.calls, self.training = module, 0, False
-        self.anchor = torch.nn.Parameter(torch.empty(0), False)  # for `next(model.parameters()).device`
+        # For `next(model.parameters()).device`.
+        self.anchor = torch.nn.Parameter(torch.empty(0, device=device), False)
         self._fields = tuple(name for name in output_names if name.isidentifier() and "output_" not in name)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
@@ -71,8 +72,11 @@ class TorchModel:
     def __init__(self, source: Source, signature: Signature, runtime: Runtime) -> None:
         self.source, self.signature, self._runtime = source, signature, runtime
         self.inputs, self.outputs, self.files = signature.inputs, signature.outputs, source.files
-        self.native = Runnable(source.module, [spec.name for spec in self.outputs])
         self._outputs_of = binding.outputs_of(source.module, signature)
+
+    @functools.cached_property
+    def native(self) -> Runnable:
+        return Runnable(self.source.module, [spec.name for spec in self.outputs])
 
     @property
     def calls(self) -> int:

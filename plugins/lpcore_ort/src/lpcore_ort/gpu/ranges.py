@@ -7,10 +7,10 @@ import onnx_ir as ir
 from attrs import frozen
 
 from lpcore import Array, Arrays
+from lpcore.quantization import LARGEST_HALF
 from lpcore_ort.graphs import constant, only_consumer, op
 
 HALF = np.finfo(np.float16)
-LARGEST = float(HALF.max) / 4  # which leaves room for data that calibration did not see
 SMALLEST = float(HALF.smallest_normal)
 FILL = -1e8  # a score below this is masked
 # Left out are powers, exponentials, roots, sums along an axis, sorting and sampling, which float16 spoils.
@@ -82,4 +82,4 @@ class Ranges:
             array is not None and array.ndim == 1 and array.size > 1
         )  # which may vanish, unlike an epsilon
         vanishes = 0 < reach.largest < SMALLEST and not is_bias
-        return reach.largest <= LARGEST and not vanishes and (may_be_masked or not reach.has_fills)
+        return reach.largest <= LARGEST_HALF and not vanishes and (may_be_masked or not reach.has_fills)

@@ -14,7 +14,7 @@ from lpcore_torch import graphs
 from lpcore_torch.graphs import Builder, Graph, Node, Value
 
 NEEDED = "linear_prepack"
-PREFIXES = ("quantized::", "aten::quantized_")
+PREFIXES = ("quantized::", "aten::quantized_", "aten::_int_mm")
 
 
 def require() -> None:

@@ -59,7 +59,7 @@ class Writer:
         elif plan.option != "dynamic":
             values = list(write_stored(build, node, plan).outputs())
         elif operator.layer.kind == "Linear":
-            source = _smoothed(build, node.inputsAt(0), operator, plan)
+            source = smoothed(build, node.inputsAt(0), operator, plan)
             values = [_product(build, operator, kernels.dynamic_linear, source, plan.weights[0], plan.bias)]
         else:
             biases = [
@@ -73,7 +73,7 @@ class Writer:
     def _static(self, build: Builder, node: Node, operator: Operator, plan: LayerPlan) -> Value:
         *grids, output = plan.grids
         inputs = [
-            self._quantized(build, _smoothed(build, value, operator, plan), grid)
+            self._quantized(build, smoothed(build, value, operator, plan), grid)
             for value, grid in zip(operators.sources(node), grids, strict=True)
         ]
         if window := operator.layer.window:
@@ -103,7 +103,7 @@ def _product(
     return build("aten::squeeze", kernel(build, build("aten::unsqueeze", value, 0), *rest), 0)
 
 
-def _smoothed(build: Builder, value: Value, operator: Operator, plan: LayerPlan) -> Value:
+def smoothed(build: Builder, value: Value, operator: Operator, plan: LayerPlan) -> Value:
     if plan.input_scales is None:
         return value
     spread = [1] * len(window.kernel) if (window := operator.layer.window) else []
