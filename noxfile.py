@@ -10,7 +10,7 @@ import nox
 
 # Two at a time, since installing leaves a core idle. The short ones come last, so that both end together.
 nox.options.sessions = [
-    *("lint", "tests", "pytorch", "generation", "mxnet", "tensorflow", "web", "ecosystem"),
+    *("lint", "tests", "pytorch", "generation", "mxnet", "tensorflow", "web", "devices", "ecosystem"),
     *("oldest", "providers", "wheels"),
 ]
 nox.options.parallel = 2
@@ -153,6 +153,16 @@ def web(session: nox.Session) -> None:
     install(session, [*COMMON, "server"], *tools, extras="testing,report,cluster")
     folders = [f"tests/{name}" for name in ("server", "cluster", "report", "notebook")]
     session.run(*PYTEST, *folders, *session.posargs)
+
+
+@nox.session
+def devices(session: nox.Session) -> None:
+    """`--device`, into environments without lpcore. Some tests need `sshd`, and those for Arm `qemu-aarch64`."""
+    install(session, COMMON, "ai-edge-litert", "pytest-xdist")
+    session.install("--no-deps", "-e", "./plugins/lpcore_tf")
+    folder = Path(session.virtualenv.location, "devices")
+    session.run("python", "tests/device/environments.py", folder)
+    session.run(*PYTEST, "tests/device", *session.posargs, env={"DEVICE_ENVIRONMENTS": str(folder)})
 
 
 @nox.session

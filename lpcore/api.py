@@ -33,7 +33,7 @@ def optimize(
     sparsity: Quantity | None = None, percentile: Quantity | None = None, concurrency: int | None = None,
     quantize: bool | None = None, approach: str | None = None, train_fn: Any = None,
     backend: str | Sequence[str] | None = None, via: str | None = None, target: str | None = None,
-    timer: str | None = None, threads: int | None = None,
+    device: str | None = None, timer: str | None = None, threads: int | None = None,
     workers: int | None = None, scheduler: str | None = None, strategy: str | None = None,
     timeout: Quantity | None = None, max_trials: int | None = None, trial_timeout: Quantity | None = None,
     seed: int | None = None, out: Where | None = None, keep_frontier: bool | None = None,

@@ -97,13 +97,13 @@ class AdaptorDescriptor(SourceDescriptor):
 
     A family goes before the rest for a folder that it can run as it is, or convert as `--via` asks.
     """
-    probe: str | None = None
-    """ "module:function" that takes a `Call` to a device, and returns plain facts of the runtime there.
+    probe: Callable[..., Any] | str | None = None
+    """Takes a `Call` to a device, and returns plain facts of the runtime there.
 
     They include its `name` and `version`, and as `gpus` any GPU targets that work. Its models must be `Travels`.
     """
-    gpus: str | None = None
-    """ "module:function" that returns the GPU targets which this machine can run."""
+    gpus: Callable[..., Any] | str | None = None
+    """Returns the GPU targets which this machine can run."""
 
 
 @frozen(kw_only=True)

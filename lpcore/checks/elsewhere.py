@@ -18,6 +18,8 @@ def difference(one: Model, other: Model, samples: Sequence[Batch]) -> float:
     """The squared error of the other's outputs, plus the share of those whose shapes, integers or texts differ."""
     batches = samples[:COMPARED_BATCHES]
     seen, found = [(batch, forward(one, batch)) for batch in batches], [forward(other, b) for b in batches]
+    if seen[0][1].keys() != found[0].keys():
+        return 1.0
     pairs = (
         (ours[name], theirs[name]) for (_, ours), theirs in zip(seen, found, strict=True) for name in ours
     )

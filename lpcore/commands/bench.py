@@ -11,7 +11,18 @@ from typing import Any
 import typer
 from attrs import evolve
 
-from lpcore import InputError, MeasuresMemory, Model, Progress, Registry, Runtime, TimerDescriptor, files
+from lpcore import (
+    GPU_TARGETS,
+    InputError,
+    Load,
+    MeasuresMemory,
+    Model,
+    Progress,
+    Registry,
+    Runtime,
+    TimerDescriptor,
+    files,
+)
 from lpcore.checks.on_device import compared
 from lpcore.cli.flags import CONFIG, JSON, given_flags
 from lpcore.cli.progress import reporting
@@ -82,12 +93,22 @@ def _timed_by(
     return tuple(evolve(job, timer=timer.name) for job in jobs)
 
 
-def _score(lab: Lab, model: Model) -> Score:
+def _score(lab: Lab, model: Model, *, is_first: bool) -> Score:
     """On the device, if the model's outputs there differ by enough to matter."""
     if lab.device and lab.settings.eval_fn is None:
-        remote = lab.on_device(model)
-        model = remote if compared(lab.original, model, remote, lab.inputs.samples)[1] else model
-    return lab.evaluator.score(model)
+        here, remote = lab.original if is_first else model, lab.on_device(model)
+        if compared(lab.original, here, remote, lab.inputs.samples)[1]:
+            return lab.evaluator.score(remote)
+    return lab.evaluator.baseline() if is_first else lab.evaluator.score(model)
+
+
+def _memory(lab: Lab, load: Load, model: Model) -> float | None:
+    job = lab.job
+    if not lab.aim.can_time or job.settings.target in GPU_TARGETS:
+        return None
+    if (job.settings.timer or job.device) and isinstance(timer := lab.timer(), MeasuresMemory):
+        return timer.peak_memory(model).value
+    return peak_memory(load, model.files[0], job.runtime, lab.inputs.samples, job.work).value
 
 
 def _as_file(originals: Originals, folder: Path, runtime: Runtime) -> Model:
@@ -135,15 +156,10 @@ def bench(
         timings = lab.timings(models, final=True) if can_time else [None] * len(models)
         rows: list[dict[str, Any]] = []
         for path, own, model, timed in zip(paths, originals, models, timings, strict=True):
-            score = metric and (_score(lab, model) if rows else lab.evaluator.baseline())
+            score = metric and _score(lab, model, is_first=not rows)
             row = {"model": path, "metric": score.metric if score else None}
             row |= {"latency_ms": timed and timed.latency_ms, "speedup": timed and timed.speedup}
-            if not can_time:
-                memory = None
-            elif (settings.timer or device) and isinstance(timer := lab.timer(), MeasuresMemory):
-                memory = timer.peak_memory(model).value
-            else:
-                memory = peak_memory(own.load, model.files[0], runtime, lab.inputs.samples, Path(work)).value
+            memory = _memory(lab, own.load, model)
             rows.append(row | {"size_bytes": files.total_size(model.files), "peak_memory_bytes": memory})
     where = {
         "device": device and device.name,

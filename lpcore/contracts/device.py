@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from attrs import field, frozen
 
 GPU_TARGETS = ("cuda", "tensorrt", "webgpu")
+ENGINE_SECONDS = 3600.0  # for which a runtime may compile a model for a GPU without counting as hung
 
 
 @frozen(kw_only=True)

@@ -133,9 +133,12 @@ class Channel:
     def _note(self, pipe: IO[bytes]) -> None:
         with pipe:
             for line in pipe:
-                text = line.decode(errors="replace").rpartition(">>> ")[2].strip()
-                if text and not text.startswith(("Python 3", 'Type "help"')):
-                    self._printed.append("".join(filter(str.isprintable, text))[:300])
+                self._keep(line)
+
+    def _keep(self, line: bytes) -> None:
+        text = line.decode(errors="replace").rpartition(">>> ")[2].strip()
+        if text and not text.startswith(("Python 3", 'Type "help"', "exec(", "Traceback")):
+            self._printed.append("".join(filter(str.isprintable, text))[:300])
 
     def _listen(self, pipe: IO[bytes]) -> None:
         def heard() -> None:
@@ -143,8 +146,11 @@ class Channel:
 
         with pipe, contextlib.suppress(OSError, EOFError):
             for _ in range(2):
-                if GREETING not in iter(pipe.readline, b""):  # a shell may print a welcome first
-                    raise EOFError
+                while (line := pipe.readline()) != GREETING:  # a shell may print a welcome first
+                    if not line:
+                        raise EOFError
+                    self._keep(line)
+                self._printed.clear()
                 self._messages.put(b"")
             while True:
                 if message := wire.receive(pipe, heard):  # an empty one is the agent's heartbeat

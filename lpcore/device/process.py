@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lpcore import InputError, LpcoreError
+from lpcore.contracts import ENGINE_SECONDS
 from lpcore.device import wire
 from lpcore.device.channel import Channel, Dropped
 from lpcore.device.link import Link
 from lpcore.process.failures import Lost
-from lpcore.search.oracle import ENGINE_SECONDS
 
 log = logging.getLogger("lpcore")
 

@@ -57,7 +57,11 @@ class Aim:
         seeks_accuracy = (name := settings.objective) == "accuracy"
         name = ("latency" if "seconds" in limited else "size") if seeks_accuracy else name
         objective = options.create(registry.find("objective", name), settings.set)
-        if objective.resource == "memory" and settings.device and not can_time:
+        if objective.resource == "memory" and settings.target in GPU_TARGETS:
+            raise InputError(
+                "lpcore does not measure a GPU's memory. Use --objective size, for smaller weights."
+            )
+        if objective.resource == "memory" and settings.device_facts and not can_time:
             raise InputError(f"Memory cannot be measured: {why_not}.")
         return cls(name, objective, seeks_accuracy, frozenset({objective.resource, *limited}), can_time)
 

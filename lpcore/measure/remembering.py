@@ -8,7 +8,7 @@ from contextlib import closing
 from lpcore.cache import keys
 from lpcore.cache.folder import OUTPUTS, Cache
 from lpcore.cache.shelf import Shelf
-from lpcore.contracts import Arrays, Batch, Model, Outputs, Runs
+from lpcore.contracts import GPU_TARGETS, Arrays, Batch, Model, Outputs, Runs
 from lpcore.data import raw
 from lpcore.data.binding import forward
 from lpcore.data.spool import key_of
@@ -92,7 +92,9 @@ class Memory:
         self._models: dict[int, Remembered] = {}
         self._closers: list[weakref.finalize[[int, Shelf], Model]] = []
         self._cache = Cache.of_user()
-        self._lasts = not registry.has_objects and self._cache.place(OUTPUTS) is not None
+        # No key tells which GPU computed an output, or whether the CPU stood in for it.
+        is_keyed = not registry.has_objects and job.settings.target not in GPU_TARGETS
+        self._lasts = is_keyed and self._cache.place(OUTPUTS) is not None
         if not self._lasts:
             self._cache = Cache((job.shared or job.work) / "cache", SHARE_OF_CACHE * room)
 

@@ -236,11 +236,8 @@ class QuantizationSpace:
 
     def _counted(self, layer: Layer, option: str) -> float:
         """The multiply-adds, of which a narrower type does more at once."""
-        on_gpu = self._request.target in GPU_TARGETS
-        at_once = dict.fromkeys(INTEGER_OPTIONS, 4 if on_gpu else 2) | {
-            "half": 2,
-            "bfloat16": 2 if on_gpu else 1,
-        }
+        at_once = dict.fromkeys(INTEGER_OPTIONS, 4 if "half" in layer.options else 2) | {"half": 2}
+        at_once["bfloat16"] = 2 if self._request.target in GPU_TARGETS else 1
         return self._macs(layer) / at_once.get(option, 1)
 
     def _overridden(self, layer: Layer) -> dict[str, str]:

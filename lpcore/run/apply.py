@@ -50,7 +50,10 @@ def order(path: Path, model: Any, registry: Registry, config: Any, given: Layer,
         Search(spaces[name], _OneRecipe(r, spaces[name].unchanged)) for name, r in stored.searches.items()
     ]
     own = {} if config is None else read_config(Path(config), registry)
-    settings = resolve(registry, {**_inherited(stored, model, registry), **defaults}, own, given)
+    inherited = _inherited(stored, model, registry)
+    if own.get("target") or given.get("target"):  # which takes the place of the recipe's device
+        inherited.pop("device_facts", None)
+    settings = resolve(registry, {**inherited, **defaults}, own, given)
     _check_named(settings, {name for name, value in {**own, **given}.items() if value is not None})
     if settings.amount and not any("planned" in search.space.settings for search in searches):
         raise InputError("The recipe prunes nothing, so --ratio, --threshold and --sparsity have no meaning.")

@@ -77,6 +77,7 @@ class Facts:
         package = saved.package if registry.find("space", job.space).changes_weights else None
         findings = verdict.findings
         dependence = [each.batch_dependence for each in findings if each.batch_dependence is not None]
+        away = ["on the device"] if settings.device_facts and not settings.device else []
         return Outcome(
             format_version=FORMAT_VERSION,
             status=verdict.status,
@@ -116,7 +117,7 @@ class Facts:
             objection_kind=verdict.objection.kind if verdict.objection else None,
             closeness_checked=bool(trial and trial.accurate) and any(f.closeness_checked for f in findings),
             batch_dependence=max(dependence, default=None),
-            unchecked=tuple(where for each in findings for where in each.unchecked),
+            unchecked=(*(where for each in findings for where in each.unchecked), *away),
             holdout=verdict.holdout,
             coverage=verdict.coverage,
             reasons=study.reasons.get(trial.recipe) if study and trial else None,

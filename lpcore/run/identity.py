@@ -44,6 +44,8 @@ def check_same(before: Mapping[str, Any], now: Mapping[str, Any], *, order_matte
         differences.append("the files beside the model differ")
     if before["space"] != now["space"]:
         differences.append(f"it is a run of {before['space']}, and not of {now['space']}")
+    if before.get("on_gpu", False) != now["on_gpu"]:
+        differences.append(f"it began with{'out' * now['on_gpu']} a GPU")
     for role in ROLES:
         old, new = before["data"].get(role), now["data"].get(role)
         if (old is None) != (new is None):

@@ -11,9 +11,11 @@ from attrs import evolve
 from lpcore import files
 from lpcore.cache.folder import Cache
 from lpcore.config import options
+from lpcore.contracts import GPU_TARGETS, DeviceRequest
+from lpcore.descriptors import TimerDescriptor
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure import scoring
-from lpcore.measure.goal import Aim
+from lpcore.measure.goal import Aim, why_untimed
 from lpcore.measure.job import Job, ModelReference
 from lpcore.measure.split import ROLES
 from lpcore.output import folder, ledger, locations
@@ -76,24 +78,21 @@ class Stage:
                 backends.check_supported(chosen, space, settings)
             name, bound = settings.strategy or space.strategy, self._search.strategy
             strategy = bound or options.create(registry.find("strategy", name), settings.set)
-            timer, visit = backends.choose_timer(space.timer, settings, registry), None
+            timer, device = backends.choose_timer(space.timer, settings, registry), None
             if settings.device and not self._early_stop:
-                wanted = [each.searching for each in (chosen, *(e.backends for e in entries)) if each]
-                visit = self._labs.enter_context(
-                    devices.visiting(settings, timer, wanted, self.order.progress)
-                )
-                chosen, entries = visit.fitted(chosen, entries)
-                told = evolve(self.order.settings, device_facts=visit.facts, via=chosen.via)
-                settings = plan.settings_for(self._search, order := evolve(self.order, settings=told))
-                self.order = order
+                device, chosen, entries = self._visit(timer, chosen, entries)
+                settings = plan.settings_for(self._search, self.order)
             aim = Aim.of(settings, timer, chosen.searching.name, registry)
-            if settings.device_facts and not (aim.can_time or space.changes_weights) and visit:
-                raise InputError("Runtime settings are chosen by timing, and the device is emulated.")
+            if settings.device_facts and not (aim.can_time or space.changes_weights):
+                why = why_untimed(settings.target, settings.device_facts)
+                raise InputError(f"Runtime settings are chosen by timing, and {why}.")
             facts = Facts(aim, () if chosen.via or entries else chosen.loading.exports)
             with folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as self._output:
                 job = prepare.make_job(self.order.model, chosen, self._output.work, settings)
-                job = evolve(job, device=visit.request if visit else None)
-                job, self.place = prepare.for_space(job, space, timer), self._output.path
+                job, self.place = (
+                    prepare.for_space(evolve(job, device=device), space, timer),
+                    self._output.path,
+                )
                 journal = Answers(self.place / folder.JOURNAL)
                 self._oracle = Oracle(
                     identity.as_begun(job, journal.identity), self._runner, journal, self.clock
@@ -101,6 +100,19 @@ class Stage:
                 self._home = Route(self.order, self._search, strategy, self._oracle, facts, self.place)
                 self._contest = Contest(self._home, entries, self._new_runner) if entries else None
                 yield self
+
+    def _visit(
+        self, timer: TimerDescriptor, chosen: backends.Backends, entries: list[backends.Entry]
+    ) -> tuple[DeviceRequest, backends.Backends, list[backends.Entry]]:
+        """Reaches the device, adds its facts to the settings, and keeps the backends that it can run."""
+        order, wanted = (
+            self.order,
+            [each.searching for each in (chosen, *(e.backends for e in entries)) if each],
+        )
+        visit = self._labs.enter_context(devices.visiting(order.settings, timer, wanted, order.progress))
+        chosen, entries = visit.fitted(chosen, entries)
+        self.order = evolve(order, settings=evolve(order.settings, device_facts=visit.facts, via=chosen.via))
+        return visit.request, chosen, entries
 
     def _choose_backends(self) -> tuple[backends.Backends, list[backends.Entry]]:
         """The backends for the original, and the routes that compete with it, if the run has such."""
@@ -184,6 +196,7 @@ class Stage:
             if journal.version > 1:
                 chosen = locations.stored_options(chosen, self.place, order.registry)
             now = identity.identity(job, order.settings, chosen, interface.digest, data)
+            now["on_gpu"] = job.settings.target in GPU_TARGETS and self.facts.aim.can_time
             if journal.identity:
                 identity.check_same(journal.identity, now, order_matters=len(missing) == len(ROLES))
         except BaseException:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from lpcore.contracts import ENGINE_SECONDS
 from lpcore.errors import LpcoreError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.job import Job
@@ -17,7 +18,6 @@ from lpcore.search.runner import Runner
 
 LEAST_SILENCE = 60.0  # seconds without progress before a trial counts as hung...
 SILENCE_FACTOR = 10  # ...plus this many times the baseline's evaluation
-ENGINE_SECONDS = 3600.0  # ...and this, where a runtime builds engines
 SAVING_SECONDS = 0.5
 
 

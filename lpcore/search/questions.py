@@ -215,9 +215,9 @@ def strain(lab: Lab, recipe: Recipe) -> float | None:
 
 
 @question("holdout")
-def holdout(lab: Lab, recipe: Recipe) -> tuple[Score, Score]:
-    evaluator = lab.data_evaluator("holdout")
-    return evaluator.baseline(), evaluator.score(lab.candidates.model(recipe))
+def holdout(lab: Lab, recipe: Recipe, *, on_device: bool = False) -> tuple[Score, Score]:
+    evaluator, model = lab.data_evaluator("holdout"), lab.candidates.model(recipe)
+    return evaluator.baseline(), evaluator.score(lab.on_device(model) if on_device and lab.device else model)
 
 
 site_costs = question("site_costs")(readings.site_costs)

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from attrs import define, evolve
@@ -113,7 +113,7 @@ def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
     verdict = so_far(study, oracle)
     if trial := verdict.trial:
         if has_holdout and verdict.status == "met":
-            verdict.holdout, verdict.objection = _holdout(study, oracle, trial)
+            verdict.holdout, verdict.objection = _holdout(study, oracle, trial, verdict.findings)
             verdict.status = "not_met" if verdict.objection else "met"
         with contextlib.suppress(OutOfTime):
             verdict.findings = oracle.ask(study.examination(trial.recipe)).value or ()
@@ -168,10 +168,13 @@ def certainty(study: Study, trial: Trial) -> Certainty | None:
     return Certainty((low, high), spread.samples, confirmed, needed, looks)
 
 
-def _holdout(study: Study, oracle: Oracle, trial: Trial) -> tuple[Holdout | None, Objection | None]:
-    """Scores a trial on the holdout. Returns the figures, and the objection that they raise."""
+def _holdout(
+    study: Study, oracle: Oracle, trial: Trial, findings: Sequence[Finding]
+) -> tuple[Holdout | None, Objection | None]:
+    """Scores a trial on the holdout, on the device if it was scored there. Returns the figures, and any objection."""
+    on_device = any(each.on_device and each.on_device.loss is not None for each in findings)
     try:
-        answer = oracle.insist(questions.holdout(trial.recipe))
+        answer = oracle.insist(questions.holdout(trial.recipe, on_device=on_device))
     except OutOfTime:
         return None, Objection("time ran out before it was scored on --holdout", "time")
     before, after = (score.metric for score in answer.value) if answer.value else (None, None)

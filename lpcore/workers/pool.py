@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from lpcore import Array, Arrays, Batch, InputError, LpcoreError, Model, PoolRequest, Recipe, files, usercode
-from lpcore.contracts import Outputs
+from lpcore.contracts import ENGINE_SECONDS, Outputs
 from lpcore.data.binding import forward
 from lpcore.data.spool import key_of
 from lpcore.process import machine
@@ -83,7 +83,8 @@ class Workers:
         return self._peers
 
     def _patience(self, expected_seconds: float) -> float:
-        return self._request.trial_timeout or LEAST_PATIENCE + PATIENCE_FACTOR * expected_seconds
+        building = ENGINE_SECONDS * (self._request.runtime.target == "tensorrt")
+        return building + (self._request.trial_timeout or LEAST_PATIENCE + PATIENCE_FACTOR * expected_seconds)
 
     def _keyed(self, data: Sequence[Batch], number: int) -> tuple[bytes, Batch]:
         """A batch with its key, which goes by content, since probes run on batches of the data."""

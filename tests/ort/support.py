@@ -106,10 +106,20 @@ def kernels(path):
 
 class Opened:
     def __init__(
-        self, folder, source, data, approach="static", *, target="portable", sites=(), threads=2, **options
+        self,
+        folder,
+        source,
+        data,
+        approach="static",
+        *,
+        target="portable",
+        sites=(),
+        threads=2,
+        backend=None,
+        **options,
     ):
         self.source, self.data, self._folder = source, data, folder
-        adaptor, batches = OrtAdaptor(Options()), [lpcore.Batch(feed) for feed in data]
+        adaptor, batches = OrtAdaptor(backend or Options()), [lpcore.Batch(feed) for feed in data]
         request = lpcore.SpaceRequest(
             kind="quantization",
             options=QuantizationOptions(**options),
@@ -135,8 +145,11 @@ class Opened:
     def recipe(self, choices=None, **knobs):
         return self.layout.complete(self.layout.presets[0].with_choices(choices or {}).with_knobs(knobs))
 
+    def folder(self):
+        return Path(tempfile.mkdtemp(dir=self._folder))
+
     def build(self, choices=None, **knobs):
-        path = self.space.build(self.recipe(choices, **knobs), Path(tempfile.mkdtemp(dir=self._folder)))
+        path = self.space.build(self.recipe(choices, **knobs), self.folder())
         onnx.checker.check_model(str(path))
         return path
 

@@ -41,8 +41,14 @@ def _accepts(source: object) -> bool:
 def _gpu_snippet(name: str, target: str) -> str:
     from lpcore_ort.gpu.providers import names_for
 
-    session = f"onnxruntime.InferenceSession({name!r}, providers={names_for(target)!r})"
-    return f"import onnxruntime\n\nsession = {session}\n"
+    lines, arguments = ["import onnxruntime", ""], f"{name!r}, providers={names_for(target)!r}"
+    if target == "tensorrt":
+        lines += [
+            "options = onnxruntime.SessionOptions()",
+            "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL",
+        ]
+        arguments += ", sess_options=options"
+    return "\n".join([*lines, f"session = onnxruntime.InferenceSession({arguments})\n"])
 
 
 @lpcore.hookimpl

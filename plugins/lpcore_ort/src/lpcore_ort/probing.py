@@ -23,7 +23,9 @@ def _filled(name: str, kind: str, value: float, *shape: int) -> str:
 
 
 X = _filled("x", "float", 1, 2, 2, 32)
-PLAIN = f"{X} y = Relu(x)"
+# A build may accept an opset before it has kernels for it. These operators have new versions in most.
+PLAIN = f"""{X} {_filled("w", "float", 1, 1, 2, 1)}
+    a = Conv(x, w) b = MaxPool<kernel_shape = [1]>(a) c = Flatten(b) d = Cast<to = 6>(c) y = Cast<to = 1>(d)"""
 PRODUCT = f"""{_filled("x", "uint8", 255, 4, 64)} {_filled("w", "int8", 127, 64, 16)}
     sums = MatMulInteger(x, w) y = Cast<to = 1>(sums)"""
 # In the forms that lpcore writes, which older builds lack.

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -15,6 +17,7 @@ from lpcore_ort.writer import Written
 RUNS, SECONDS = (4, 60), 0.15
 PROFILER_SECONDS = 1.5e-6  # which it adds to each node, and so most to the integer forms of small networks
 CONTROL_FLOW = ("If", "Loop", "Scan")  # whose bodies are counted
+TICK = 1e-6  # of the profiler, under which a kernel still counts
 TAG = re.compile(r"@(\d+)@")
 
 
@@ -45,6 +48,20 @@ def profile(written: Written, inputs: Arrays, request: SpaceRequest) -> tuple[di
         if tag := TAG.search(name):
             seconds[names[int(tag[1])]] += typical
     return seconds, total
+
+
+def share_of_provider(
+    files: Sequence[Path], config: Mapping[str, Any], request: SpaceRequest, options: Any = None
+) -> tuple[float, set[str]]:
+    """The first provider's share of the run time, and the operators that it left, as it does without a word."""
+    once = Shipment(files), config, request.samples[0].inputs, (1, 1), 0.0
+    kernels, first = (
+        request.call(driver.kernel_times, *once, options)[0],
+        driver.provider_names(config["providers"])[0],
+    )
+    own = sum(seconds + TICK for *_, provider, seconds in kernels if provider == first)
+    left = {kind for _, kind, provider, _ in kernels if provider != first}
+    return own / (sum(seconds + TICK for *_, seconds in kernels) or 1), left
 
 
 def conversion_seconds(request: SpaceRequest) -> float:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from attrs import evolve
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lpcore import Arrays, Batch, InputError, Runtime, SpaceRequest, TensorSpec, require_inputs
 from lpcore_torch import binding, support
@@ -31,7 +32,7 @@ class Outputs(dict[str, Any]):
 
 
 class Runnable(torch.nn.Module):
-    """What an `eval_fn` receives. `module` is the saved TorchScript module itself."""
+    """What an `eval_fn` receives. It takes tensors from any device. `module` is the saved TorchScript module itself."""
 
     def __init__(self, module: Any, output_names: Sequence[str], device: torch.device | None = None) -> None:
         super().__init__()
@@ -43,10 +44,18 @@ class Runnable(torch.nn.Module):
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         self.calls += 1
         keywords.pop("labels", None)  # which a Hugging Face batch holds
-        returned = self.module(*arguments, **keywords)
+        home = next(
+            (t.device for t in tree_leaves((arguments, keywords)) if isinstance(t, torch.Tensor)), "cpu"
+        )
+        arguments, keywords = _moved((arguments, keywords), self.anchor.device)
+        returned = _moved(self.module(*arguments, **keywords), home)
         if type(returned) is tuple and len(returned) == len(self._fields):
             return _tuple_type(self._fields)(*returned)
         return Outputs(returned) if type(returned) is dict else returned
+
+
+def _moved(tensors: Any, device: torch.device | str) -> Any:
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), tensors)
 
 
 @functools.cache

@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from lpcore import Arrays, Model, Shipment, SpaceRequest, call_here
+from lpcore import Arrays, InputError, LpcoreError, Model, Shipment, SpaceRequest, call_here
 from lpcore.quantization import Plan
-from lpcore_ort import Options, driver, probing, storage
+from lpcore_ort import Options, driver, probing, profiling, storage
 from lpcore_ort.backend import GraphBackend
 from lpcore_ort.gpu import operators
 from lpcore_ort.gpu.half import HalfWriter
@@ -15,6 +17,7 @@ from lpcore_ort.gpu.tensorrt import TensorRtWriter
 from lpcore_ort.writer import Writer
 
 MEASURED_BATCHES, TIMED_RUNS = 32, 10
+QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 class GpuBackend(GraphBackend):
@@ -24,8 +27,13 @@ class GpuBackend(GraphBackend):
     def __init__(self, original: Model, request: SpaceRequest, options: Options) -> None:
         super().__init__(original, request, options)
         self._ranges = functools.cache(self._measure)
-        int8 = request.target == "tensorrt"
-        self._adopt(*operators.find_operators(self._graphs["off"], self._ranges("off"), int8=int8))
+        self._is_half = operators.computes_in_half(storage.read(original.files[0]))
+        offered = ("half",) * (not self._is_half) + ("static",) * (request.target == "tensorrt")
+        if not offered:
+            raise InputError(
+                "The model computes in float16 already. For int8 on a GPU, try --target tensorrt."
+            )
+        self._adopt(*operators.find_operators(self._graphs["off"], self._ranges("off"), offered))
 
     def _measure(self, fusion: str) -> Ranges:
         request, model = self._request, self._graphs[fusion]
@@ -40,17 +48,34 @@ class GpuBackend(GraphBackend):
 
     def _writer(self, fusion: str) -> Writer:
         kind = TensorRtWriter if self._request.target == "tensorrt" else HalfWriter
-        return kind(self._graphs[fusion].graph, self._operators, self._ranges(fusion))
+        return kind(self._graphs[fusion].graph, self._operators, self._ranges(fusion), self._is_half)
 
     def conversion_seconds(self) -> float:
         return 0.0  # a GPU's kernels convert as they read
 
+    def _config(self, files: Sequence[Path]) -> Mapping[str, Any] | None:
+        """For those files on the GPU, if there is one to reach."""
+        request = self._request
+        if request.call is not call_here:
+            return gpu_config(request.runtime, ())
+        return gpu_config(request.runtime, files) if request.target in probing.gpus() else None
+
+    def write(self, plan: Plan, folder: Path) -> Path:
+        files = storage.files_of(path := super().write(plan, folder))
+        if config := self._config(files):
+            share, left = profiling.share_of_provider(files, config, self._request)
+            if refused := "the graph" if not share else ", ".join(sorted(left.intersection(QUANTIZERS))):
+                raise LpcoreError(
+                    f"{self._request.target} did not take {refused}, and left that to another provider."
+                )
+        return path
+
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:
-        request, is_here = self._request, self._request.call is call_here
-        if is_here and request.target not in probing.gpus():
+        if self._config(()) is None:
             return {}, 0.0
         # The very file that a trial has, so that they share an engine.
-        (folder := request.work / "profiled").mkdir(exist_ok=True)
-        files = storage.files_of(self.write(plan, folder))
-        config = gpu_config(request.runtime, files if is_here else ())
-        return {}, request.call(driver.least_seconds, Shipment(files), config, inputs, TIMED_RUNS)
+        (folder := self._request.work / "profiled").mkdir(exist_ok=True)
+        files = storage.files_of(super().write(plan, folder))
+        return {}, self._request.call(
+            driver.least_seconds, Shipment(files), self._config(files), inputs, TIMED_RUNS
+        )

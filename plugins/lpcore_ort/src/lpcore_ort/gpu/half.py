@@ -13,6 +13,7 @@ from lpcore import Array
 from lpcore_ort.gpu.ranges import HALF, Ranges, masks_scores
 from lpcore_ort.graphs import constant, op, reader
 from lpcore_ort.operators import Operator
+from lpcore_ort.weights import slots
 from lpcore_ort.writer.context import Context, Site
 
 FLOAT16 = ir.DataType.FLOAT16
@@ -22,24 +23,30 @@ MASKED = -30000.0  # two masks still add up to a finite number, so a row that is
 class HalfWriter:
     """For one model."""
 
-    def __init__(self, graph: ir.Graph, operators: Mapping[str, Operator], ranges: Ranges) -> None:
+    def __init__(
+        self, graph: ir.Graph, operators: Mapping[str, Operator], ranges: Ranges, was_half: bool
+    ) -> None:
+        """If the original `was_half`, so is every layer for which the plan has nothing else."""
         self._ranges = ranges
         self._halves: dict[ir.Value | None, ir.Value] = {}
         """For each float32 value that is only a cast of a float16 one."""
         self._fitting = {node.name for node in graph if ranges.fit(node)}
         leading: set[ir.Value | None] = set()
-        self._followers = {operator.tail for operator in operators.values()}
+        followers = {operator.tail for operator in operators.values()}
         for node in reversed(graph):
             if node.name in operators or op(node) == "Shape" or leading.intersection(node.outputs):
-                self._followers.add(node.name)
+                followers.add(node.name)
                 leading.update(node.inputs if op(node) != "Shape" else ())
-        self._followers = (self._followers & self._fitting) - operators.keys()
+        self._followers = (followers & self._fitting) - operators.keys()
+        self._always = {
+            node.name for node in graph if was_half and node.name in self._fitting and slots(node)
+        }
 
     def site(self, context: Context, site: Site) -> None:
         self._write(context, site.node, {})
 
     def other(self, context: Context, node: ir.Node) -> None:
-        if self._follows(node):
+        if node.name in self._always or self._follows(node):
             self._write(context, node, {})
 
     def _follows(self, node: ir.Node) -> bool:

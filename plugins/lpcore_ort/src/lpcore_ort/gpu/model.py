@@ -19,8 +19,15 @@ FLOAT, FLOAT16 = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
 
 def gpu_config(runtime: Runtime, files: Sequence[Path]) -> dict[str, Any]:
-    """`files` are those of a model that runs on this machine. A device caches engines by itself."""
-    return session_config(runtime) | {"providers": providers_for(runtime.target, files)}
+    """`files` are those of a model that runs on this machine. A device caches engines by itself.
+
+    TensorRT gets the graph as it is, since ONNX Runtime would round biases to int32, which TensorRT refuses.
+    """
+    level = "ORT_DISABLE_ALL" if runtime.target == "tensorrt" else "ORT_ENABLE_ALL"
+    return session_config(runtime) | {
+        "providers": providers_for(runtime.target, files),
+        "optimization": level,
+    }
 
 
 class GpuModel(OrtModel):

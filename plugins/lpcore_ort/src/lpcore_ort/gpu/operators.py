@@ -1,7 +1,8 @@
 """The layers of a clean model, with what a GPU can do with each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx_ir as ir
 from attrs import evolve
 
@@ -11,11 +12,12 @@ from lpcore_ort.operators import QUANTIZED, WEIGHTED, Operator
 from lpcore_ort.operators import find_operators as find_for_cpus
 
 OUT_OF_RANGE = "its values do not fit in float16"
+NO_INT8 = "it has no int8 form, and stays in float16"
 NESTED = "it lies in a loop or a branch, whose values calibration cannot see"
 
 
 def find_operators(
-    model: ir.Model, ranges: Ranges, *, int8: bool
+    model: ir.Model, ranges: Ranges, offered: Sequence[str]
 ) -> tuple[dict[str, Operator], dict[str, tuple[str, str]]]:
     """The operators with weights, and why others of such kinds are none. Any other node follows its neighbours."""
     (found, skipped), nodes = find_for_cpus(model), {node.name: node for node in model.graph.all_nodes()}
@@ -29,11 +31,15 @@ def find_operators(
     for name, operator in ((name, operator) for name, operator in found.items() if operator.slots):
         node, layer = nodes[name], operator.layer
         is_nested = node.graph is not model.graph
-        options = ("half",) * (not is_nested and ranges.fit(node)) + ("static",) * (
-            int8 and "static" in layer.options
+        possible = ("half",) * (not is_nested and ranges.fit(node)) + ("static",) * (
+            "static" in layer.options
         )
+        options = tuple(option for option in possible if option in offered)
         if not options:
-            skipped[name] = node.op_type, NESTED if is_nested else OUT_OF_RANGE
+            skipped[name] = (
+                node.op_type,
+                NESTED if is_nested else NO_INT8 if "half" in possible else OUT_OF_RANGE,
+            )
             continue
         residual, skip = _residual(node, depths) if "static" in options else (None, None)
         quantized = (str(layer.input), *filter(None, [skip])) if "static" in options else ()
@@ -45,6 +51,13 @@ def find_operators(
             operator, layer=layer, tail=operator.tail if op(node) == "MatMul" else residual
         )
     return operators, skipped
+
+
+def computes_in_half(model: ir.Model) -> bool:
+    """Whether most of a model's layers take float16 weights as they are, and not by way of a Cast."""
+    weights = (constant(node.inputs[1]) for node in model.graph.all_nodes() if op(node) in WEIGHTED)
+    halves = [weight.dtype == np.float16 for weight in weights if weight is not None]
+    return 2 * sum(halves) > len(halves)
 
 
 def _depths(graph: ir.Graph) -> dict[ir.Value | None, int]:

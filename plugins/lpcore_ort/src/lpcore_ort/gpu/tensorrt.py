@@ -19,8 +19,10 @@ from lpcore_ort.writer.context import Context, Site
 
 
 class TensorRtWriter(HalfWriter):
-    def __init__(self, graph: ir.Graph, operators: Mapping[str, Operator], ranges: Ranges) -> None:
-        super().__init__(graph, operators, ranges)
+    def __init__(
+        self, graph: ir.Graph, operators: Mapping[str, Operator], ranges: Ranges, was_half: bool
+    ) -> None:
+        super().__init__(graph, operators, ranges, was_half)
         self._skips: dict[ir.Node, tuple[int, Grid]] = {}
 
     def site(self, context: Context, site: Site) -> None:

@@ -12,18 +12,17 @@ from typing import Any
 import attrs
 from attrs import evolve
 
-from lpcore import InputError, Layout, LpcoreError, Model, Recipe, Shipment, Site, SpaceRequest, call_here
+from lpcore import InputError, Layout, LpcoreError, Model, Recipe, Site, SpaceRequest, call_here
 from lpcore.quantization import Plan, QuantizationOptions, QuantizationSpace
 from lpcore.serving import thread_shares, write_settings
-from lpcore_ort import Options, driver, storage
+from lpcore_ort import Options, profiling, storage
 from lpcore_ort.backend import OrtBackend
 from lpcore_ort.dialect import Dialect
 from lpcore_ort.gpu.backend import GpuBackend
 from lpcore_ort.runtime import menu
-from lpcore_ort.runtime.settings import PROVIDERS, VARIABLES, Settings, file_beside
+from lpcore_ort.runtime.settings import VARIABLES, Settings, file_beside
 
 SWITCH = ("off", "on")
-TICK = 1e-6  # of the profiler, under which a kernel still counts
 QUANTIZED = re.compile("[qQ]uantize|Integer|QLinear|QGemm|QAttention|NBits")
 
 
@@ -129,12 +128,14 @@ class RuntimeSpace:
 
     def _settings(self, recipe: Recipe) -> Settings:
         chosen = recipe.choices
+        # ONNX Runtime would round the biases to int32, which TensorRT refuses.
+        is_raw = chosen["provider"].startswith("tensorrt") and chosen.get("int8") == "on"
         return Settings(
             provider=chosen["provider"],
             intra_threads=int(chosen["intra_threads"]),
             inter_threads=int(recipe.knobs["inter_threads"]) if chosen["execution"] == "parallel" else 1,
             execution=chosen["execution"],
-            optimization=chosen["optimization"],
+            optimization="disable" if is_raw else chosen["optimization"],
             spinning=chosen["spinning"] == "on",
             environment={
                 name: chosen[name] for name in VARIABLES if chosen.get(name, menu.UNSET) != menu.UNSET
@@ -159,20 +160,11 @@ class RuntimeSpace:
         return path
 
     def _share_of_provider(self, recipe: Recipe) -> float:
-        """Of the run time. The runtime says nothing when a provider takes no operator."""
         request, settings = self._request, self._settings(recipe)
         is_here, files = request.call is call_here, storage.files_of(self._variant(recipe) / storage.MODEL)
-        if is_here and request.device:  # a recipe is being applied, away from its device
-            return 1.0
         config = settings.config(request.runtime, files if is_here else ())
-        once = Shipment(files), config, request.samples[0].inputs, (1, 1), 0.0
-        kernels, _ = request.call(
-            driver.kernel_times, *once, settings.options(request.runtime, config) if is_here else None
-        )
-        own = sum(
-            seconds + TICK for *_, provider, seconds in kernels if provider == PROVIDERS[settings.provider]
-        )
-        return float(own / (sum(seconds + TICK for *_, seconds in kernels) or 1))
+        options = settings.options(request.runtime, config) if is_here else None
+        return profiling.share_of_provider(files, config, request, options)[0]
 
     def describe(self, recipe: Recipe) -> Mapping[str, Any]:
         settings = self._settings(recipe)
