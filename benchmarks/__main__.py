@@ -8,7 +8,7 @@ steps:
   alone     run lpcore on what no peer runs: users' own files, and a language model
   ablate    switch off each of lpcore's repairs in turn
   backends, small, hub, generation, pytorch, tensorflow, mxnet, pruning, runtime, rounding, resources, workers,
-  server, verdicts
+  devices, server, verdicts
             run the cases of one backend or feature
   report    print the tables, and write them into the page
 

@@ -20,6 +20,7 @@ REQUIREMENTS = {
     "pruning": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",
     "hub": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,onnx] pandas openpyxl",
     "light": LPCORE,
+    "device": "numpy onnxruntime",
     "generation": f"{TORCH} -e . -e plugins/lpcore_ort -e plugins/lpcore_strategies -e plugins/lpcore_tasks[audio] "
     "-e plugins/lpcore_torch[hub,onnx] -e plugins/lpcore_generation[export]",
     "generation-peers": f"{TORCH} transformers==5.* sentencepiece onnx onnx-ir onnxruntime onnxruntime-genai==0.18.* "

@@ -1,6 +1,6 @@
 """The benchmarks of the other backends and commands. Each module has a `SUITE` and its `sections()`."""
 
-from benchmarks import backends, rounding, runtime, server, small, verdicts, workers
+from benchmarks import backends, devices, rounding, runtime, server, small, verdicts, workers
 from benchmarks.generation import driver as generation
 from benchmarks.hub import driver as hub
 from benchmarks.mxnet import driver as mxnet
@@ -24,6 +24,7 @@ MODULES = {
         rounding,
         resources,
         workers,
+        devices,
         server,
         verdicts,
     )

@@ -55,7 +55,7 @@ def test_only_the_api_names_a_space():
 @pytest.mark.parametrize("name", ["tune", "prune", "runtime", "apply", "optimize"])
 def test_a_function_shows_every_setting(name):
     parameters = inspect.signature(getattr(lpcore, name)).parameters
-    assert attrs.fields_dict(Settings).keys() - parameters.keys() == {"planned"}
+    assert attrs.fields_dict(Settings).keys() - parameters.keys() == {"planned", "device_facts"}
     assert {"model", "config", "plugins", "on_trial"} <= parameters.keys()
 
 

@@ -56,11 +56,23 @@ def test_an_operator_that_the_older_opset_lacks_is_named(python, tmp_path):
 
 
 def test_an_arm64_result_keeps_its_accuracy_on_arms_kernels(net, python, tmp_path):
-    result = tune(net, None, target="arm64", calib=normal(32, 3, 16, 16, seed=1))
+    def score(outputs):
+        return np.linalg.norm(outputs - expected, axis=1)
+
+    expected = run(net, {"x": IMAGES})[0]
+    settings = {"metric": None, "max_loss": None, "max_loss_abs": 1, "lower_is_better": True, "data": None}
+    result = tune(
+        net,
+        None,
+        target="arm64",
+        calib=normal(32, 3, 16, 16, seed=1),
+        eval_fn=lambda session: 1 + score(session.run(None, {"x": IMAGES})[0]),
+        **settings,
+    )
     weights = (onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(result.path).graph.initializer)
     assert max(np.abs(array).max() for array in weights if array.dtype == np.int8) == 127
-    before, after = (outputs_on(python("arm"), each, IMAGES, tmp_path) for each in (net, result.path))
-    assert error(after, before) ** 2 == pytest.approx(result.outcome.best.loss, rel=0.1)
+    on_arm = score(outputs_on(python("arm"), result.path, IMAGES, tmp_path)).mean()
+    assert 0 < on_arm == pytest.approx(result.outcome.best.loss, rel=0.05)
 
 
 def test_an_emulators_outputs_count_and_its_times_never_do(net, python):

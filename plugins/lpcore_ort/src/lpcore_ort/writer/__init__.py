@@ -74,7 +74,7 @@ def write_plan(
     dialect: Dialect | None = None,
 ) -> Written:
     """The values named in `keep` become outputs, so that they survive even where nothing reads them."""
-    context = Context(clean.clone(), plan.knobs, dialect or Dialect())
+    context = Context(clean.clone(), plan.knobs, dialect)
     layers = share_with_tables(operators, fold_smoothing(context, operators, plan.layers, keep))
     for pool in (node for node in context.nodes.values() if op(node) == "AveragePool"):
         if set(attribute(pool, "dilations", ())) == {1}:  # the integer kernel refuses even these

@@ -45,9 +45,9 @@ class Integers:
 
 
 class Context(Editor):
-    def __init__(self, model: ir.Model, knobs: Mapping[str, str], dialect: Dialect) -> None:
+    def __init__(self, model: ir.Model, knobs: Mapping[str, str], dialect: Dialect | None = None) -> None:
         super().__init__(model)
-        self.knobs, self.dialect = knobs, dialect
+        self.knobs, self.dialect = knobs, dialect or Dialect()
         self.integer_form: dict[ir.Value | None, Integers] = {}
         """For each float value that is only the dequantized view of integers."""
         self.sigmoid_of: dict[ir.Value | None, ir.Value | None] = {}
