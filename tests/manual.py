@@ -12,9 +12,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMAND = re.compile(r"^(?:    )?(lpcore(?:-olive)? [a-z]+ .*)$", re.MULTILINE)
 BACKENDS = {".onnx": "ort", ".py": "pytorch", ".keras": "tensorflow", ".h5": "tensorflow", ".json": "mxnet"}
-# These need real models, and the benchmark runs them; or a cluster, which tests/cluster starts; or earlier steps.
+# These need real models, and the benchmark runs them; or a cluster or device, which their own tests start;
+# or earlier steps.
 RUN_ELSEWHERE = re.compile(
-    r"--tokenizer|imagenet/|faces\.onnx|--scheduler|digits|lpcore (report|cache)|-olive convert|tune [\w-]+/"
+    r"--tokenizer|imagenet/|faces\.onnx|--scheduler|--device|digits|lpcore (report|cache)|-olive convert|tune [\w-]+/"
 )
 BRIEFLY = "--max-trials 1 --threads 1"
 

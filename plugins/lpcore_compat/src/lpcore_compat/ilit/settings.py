@@ -43,7 +43,7 @@ class Translation:
         }
         file.get("model.name", "module.name")
         if (device := file.find("device")) and device.take() == "gpu":
-            device.ignore("lpcore tunes for CPUs")
+            device.ignore("give --target cuda or --target tensorrt to tune for a GPU")
         self._add_endpoints()
         self._add_goal()
         self._add_output()
