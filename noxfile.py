@@ -158,7 +158,7 @@ def web(session: nox.Session) -> None:
 @nox.session
 def devices(session: nox.Session) -> None:
     """`--device`, into environments without lpcore. Some tests need `sshd`, and those for Arm `qemu-aarch64`."""
-    install(session, COMMON, "ai-edge-litert", "pytest-xdist")
+    install(session, COMMON, "ai-edge-litert", "pytest-xdist", "uv")
     session.install("--no-deps", "-e", "./plugins/lpcore_tf")
     folder = Path(session.virtualenv.location, "devices")
     session.run("python", "tests/device/environments.py", folder)
