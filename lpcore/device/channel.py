@@ -46,11 +46,8 @@ except BaseException:
     traceback.print_exc(0)
 os._exit(0)
 """
-HIDDEN_VARIABLES = (
-    "PYTHONPATH",
-    "PYTHONHOME",
-    "PYTHONSTARTUP",
-)  # this machine's, which a local one must not see
+# Another environment on this machine must not see this one's.
+HIDDEN_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP")
 POLL_SECONDS, SHOWN_LINES = 0.5, 3
 
 
