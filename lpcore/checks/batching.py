@@ -8,9 +8,8 @@ from contextlib import closing
 import numpy as np
 from attrs import evolve
 
-from lpcore import Array, Arrays, Batch, CheckRequest, Model
+from lpcore import Array, Arrays, Batch, CheckRequest, Model, Outputs
 from lpcore.checks.sizes import squared_errors
-from lpcore.contracts import Outputs
 from lpcore.data.binding import fixed_batch_size, forward, run_size, take
 from lpcore.data.spool import OnDemand
 

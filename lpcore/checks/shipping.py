@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 
-from lpcore import Batch, CheckRequest, Finding, Grade, InputError, Model, Objection
+from lpcore import Batch, CheckRequest, Finding, Grade, InputError, Model, Objection, Runs
 from lpcore.checks.batching import SAME, Mixer
 from lpcore.checks.drift import Drift, DriftMeter, LedDriftMeter, drift_meter
 from lpcore.checks.sizes import OtherSizes
-from lpcore.contracts import Runs
 from lpcore.data.binding import forward
 from lpcore.measure.observing import check_numbers
 from lpcore.numerics import SAME_OUTPUT, relative_error

@@ -11,6 +11,7 @@ import typer
 
 from lpcore import AdaptorDescriptor, Descriptor, Registry, SpaceDescriptor, TimerDescriptor
 from lpcore.cli.flags import JSON
+from lpcore.config.options import classes_of
 from lpcore.config.settings import Settings
 from lpcore.config.values import plain, type_hints
 
@@ -58,11 +59,9 @@ def _field(owner: type, field: "attrs.Attribute[Any]") -> dict[str, Any]:
 
 
 def _options(descriptor: Descriptor) -> dict[str, Any]:
-    spaces = descriptor.spaces if isinstance(descriptor, AdaptorDescriptor) else {}
     return {
         f"{owner}.{field.name}": _field(options, field) | {"flag": bool(field.metadata.get("flag"))}
-        for owner, options in [(descriptor.name, descriptor.options), *spaces.items()]
-        if options
+        for owner, options in classes_of(descriptor)
         for field in attrs.fields(options)
     }
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import attrs
 
+from lpcore.config.settings import ROLES
 from lpcore.config.values import typed
 from lpcore.descriptors import AdaptorDescriptor, Descriptor
 from lpcore.errors import InputError, unknown
 from lpcore.registry import Registry
 
 Options = Mapping[str, Mapping[str, Any]]
-SOURCES = ("data", "calib", "holdout")
-"""`READER@SOURCE` owns options that hold for that source alone."""
 
 
 def option_fields(registry: Registry) -> Iterator[tuple[str, "attrs.Attribute[Any]"]]:
@@ -29,11 +28,15 @@ def has_trait(owner: str, name: str, trait: str, registry: Registry) -> bool:
     return any((own, f.name) == wanted and f.metadata.get(trait) for own, f in option_fields(registry))
 
 
-def _classes(registry: Registry) -> Iterator[tuple[str, Any]]:
-    for descriptor in registry.descriptors():
-        spaces = descriptor.spaces if isinstance(descriptor, AdaptorDescriptor) else {}
-        owners = [(descriptor.name, descriptor.options), *spaces.items()]
-        yield from ((owner, options) for owner, options in owners if options is not None)
+def classes_of(descriptor: Descriptor) -> list[tuple[str, Any]]:
+    """A part's classes of options, each with the name of its owner. A backend also has those of its spaces."""
+    spaces = descriptor.spaces if isinstance(descriptor, AdaptorDescriptor) else {}
+    owners = [(descriptor.name, descriptor.options), *spaces.items()]
+    return [(owner, options) for owner, options in owners if options is not None]
+
+
+def _classes(registry: Registry) -> list[tuple[str, Any]]:
+    return [pair for descriptor in registry.descriptors() for pair in classes_of(descriptor)]
 
 
 def nested(assignments: Any) -> dict[str, dict[str, Any]]:
@@ -73,7 +76,7 @@ def anchor(options: dict[str, dict[str, Any]], folder: Path, registry: Registry)
 
 
 def for_source(source: str, options: Options) -> tuple[str | None, Options]:
-    """The reader that has options for this source alone, if one has, and the options with those folded in."""
+    """The reader that has options for this source alone, as `READER@SOURCE`, and all options with those folded in."""
     reader, folded = None, dict(options)
     for owner in (owner for owner in options if owner.endswith(f"@{source}")):
         reader = owner.partition("@")[0]
@@ -83,11 +86,11 @@ def for_source(source: str, options: Options) -> tuple[str | None, Options]:
 
 def check(options: Options, registry: Registry) -> None:
     """Refuse a misspelt or ill-typed option before any work, whether or not its owner gets used."""
-    classes = list(_classes(registry))
+    classes = _classes(registry)
     for key, values in options.items():
         owner, at, source = key.partition("@")
-        if at and source not in SOURCES:
-            raise unknown(f"source in {key}:", source, SOURCES)
+        if at and source not in ROLES:
+            raise unknown(f"source in {key}:", source, ROLES)
         if at:
             registry.find("reader", owner)
         owned = [cls for name, cls in classes if name == owner]

@@ -17,6 +17,7 @@ from lpcore.registry import Registry
 from lpcore.usercode import split_reference
 
 Layer = Mapping[str, Any]
+PATHS = tuple(field.name for field in attrs.fields(Settings) if field.metadata.get("path"))
 READER_ALONE = re.compile(r"([\w-]{2,}):")
 """A source that is no file, and only names the reader that makes it. One letter would be a drive."""
 
@@ -72,18 +73,24 @@ def _separate(layer: Layer, registry: Registry) -> tuple[dict[str, Any], dict[st
     return values, chosen
 
 
+def is_path(name: str, value: object) -> bool:
+    """Whether a setting that may hold a path does, and not the name of a metric or of a reader."""
+    if not isinstance(value, str | os.PathLike) or READER_ALONE.fullmatch(str(value)):
+        return False
+    return name != "metric" or split_reference(value) is not None
+
+
 def read_config(path: Path, registry: Registry) -> dict[str, Any]:
     """A file's settings, in lpcore's form, with its paths made relative to where it lies."""
     formats = registry.accepting("config format", path) if path.is_file() else []
     layer = options.create(formats[0] if formats else registry.find("config format", "yaml"), {})(path)
     try:
         values, chosen = _separate(layer, registry)
-        for name, field in attrs.fields_dict(Settings).items():
-            if name in values and field.metadata.get("path"):
-                text = typed(values[name], str, name)
-                is_name = (name == "metric" and not split_reference(text)) or READER_ALONE.fullmatch(text)
+        for name in (name for name in PATHS if name in values):
+            if is_path(name, text := typed(values[name], str, name)):
                 # Unlike Path's, this expanduser leaves alone a `~name` that is nobody's home.
-                values[name] = text if is_name else str(path.parent / os.path.expanduser(text))  # noqa: PTH111
+                text = str(path.parent / os.path.expanduser(text))  # noqa: PTH111
+            values[name] = text
         options.anchor(chosen, path.parent, registry)
         options.check(chosen, registry)
         for name, value in values.items():  # one by one, since flags may complete what the file leaves open

@@ -16,6 +16,8 @@ from lpcore.errors import InputError
 
 DEFAULT_MAX_LOSS = 0.01
 AUTO = "auto"
+ROLES = ("data", "calib", "holdout")
+"""The settings that name a source of data."""
 ALTERNATIVES = (
     ("max_loss", "max_loss_abs"),
     ("resume", "overwrite"),

@@ -31,7 +31,7 @@ def open_source(role: str, settings: Settings, request: ReadRequest, registry: R
     if is_text and not usercode.split_reference(source):
         reader = options.create(_path_reader(Path(source), name, wished, registry), chosen)
         try:
-            dataset = _dataset(reader.read(Path(source), request))
+            dataset: Dataset = reader.read(Path(source), request)
         except OSError as error:
             raise InputError(f"{name} cannot be read: {error}") from error
     else:
@@ -41,13 +41,9 @@ def open_source(role: str, settings: Settings, request: ReadRequest, registry: R
             source = _peeked(source, request, registry)
             reader = options.create(_object_reader(source, name, wished, request, registry), chosen)
             with _placed(name):
-                dataset = _dataset(reader.read(source, request))
+                dataset = reader.read(source, request)
         dataset = evolve(dataset, batches=_blamed(dataset.batches, name))
     return evolve(dataset, batches=_checked(dataset.batches, name, request, settings.label_shift))
-
-
-def _dataset(read: Dataset | Iterable[Batch]) -> Dataset:
-    return read if isinstance(read, Dataset) else Dataset(read)
 
 
 def _path_reader(path: Path, name: str, wished: str | None, registry: Registry) -> Any:

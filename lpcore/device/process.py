@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import signal
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from lpcore.contracts import ENGINE_SECONDS
 from lpcore.device import wire
 from lpcore.device.channel import Channel, Dropped
 from lpcore.device.link import Link
-from lpcore.process.failures import Lost
+from lpcore.process.failures import Lost, exit_name
 
 log = logging.getLogger("lpcore")
 
@@ -94,5 +93,4 @@ def _lost(code: int) -> Lost:
             f"the model's process on the device was killed twice, likely for lack of memory. {SMALLER}",
             "resources",
         )
-    name = {-int(known): known.name for known in signal.Signals}.get(code, f"exit code {code}")
-    return Lost(f"the model's process on the device crashed ({name})")
+    return Lost(f"the model's process on the device crashed ({exit_name(code)})")

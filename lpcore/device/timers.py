@@ -9,7 +9,8 @@ from attrs import evolve
 from lpcore import Batch, Estimate, Model, TimerRequest, Timing
 from lpcore.device.model import RemoteModel
 from lpcore.device.remote import RemoteDevice
-from lpcore.serving.server import Server, deployment_of
+from lpcore.measure.hosted import deployment_of
+from lpcore.serving.server import Server
 from lpcore.serving.timer import Served
 from lpcore.timing import memory
 from lpcore.timing.turns import InProcess

@@ -68,9 +68,11 @@ class Repository:
         """All that it is known to have: what the hub lists, or else what the cache holds."""
         if self.listing is not None:
             return self.listing
+        repository, revision, _ = self.name
         try:
-            where = self.name.repository, self.name.revision
-            folder = Path(self._client.snapshot_download(where[0], revision=where[1], local_files_only=True))
+            folder = Path(
+                self._client.snapshot_download(repository, revision=revision, local_files_only=True)
+            )
         except Exception:
             return list(self._fetched)
         return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())

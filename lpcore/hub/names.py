@@ -7,21 +7,9 @@ from typing import NamedTuple
 
 NAME = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@([\w./-]+))?(?::(\w[\w./+-]*))?")
 FILE_SUFFIXES = (
-    *(
-        ".onnx",
-        ".ort",
-        ".xml",
-        ".tflite",
-        ".keras",
-        ".h5",
-        ".pb",
-        ".params",
-        ".gguf",
-        ".json",
-        ".npz",
-        ".zip",
-    ),
+    *(".onnx", ".ort", ".xml", ".tflite", ".keras", ".h5", ".pb", ".params", ".gguf", ".json", ".npz"),
     *(".pt", ".pth", ".pt2", ".ts", ".torchscript", ".jit", ".ckpt", ".bin", ".safetensors", ".py", ".txt"),
+    ".zip",
 )
 
 

@@ -70,11 +70,10 @@ class Baseline:
         path: Path,
         references: Shelf | None,
     ) -> None:
+        """`runs_all` is quicker than the observer's `runs`, for a caller that takes all that it asks for."""
         self._original, self._data, self._order, self.metric = original, data, order, metric
         self._observer, self._path, self._references = observer, path, references
-        self._runs_all = (
-            runs_all  # is quicker than the observer's, for a caller that takes all that it asks for
-        )
+        self._runs_all = runs_all
         self._ends = data.sizes[order].cumsum()
         self._condenser = metric if isinstance(metric, Condenses) else None
         self._rows, self._counts = Rows(), {0: 0}

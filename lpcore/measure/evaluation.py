@@ -116,9 +116,8 @@ class DataEvaluator:
         quoting = self._metric if isinstance(self._metric, Quotes) else None
         for start, stop in zip([0, *self._stops], self._stops, strict=False):
             before = self._baseline.rows(stop)
-            with closing(
-                self._observations(model, runs, start, stop)
-            ) as observations:  # which stops any workers
+            # Closing it stops any workers.
+            with closing(self._observations(model, runs, start, stop)) as observations:
                 for done, seen in enumerate(observations, start + 1):
                     after.add(self._metric.rows(seen))
                     if quoting:

@@ -4,9 +4,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lpcore.contracts import Arrays, Batch, Deployed, Deployment, Load, Opening, Runtime, Travels, timed
+from lpcore.contracts import (
+    Arrays,
+    Batch,
+    Deployed,
+    Deployment,
+    Load,
+    Model,
+    Opening,
+    Runtime,
+    Travels,
+    timed,
+)
 from lpcore.errors import LpcoreError
 from lpcore.process.child import Child
+
+
+def deployment_of(model: Model) -> Deployment:
+    return model.deployment if isinstance(model, Deployed) else Deployment()
 
 
 class ModelHost:
@@ -18,8 +33,7 @@ class ModelHost:
 
     def facts(self) -> tuple[Any, ...]:
         model = self._model
-        deployment = model.deployment if isinstance(model, Deployed) else Deployment()
-        return list(model.inputs), list(model.outputs), list(model.files), deployment
+        return list(model.inputs), list(model.outputs), list(model.files), deployment_of(model)
 
     def seconds(self, feeds: Sequence[Arrays]) -> tuple[float, list[Mapping[str, float]]]:
         return timed(self._model, feeds)

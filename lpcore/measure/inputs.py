@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 
+from lpcore.config.settings import ROLES
 from lpcore.contracts import Batch, TensorSpec
 from lpcore.data.binding import fixed_batch_size, made_up, pieces, run_size
 from lpcore.data.spool import OnDemand, Rows, Spool, write_spool
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
-from lpcore.measure.split import CALIBRATION_SAMPLES, ROLES, Split, calibration_order
+from lpcore.measure.split import CALIBRATION_SAMPLES, Split, calibration_order
 
 PROBE_SAMPLES, PROBE_BATCHES = 32, 3
 THROUGHPUT_BATCH = 32

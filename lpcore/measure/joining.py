@@ -19,10 +19,8 @@ from lpcore.data.spool import OnDemand
 FEWEST_BATCHES = 64
 MOST_JOINED = 64  # samples
 COMPARED = 4
-WINDOW, WINDOW_BYTES = (
-    1024,
-    2**25,
-)  # batches among which partners are sought, and the outputs that wait for them
+WINDOW = 1024  # batches among which partners are sought
+WINDOW_BYTES = 2**25  # of the outputs that wait for them
 
 Place: TypeAlias = tuple[int, int]
 """A batch's position in the order, and which of its pieces."""

@@ -15,6 +15,7 @@ from attrs import evolve, frozen
 
 from lpcore import files, usercode
 from lpcore.config import options
+from lpcore.config.settings import ROLES
 from lpcore.contracts.data import Batch, TensorSpec
 from lpcore.contracts.model import Load, Model, Runtime, TakesOptionalInputs, exact
 from lpcore.contracts.space import Progress, SpaceRequest
@@ -25,7 +26,6 @@ from lpcore.descriptors import Descriptor
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.residents import Residents
-from lpcore.measure.split import ROLES
 from lpcore.output import ledger
 from lpcore.process.child import Child, progress_to_parent
 from lpcore.registry import Registry

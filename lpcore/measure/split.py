@@ -9,6 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from lpcore import files
+from lpcore.config.settings import ROLES
 from lpcore.config.values import plain, typed
 from lpcore.contracts import Array, Batch
 from lpcore.data.spool import FEWEST_BATCHES, Rows, Spool
@@ -17,10 +18,9 @@ from lpcore.measure.digests import SampleIndex
 from lpcore.measure.intervals import FEWEST_SAMPLES
 from lpcore.measure.job import Job
 
-ROLES = ("data", "calib", "holdout")
 CALIBRATION_SAMPLES = 128
 CALIBRATION_SHARE = 4  # unless the user says how many, one scored sample in this many is the most given up
-FEWEST_FOR_BOTH = FEWEST_SAMPLES + 2
+FEWEST_FITTED = 2
 
 
 @frozen
@@ -58,7 +58,9 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
         indices = {role: SampleIndex(spool) for role, spool in spools.items()}
         fits, scores = ("calib" if "calib" in spools else "data"), ("data" if "data" in spools else "calib")
         asked, total = job.settings.calib_samples, spools[scores].samples
-        room = asked or most_given_up or min(CALIBRATION_SAMPLES, max(2, total // CALIBRATION_SHARE))
+        room = (
+            asked or most_given_up or min(CALIBRATION_SAMPLES, max(FEWEST_FITTED, total // CALIBRATION_SHARE))
+        )
         if "question" in spools[scores][0].extras:  # of which one may be more than that
             room = max(room, median_high(np.unique(indices[scores].units, return_counts=True)[1].tolist()))
         order = calibration_order(spools[fits], job, CALIBRATION_SAMPLES if fits == scores else None)
@@ -75,7 +77,7 @@ def divide(job: Job, *, must_fit: bool, most_given_up: int | None = None) -> Spl
     if not must_fit:
         return Split({}, {})
     distinct = len(np.unique(indices[scores].digests))
-    needed = FEWEST_SAMPLES + (asked or FEWEST_FOR_BOTH - FEWEST_SAMPLES)
+    needed = FEWEST_SAMPLES + (asked or FEWEST_FITTED)
     if not fitted and distinct >= needed:
         raise InputError(
             f"Whatever part of --{fits} calibrated the model, too much of --{scores} has the same samples, as when "

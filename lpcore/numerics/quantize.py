@@ -27,6 +27,11 @@ class Grid:
         return values
 
 
+def ends_of(grid: Grid) -> Array:
+    """The least and the greatest value of a grid with one scale."""
+    return grid.dequantize(np.array([grid.low, grid.high], np.float32))
+
+
 def fit_grid(
     smallest: Array | float, largest: Array | float, low: int, high: int, *, symmetric: bool
 ) -> Grid:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lpcore import Array
 from lpcore.numerics.histogram import Histogram
-from lpcore.numerics.quantize import Grid, activation_grid
+from lpcore.numerics.quantize import Grid, activation_grid, ends_of
 
 PERCENTILE = 99.999
 SHRINKS = np.geomspace(1, 1 / 16, 49)
@@ -15,7 +15,7 @@ METHODS = ("mse", "minmax", "percentile", "kl")
 
 def _squared_error(centres: Array, counts: Array, grid: Grid) -> float:
     """Rounding is taken as uniform noise, since a bin can be nearly as wide as a step."""
-    clipped = centres - np.clip(centres, *grid.dequantize(np.array([grid.low, grid.high], np.float32)))
+    clipped = centres - np.clip(centres, *ends_of(grid))
     return float(counts @ clipped**2 + counts.sum() * float(grid.scale) ** 2 / 12)
 
 

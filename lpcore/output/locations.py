@@ -6,17 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from lpcore.config import options
-from lpcore.config.resolve import READER_ALONE
 from lpcore.output.folder import REPLACEMENT
 from lpcore.registry import Registry
-from lpcore.usercode import split_reference
-
-
-def is_path(name: str, value: object) -> bool:
-    """Whether a setting that may hold a path does, and not the name of a metric or of a reader."""
-    if not isinstance(value, str | os.PathLike) or READER_ALONE.fullmatch(str(value)):
-        return False
-    return name != "metric" or split_reference(value) is not None
 
 
 def _absolute(path: str | Path) -> Path:

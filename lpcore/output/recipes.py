@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from lpcore import files
+from lpcore.config.resolve import PATHS, is_path
 from lpcore.config.settings import MAY_CHANGE, Settings
 from lpcore.config.values import plain, typed
 from lpcore.contracts import Recipe
@@ -18,7 +19,6 @@ from lpcore.registry import Registry
 
 PYTHON_OBJECT = "<Python object>"
 NOT_INHERITED = (*MAY_CHANGE, "holdout", "strategy")
-PATHS = tuple(field.name for field in attrs.fields(Settings) if field.metadata.get("path"))
 
 
 @attrs.frozen
@@ -46,7 +46,7 @@ def portable_settings(settings: Settings, place: Path, registry: Registry) -> di
             continue
         if name in PATHS and not isinstance(value, str | Path):
             value = PYTHON_OBJECT
-        elif name in PATHS and locations.is_path(name, value):
+        elif name in PATHS and is_path(name, value):
             value = locations.stored_path(value, place)
         kept[name] = plain(locations.stored_options(value, place, registry) if name == "set" else value)
     return dict(json.loads(json.dumps(kept, default=str)))

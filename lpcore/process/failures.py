@@ -13,6 +13,11 @@ from lpcore.errors import InputError, LpcoreError, describe
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
+def exit_name(code: int) -> str:
+    """The name of the signal that ended a process, or else its exit code."""
+    return {-int(known): known.name for known in signal.Signals}.get(code, f"exit code {code}")
+
+
 class Stopped(BaseException):
     """Ends a search. It is no `Exception`, so that no strategy or backend swallows it by accident."""
 
@@ -33,7 +38,7 @@ class Lost(LpcoreError):
 
     @classmethod
     def of_exit(cls, code: int) -> "Lost":
-        name = {-int(known): known.name for known in signal.Signals}.get(code, f"exit code {code}")
+        name = exit_name(code)
         if name in ("SIGKILL", "SIGTERM", "SIGINT"):
             return cls(f"the model's process was killed ({name}), perhaps for lack of memory", "resources")
         return cls(f"the model's process crashed ({name})")

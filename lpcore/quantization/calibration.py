@@ -100,6 +100,11 @@ class _MomentsCollector:
 _Collector: TypeAlias = _HistogramCollector | _MomentsCollector
 
 
+def room_for(weights: int) -> float:
+    """The bytes that the work on so many float32 weights may take."""
+    return LEAST_ROOM + ROOM_PER_WEIGHT * 4 * weights
+
+
 def _in_groups(collectors: list[_Collector], room: float) -> list[list[_Collector]]:
     """Each group takes a pass over the data, and at most `room` bytes."""
     groups: list[list[_Collector]] = []
@@ -140,11 +145,11 @@ class Calibration:
             *(_HistogramCollector(key, *scales[key], request) for key in scales if key not in store),
             *(_MomentsCollector(source, request) for source in sources if source not in store),
         ]
-        weight_bytes = 4 * sum(backend.weight(key).size for key in self._sources)
-        for group in _in_groups(collectors, LEAST_ROOM + ROOM_PER_WEIGHT * weight_bytes):
+        room = room_for(sum(backend.weight(key).size for key in self._sources))
+        for group in _in_groups(collectors, room):
             _collect(backend, group, tensors, request, store)
             return_memory()
-        self._histograms = {key: _histogram(store[key]) for key in scales}
+        self._histograms = {key: stored_histogram(store[key]) for key in scales}
         self.grid = functools.cache(self._grid)
 
     def activations(self, layer: Layer) -> list[Activation]:
@@ -171,7 +176,7 @@ class Calibration:
         return moments if moments.usable else None
 
 
-def _histogram(stored: Mapping[str, Array]) -> Histogram:
+def stored_histogram(stored: Mapping[str, Array]) -> Histogram:
     return Histogram(stored["counts"], *(float(stored[name]) for name in ("reach", "smallest", "largest")))
 
 

@@ -12,7 +12,8 @@ from attrs import frozen
 
 from lpcore import Array, Layout, Recipe
 from lpcore.numerics import Grid, Histogram, weight_grid
-from lpcore.quantization.calibration import Activation, _histogram
+from lpcore.numerics.quantize import ends_of
+from lpcore.quantization.calibration import Activation, stored_histogram
 from lpcore.quantization.rounding import Rounding, by_input
 from lpcore.quantization.shim import Quantizable
 from lpcore.quantization.store import Store
@@ -49,7 +50,7 @@ def figures(
     cases: Mapping[str, Case], backend: Quantizable, smoothing: Mapping[str, Array], store: Store
 ) -> dict[str, Any]:
     keys = {key for case in cases.values() for key in case.grids}
-    histograms = {key: _histogram(store[key]) for key in keys}
+    histograms = {key: stored_histogram(store[key]) for key in keys}
     sites: dict[str, dict[str, Any]] = {}
     noisiest = {}
     for name, case in cases.items():
@@ -71,14 +72,10 @@ def figures(
     return {"sites": sites, "histograms": list(shown.values())}
 
 
-def _ends(grid: Grid) -> Array:
-    return grid.dequantize(np.array([grid.low, grid.high], np.float32))
-
-
 def _activation_noise(histogram: Histogram, grid: Grid) -> float:
     values, counts = histogram.centres, histogram.counts
     energy = counts @ values**2
-    clipped = values - np.clip(values, *_ends(grid))
+    clipped = values - np.clip(values, *ends_of(grid))
     # A value under half a step is lost whole, and that is less than the uniform noise of a step.
     rounded = np.minimum(values**2, float(grid.scale) ** 2 / 12)
     return float(counts @ (clipped**2 + rounded) / energy) if energy else 0.0
@@ -111,5 +108,5 @@ def _thinned(histogram: Histogram, grid: Grid) -> dict[str, Any]:
         "start": float(first * width - histogram.reach),
         "step": float(merged * width),
         "counts": counts.astype(int).tolist(),
-        "range": _ends(grid).tolist(),
+        "range": ends_of(grid).tolist(),
     }

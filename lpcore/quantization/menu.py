@@ -48,12 +48,12 @@ def wanted(request: SpaceRequest) -> tuple[str, ...]:
         if not request.calibration:
             raise InputError(f"--target {INTEGER_ONLY} needs data to calibrate on. Give --calib.")
         return ("static",)
+    if request.approach in ("static", "qat") and not request.calibration:
+        raise InputError(f"--approach {request.approach} needs data to calibrate on. Give --calib.")
     if request.target in GPU_TARGETS and request.approach in ("auto", *INTEGER_OPTIONS):
         return _for_gpus(request)
     if request.approach == "weight-only":
         return STORAGE_OPTIONS
-    if request.approach in ("static", "qat") and not request.calibration:
-        raise InputError(f"--approach {request.approach} needs data to calibrate on. Give --calib.")
     if request.approach != "auto":
         return INTEGER_OPTIONS if request.approach == "qat" else (request.approach,)
     integer = INTEGER_OPTIONS if request.calibration else ("dynamic",)
@@ -63,8 +63,6 @@ def wanted(request: SpaceRequest) -> tuple[str, ...]:
 
 def _for_gpus(request: SpaceRequest) -> tuple[str, ...]:
     """Narrow arithmetic, which saves time, size and memory alike."""
-    if request.approach == "static" and not request.calibration:
-        raise InputError("--approach static needs data to calibrate on. Give --calib.")
     integer = INTEGER_OPTIONS if request.approach == "auto" else (request.approach,)
     return ("bfloat16", "half", *(option for option in integer if request.calibration or option != "static"))
 

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from lpcore import Array, SpaceRequest
 from lpcore.measure.residents import return_memory
 from lpcore.numerics import Grid, Moments, WeightFormat, round_compensated, weight_grid
-from lpcore.quantization.calibration import LEAST_ROOM, ROOM_PER_WEIGHT, Calibration
+from lpcore.quantization.calibration import Calibration, room_for
 from lpcore.quantization.parallel import numeric_pool
 from lpcore.quantization.shim import Quantizable, QuantizedWeight
 from lpcore.quantization.store import Store
@@ -46,8 +46,7 @@ class Rounder:
         if not missing:
             return
         sizes = [self._backend.weight(rounding.weight).size for rounding in missing]
-        room = LEAST_ROOM + ROOM_PER_WEIGHT * 4 * sum(sizes)
-        lanes = int(room / (COPIES * 4 * min(max(sizes), MOST_AT_ONCE)))
+        lanes = int(room_for(sum(sizes)) / (COPIES * 4 * min(max(sizes), MOST_AT_ONCE)))
         with numeric_pool(min(self._request.cores, max(lanes, 1))) as pool:
             for number, _ in enumerate(pool.map(self._round, missing)):
                 self._request.progress("Rounding weights", number, len(missing))

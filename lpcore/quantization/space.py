@@ -186,7 +186,7 @@ class QuantizationSpace:
         if isinstance(self._backend, ChecksKernels):
             refused = dict.fromkeys(self._backend.float_kernels(self._plan(recipe)), NO_KERNEL)
         converted = [name for name in self.layout.changed(recipe) if name not in refused]
-        seconds, total = self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
+        seconds, total = self._mildest_profile(recipe)
         counts = {name: self._weight_count(layer) for name, layer in self._layers.items()}
         searched = {name: "the search chose that" for name in recipe.choices if name not in converted}
         searched |= {name: DECODES for name in self._decoding if name in searched}
@@ -200,7 +200,7 @@ class QuantizationSpace:
         )
 
     def illustrate(self, recipe: Recipe) -> Mapping[str, Any]:
-        seconds, _ = self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
+        seconds, _ = self._mildest_profile(recipe)
         options, cases = evidence.judged_options(self.layout, self.layout.complete(recipe)), {}
         grids = self._grids([self._layers[n] for n, option in options.items() if option == "static"], recipe)
         for name, option in options.items():
@@ -243,6 +243,9 @@ class QuantizationSpace:
     def _overridden(self, layer: Layer) -> dict[str, str]:
         matching = (o for o in self._request.overrides if o.matches(layer.name, layer.kind))
         return {name: value for override in matching for name, value in override.knobs.items()}
+
+    def _mildest_profile(self, recipe: Recipe) -> tuple[Mapping[str, float], float]:
+        return self._profile(self.layout.complete(self.layout.mildest.with_knobs(recipe.knobs)))
 
     def _profiled(self, recipe: Recipe) -> tuple[Mapping[str, float], float]:
         plan = self._plan(recipe)

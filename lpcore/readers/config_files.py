@@ -77,12 +77,7 @@ def _parsed(path: Path, parse: Callable[[bytes, type[_Loader]], Any]) -> Any:
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}.") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"The config file {path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
-    except (
-        ValueError,
-        KeyError,
-        AttributeError,
-        RecursionError,
-    ) as error:  # PyYAML's, for a bad tagged value
+    except (ValueError, KeyError, AttributeError, RecursionError) as error:  # as for a bad tagged value
         raise InputError(f"The config file {path} cannot be used: {error}.") from error
 
 

@@ -10,12 +10,12 @@ from attrs import frozen
 
 from lpcore import usercode
 from lpcore.config import options
-from lpcore.config.resolve import Layer, read_config, resolve
+from lpcore.config.resolve import PATHS, Layer, is_path, read_config, resolve
 from lpcore.config.settings import Settings, flag
 from lpcore.contracts import Recipe, Study
 from lpcore.errors import InputError
 from lpcore.output import folder, locations
-from lpcore.output.recipes import NOT_INHERITED, PATHS, PYTHON_OBJECT, StoredRecipe, read_recipe
+from lpcore.output.recipes import NOT_INHERITED, PYTHON_OBJECT, StoredRecipe, read_recipe
 from lpcore.registry import Registry
 from lpcore.run.plan import Order, Search
 
@@ -65,7 +65,7 @@ def _inherited(stored: StoredRecipe, model: Any, registry: Registry) -> dict[str
     named = {name.replace("-", "_"): value for name, value in stored.settings.items()}
     kept = {name: value for name, value in named.items() if name not in NOT_INHERITED}
     for name in PATHS:
-        if kept.get(name) != PYTHON_OBJECT and locations.is_path(name, kept.get(name)):
+        if kept.get(name) != PYTHON_OBJECT and is_path(name, kept.get(name)):
             kept[name] = locations.found_path(kept[name], stored.place)
     chosen = locations.found_options(kept.get("set", {}), stored.place, registry)
     if not _is_source(stored, model):

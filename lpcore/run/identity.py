@@ -7,12 +7,11 @@ import attrs
 
 from lpcore import files, usercode
 from lpcore.config.options import Options
-from lpcore.config.settings import FUNCTIONS, MAY_CHANGE, Settings, flag
+from lpcore.config.settings import FUNCTIONS, MAY_CHANGE, ROLES, Settings, flag
 from lpcore.config.values import plain
 from lpcore.data.fingerprint import Fingerprint
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
-from lpcore.measure.split import ROLES
 from lpcore.process import machine
 
 

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
+from lpcore.config.settings import ROLES
 from lpcore.data.spool import from_entries, write_spool
 from lpcore.measure.job import Job
-from lpcore.measure.split import ROLES
 
 
 def convert_spools(job: Job) -> None:

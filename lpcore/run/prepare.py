@@ -11,7 +11,7 @@ from attrs import evolve
 
 from lpcore import files
 from lpcore.config import options
-from lpcore.config.settings import FUNCTIONS, Settings
+from lpcore.config.settings import FUNCTIONS, ROLES, Settings
 from lpcore.config.values import plain
 from lpcore.contracts import Batch, Exports, Progress, ReadRequest, Runtime
 from lpcore.data.fingerprint import Fingerprint, Fingerprinter
@@ -21,7 +21,6 @@ from lpcore.descriptors import SpaceDescriptor, TimerDescriptor
 from lpcore.measure.inputs import batch_size
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
-from lpcore.measure.split import ROLES
 from lpcore.registry import Registry
 from lpcore.run import shipping
 from lpcore.run.backends import Backends, local_file

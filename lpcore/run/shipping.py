@@ -9,12 +9,11 @@ from typing import Any
 from attrs import evolve
 
 from lpcore import files, usercode
-from lpcore.config.settings import Settings
+from lpcore.config.settings import ROLES, Settings
 from lpcore.contracts import GPU_TARGETS, Locator, Package, Packager
 from lpcore.errors import InputError
 from lpcore.measure.job import Job
 from lpcore.measure.originals import Interface
-from lpcore.measure.split import ROLES
 from lpcore.output import ledger
 from lpcore.registry import Registry
 

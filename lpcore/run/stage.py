@@ -11,13 +11,13 @@ from attrs import evolve
 from lpcore import files
 from lpcore.cache.folder import Cache
 from lpcore.config import options
+from lpcore.config.settings import ROLES
 from lpcore.contracts import GPU_TARGETS, DeviceRequest
 from lpcore.descriptors import TimerDescriptor
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure import scoring
 from lpcore.measure.goal import Aim, why_untimed
 from lpcore.measure.job import Job, ModelReference
-from lpcore.measure.split import ROLES
 from lpcore.output import folder, ledger, locations
 from lpcore.output.journal import FORMAT_VERSION
 from lpcore.process.failures import Stopped

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 from attrs import evolve
 
-from lpcore import Deployed, Deployment, Hosted, Load, LpcoreError, Model, Runtime, TimerRequest, workload
+from lpcore import Deployment, Hosted, Load, LpcoreError, Model, Runtime, TimerRequest, workload
 from lpcore.data.spool import Spool, write_spool
+from lpcore.measure.hosted import deployment_of
 from lpcore.process.child import Child
 from lpcore.process.failures import Lost
 from lpcore.serving import queueing
@@ -32,10 +33,6 @@ class SpoolHost(Host):
     def __init__(self, load: Load, path: Path, runtime: Runtime, spool: Path) -> None:
         with closing(Spool(spool)) as batches:
             super().__init__(workload(load(path, runtime)), [batch.inputs for batch in batches])
-
-
-def deployment_of(model: Model) -> Deployment:
-    return model.deployment if isinstance(model, Deployed) else Deployment()
 
 
 class LocalServers:

@@ -37,7 +37,7 @@ from lpcore import (
     Timing,
     hookimpl,
     require_inputs,
-)  # fmt: skip
+)
 from lpcore.config.values import plain, typed
 
 FEATURES, CLASSES = 16, 8

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from lpcore import Batch, Estimate, LpcoreError, Runtime, workload
-from lpcore.contracts import Load
+from lpcore import Batch, Estimate, Load, LpcoreError, Runtime, workload
 from lpcore.data.spool import Spool, write_spool
 from lpcore.process import machine
 from lpcore.process.child import Child

@@ -8,8 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from lpcore import Arrays, Batch, Model, PoolRequest, Shareable, Unloads, files
-from lpcore.contracts import Outputs
+from lpcore import Arrays, Batch, Model, Outputs, PoolRequest, Shareable, Unloads, files
 from lpcore.data.binding import SMALL_WORK, forward, work_of
 from lpcore.measure.residents import LARGE, unload
 

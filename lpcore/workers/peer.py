@@ -12,9 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 from attrs import define, field, frozen
 
-from lpcore import Array, Arrays, Batch, LpcoreError, Model, Runtime, files
+from lpcore import Array, Arrays, Batch, Load, LpcoreError, Model, Runtime, files
 from lpcore.cache.keys import content_of
-from lpcore.contracts import Load
 from lpcore.data.binding import as_fed
 from lpcore.data.spool import entries, key_of
 from lpcore.workers.state import Loading

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from lpcore import Array, Arrays, Batch, Model, Runtime, usercode
-from lpcore.contracts import Load
+from lpcore import Array, Arrays, Batch, Load, Model, Runtime, usercode
 from lpcore.data import raw
 from lpcore.data.spool import from_entries
 from lpcore.measure.evaluation import call_eval_fn

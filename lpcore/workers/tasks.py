@@ -9,17 +9,13 @@ from typing import Any, Self
 
 from attrs import define, field
 
-from lpcore import LpcoreError, Progress
+from lpcore import Progress
 from lpcore.errors import describe
 from lpcore.process.failures import Lost, OutOfTime
 from lpcore.workers.peer import Peer
 
 POLL_SECONDS = 0.05
 SIGN_SECONDS = 0.5  # between signs of life, while the workers are waited for
-
-
-def reason(error: BaseException) -> str:
-    return str(error) if isinstance(error, LpcoreError) else describe(error)
 
 
 @define
@@ -46,7 +42,7 @@ class TaskGroup:
         try:
             self._prepare(peer)
         except Exception as error:
-            peer.drop(reason(error))
+            peer.drop(describe(error))
         while not peer.is_gone and (task := self._tasks.get()) and not self._is_over:
             task.peer = peer
             try:
@@ -68,7 +64,7 @@ class TaskGroup:
             return task.future.result()
         result = otherwise()
         if task.peer and error:
-            task.peer.drop(reason(error))
+            task.peer.drop(describe(error))
         return result
 
     def _wait(self, futures: "Sequence[Future[Any]]") -> None:

@@ -38,9 +38,7 @@ class LowRankSpace:
         }
         sites = []
         for name, matrix in self._matrices.items():
-            even = matrix.size // sum(
-                matrix.shape
-            )  # the rank at which two factors are as large as the matrix
+            even = matrix.size // sum(matrix.shape)  # the rank at which two factors save nothing
             if ranks := [str(even // share) for share in (2, 4, 8) if even // share >= least_rank]:
                 sites.append(Site(name, "MatMul", (FULL, *ranks)))
         if not sites:

@@ -11,6 +11,7 @@ from lpcore_compat.schema import Entry, located
 DEFAULT_SEED, DEFAULT_SAMPLES = 1978, 100
 CALIBRATION = ("quantization.calibration.dataloader", "calibration.dataloader")
 EVALUATION = ("evaluation.accuracy.dataloader", "evaluation.dataloader")
+METRIC = ("evaluation.accuracy.metric", "tuning.metric")
 REASONS = {
     "performance": "candidates are timed on the real data, and only ilit.Benchmark reads this",
     "configs": "give --threads for the threads that the model will run on",
@@ -119,10 +120,7 @@ class Translation:
 
     def add_metric(self) -> None:
         self._add(self._postprocess())
-        if (
-            not (section := self.file.find("evaluation.accuracy.metric", "tuning.metric"))
-            or not section.entries
-        ):
+        if not (section := self.file.find(*METRIC)) or not section.entries:
             return
         if len(section.entries) > 1:
             raise section.error(f"names {' and '.join(section.entries)}. Give one of them.")
@@ -162,7 +160,7 @@ class Translation:
         found = self._loader(EVALUATION)
         if not found or found[1].reader not in ("dummy", "ilit-styles"):
             self.add_metric()
-        elif metric := self.file.find("evaluation.accuracy.metric", "tuning.metric"):
+        elif metric := self.file.find(*METRIC):
             metric.ignore("this data has no real labels, so the outputs are compared with the original's")
         if found:
             loader, source = found
@@ -178,16 +176,13 @@ class Translation:
         if size and self.settings.get("batch_size") in (None, size.value):
             self.settings["batch_size"] = size.take()
         if not found:
-            self.settings["calib_samples"] = self.most("quantization.calibration.sampling_size")
+            self.settings["calib_samples"] = self._most("quantization.calibration.sampling_size")
             if iterations := self.file.find("calibration.iterations"):
                 iterations.ignore(
                     "it counts the batches of a loader that this file lacks. Give --calib-samples"
                 )
             return
-        if self.counts_batches:
-            samples = (self.most("calibration.iterations") or 1) * (size.take() if size else 1)
-        else:
-            samples = self.most("quantization.calibration.sampling_size") or DEFAULT_SAMPLES
+        samples = self.calibration_count() * (size.take() if size and self.counts_batches else 1)
         # Every sample that is read goes to disk first, and this is often a whole training set.
         self._add_source("calib", found[1]._replace(options=found[1].options | {"limit": samples}))
 
@@ -195,6 +190,12 @@ class Translation:
     def counts_batches(self) -> bool:
         return bool(self.file.find("calibration.iterations", "framework"))
 
-    def most(self, key: str) -> int | None:
+    def calibration_count(self) -> int:
+        """How much to calibrate on: batches if it `counts_batches`, or else samples."""
+        if self.counts_batches:
+            return self._most("calibration.iterations") or 1
+        return self._most("quantization.calibration.sampling_size") or DEFAULT_SAMPLES
+
+    def _most(self, key: str) -> int | None:
         """iLiT tried each size of calibration. lpcore calibrates once, on the largest."""
         return max(self.file.get(key, default=()), default=None)

@@ -12,7 +12,7 @@ from typing import Any
 import lpcore
 from lpcore_compat.ilit import layout, loaders
 from lpcore_compat.ilit.base import Configured
-from lpcore_compat.ilit.settings import DEFAULT_SAMPLES, Translation
+from lpcore_compat.ilit.settings import Translation
 
 log = logging.getLogger("lpcore")
 
@@ -90,12 +90,8 @@ class _Run(Configured):
 
 def _calibration(run: Translation, loader: Any) -> Any:
     if run.counts_batches:
-        return itertools.islice(
-            loaders.pairs(loader, labelled=False), run.most("calibration.iterations") or 1
-        )
-    return loaders.first_samples(
-        loader, run.most("quantization.calibration.sampling_size") or DEFAULT_SAMPLES
-    )
+        return itertools.islice(loaders.pairs(loader, labelled=False), run.calibration_count())
+    return loaders.first_samples(loader, run.calibration_count())
 
 
 def _fitted(sites: list[dict[str, Any]], model: Any) -> list[dict[str, Any]]:

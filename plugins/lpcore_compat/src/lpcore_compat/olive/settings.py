@@ -30,6 +30,12 @@ def _stated(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, [], {}, "")}
 
 
+def _reset_use(config: Entry) -> None:
+    """Marks every key as unused, but for the switches that are off, which deserve no warning."""
+    for entry in config.entries.values():
+        entry.used = entry.value is False
+
+
 def _paired(config: Entry, side: str, key: str, names: list[str]) -> list[Any]:
     entry = config.find(f"{side}_{key}")
     if entry and len(entry.value) != len(names):
@@ -116,8 +122,7 @@ def result_folder(config: Entry) -> Path:
 
 
 def optimization(config: Entry) -> dict[str, Any]:
-    for entry in config.entries.values():
-        entry.used = entry.value is False
+    _reset_use(config)
     data = _sample(config, []) or _made_up(config)
     goal, serving = _load(config)
     runtime = _runtime(config) | serving
@@ -171,8 +176,7 @@ def _graph_spec(tensor: dict[str, Any]) -> str:
 
 
 def conversion(config: Entry) -> dict[str, Any]:
-    for entry in config.entries.values():
-        entry.used = entry.value is False
+    _reset_use(config)
     inputs, outputs = tensors(config, "input"), tensors(config, "output")
     if is_torch := framework(config) == "pytorch":
         is_stated = all(tensor.get("shape") is not None for tensor in inputs)

@@ -38,9 +38,8 @@ class Allocate:
         knobs: dict[str, str] = {}
 
         def trial(recipe: Recipe, reasons: dict[str, str]) -> Trial:
-            if not knobs and study.layout.changed(
-                recipe
-            ):  # once, since a repair that suits one plan suits all
+            # Only once, since a repair that suits one plan suits all.
+            if not knobs and study.layout.changed(recipe):
                 recipe = with_best_knobs(study, recipe)
                 knobs.update(recipe.knobs)
             study.explain(recipe := recipe.with_knobs(knobs), reasons)

@@ -21,10 +21,8 @@ class Curves:
         return self._study.layout.complete(Recipe({site: self.options[site][n] for site, n in plan.items()}))
 
     def measure(self, plan: Plan, *, rough: bool = False) -> float:
-        recipes = [self.recipe(plan)]
-        return (self._study.estimate(recipes) if self.by_metric else self._study.probe(recipes, rough=rough))[
-            0
-        ]
+        study, recipes = self._study, [self.recipe(plan)]
+        return (study.estimate(recipes) if self.by_metric else study.probe(recipes, rough=rough))[0]
 
     @functools.cached_property
     def _floor(self) -> float:

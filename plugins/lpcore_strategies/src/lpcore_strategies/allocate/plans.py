@@ -45,8 +45,8 @@ class Planner:
         # Noise can make a late step look free, so none counts as cheaper than the mean of those up to it.
         return max((far - near) / (high - low), far / high, LEAST_DAMAGE) / self._saving(site)
 
-    def toward(self, ratio: float, start: Plan | None = None) -> Plan:
-        plan, open_sites = dict(start or dict.fromkeys(self.strongest, 0)), list(self.strongest)
+    def toward(self, ratio: float) -> Plan:
+        plan, open_sites = dict.fromkeys(self.strongest, 0), list(self.strongest)
 
         def removed_with(site: str, index: int) -> float:
             return self.removed(plan | {site: index})

@@ -4,7 +4,7 @@ import math
 
 from lpcore import Measurement, Recipe, Study, Trial
 from lpcore_strategies.guided.reasons import Reasons
-from lpcore_strategies.trials import MUCH_LARGER, noise
+from lpcore_strategies.trials import MUCH_LARGER, attempt, noise
 
 FREE_TRIALS = 3  # each one after these must promise twice as much as the one before
 AIM = 0.9  # of the allowed loss
@@ -24,7 +24,7 @@ class Record:
         self._untouched = mildest if is_rival else None
 
     def evaluate(self, recipe: Recipe) -> Trial:
-        (trial,) = self.study.evaluate([recipe], abandon=not self.study.seeks_accuracy)
+        trial = attempt(self.study, recipe, abandon=not self.study.seeks_accuracy)
         self.trials[trial.recipe] = trial
         return trial
 
