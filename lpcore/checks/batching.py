@@ -11,6 +11,7 @@ from attrs import evolve
 from lpcore import Array, Arrays, Batch, CheckRequest, Model, Outputs
 from lpcore.checks.sizes import squared_errors
 from lpcore.data.binding import fixed_batch_size, forward, run_size, take
+from lpcore.data.raw import are_ordinary
 from lpcore.data.spool import OnDemand
 
 MIXED_BATCH = 64
@@ -183,7 +184,7 @@ def _dependence(model: Model, samples: Sequence[Batch]) -> float:
         )
         if apart.dtype.kind != "f":
             changes.append(np.count_nonzero(apart != mixed) / max(1, apart.size))
-        elif (ordinary := np.abs(apart) < 1e30).any() and (
+        elif (ordinary := are_ordinary(apart)).any() and (
             size := np.linalg.norm(apart[ordinary].astype(float))
         ):
             changes.append(float(np.linalg.norm((mixed[ordinary] - apart[ordinary]).astype(float)) / size))

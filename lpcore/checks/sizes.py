@@ -9,6 +9,7 @@ from attrs import frozen
 
 from lpcore import Arrays, Batch, Model, Progress, TensorSpec
 from lpcore.data.binding import bind
+from lpcore.data.raw import are_ordinary
 from lpcore.errors import describe
 from lpcore.numerics import resized
 
@@ -75,7 +76,8 @@ def squared_errors(seen: Sequence[tuple[Batch, Arrays]], found: Sequence[Arrays]
         energies, wrong = np.zeros((2, len(seen)))
         for number, ((batch, expected), outputs) in enumerate(zip(seen, found, strict=True)):
             before, after = (batch.unpadded(side[name]).astype(np.float64) for side in (expected, outputs))
-            if before.shape == after.shape and (ordinary := np.abs(before) < 1e30).any():
+            ordinary = are_ordinary(batch.unpadded(expected[name]))
+            if before.shape == after.shape and ordinary.any():
                 energies[number] = np.mean(before[ordinary] ** 2)
                 wrong[number] = np.mean((after[ordinary] - before[ordinary]) ** 2)
         errors = np.maximum(errors, wrong / max(float(energies.mean()), 1e-12))

@@ -14,6 +14,7 @@ from lpcore.contracts import Array, Arrays
 
 ALIGNMENT = 16
 SAME = 1e-5  # of an array's largest value
+HUGE = 1e30  # beyond this lie masks' constants, not data
 CHECKSUM_BYTES, LENGTH_BYTES = 8, 8
 
 Form: TypeAlias = Sequence[tuple[str, str, Sequence[int]]]
@@ -78,15 +79,23 @@ def unpacked(key: bytes, record: Any) -> dict[str, Array] | None:
     return arrays
 
 
+def mask_limit(array: Array) -> float:
+    """The magnitude from which a float array's values are a mask's constants. In float16, that is its largest."""
+    return min(HUGE, float(np.finfo(array.dtype).max))
+
+
+def are_ordinary(array: Array) -> Array:
+    """True where a float array holds data, and not NaN, infinity or a mask's constant."""
+    return np.asarray(np.abs(array) < mask_limit(array))
+
+
 def agree(one: Arrays, other: Arrays) -> bool:
     """Whether two sets of outputs differ by no more than another order of sums makes them."""
 
     def is_near(first: Array, second: Array) -> bool:
         if first.dtype.kind != "f":
             return np.array_equal(first, second)
-        reach = float(
-            np.abs(first[np.abs(first) < min(1e30, float(np.finfo(first.dtype).max))]).max(initial=0)
-        )
+        reach = float(np.abs(first[are_ordinary(first)]).max(initial=0))
         return np.allclose(first, second, rtol=0, atol=SAME * reach, equal_nan=True)
 
     return form_of(one) == form_of(other) and all(is_near(one[name], other[name]) for name in one)

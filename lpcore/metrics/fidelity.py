@@ -11,6 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lpcore import Array, Observation
+from lpcore.data.raw import are_ordinary
 from lpcore.numerics import are_probabilities
 
 FEW_COLUMNS = 16  # up to this many, each column is a part
@@ -40,7 +41,7 @@ def _energies(observation: Observation, name: str) -> tuple[Array, Array]:
         error, signal = (output != reference).astype(np.float64), np.ones(reference.shape)
     else:
         # An infinity or a mask's huge constant has no energy to compare with: it only has to be reproduced.
-        ordinary = np.abs(reference) < min(1e30, float(np.finfo(reference.dtype).max))
+        ordinary = are_ordinary(reference)
         with np.errstate(invalid="ignore", over="ignore"):
             signal = np.square(reference, dtype=np.float64)
             error = np.square(np.subtract(output, reference, dtype=np.float64))

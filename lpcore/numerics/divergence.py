@@ -3,6 +3,7 @@
 import numpy as np
 
 from lpcore import Array
+from lpcore.data.raw import HUGE, are_ordinary, mask_limit
 
 # Softening lets the runners-up count, so that a few samples rank models as a large set would.
 TEMPERATURE = 2.0
@@ -26,7 +27,7 @@ def softmax_divergence(reference: Array, scores: Array) -> float:
     """Mean KL divergence between softened distributions over the last axis, from logits or probabilities."""
     step = 1 + reference.size // MOST_VALUES
     reference, scores = (array.reshape(-1, array.shape[-1])[::step] for array in (reference, scores))
-    pair = [np.maximum(array.astype(np.float64), -1e30) for array in (reference, scores)]
+    pair = [np.maximum(array.astype(np.float64), -HUGE) for array in (reference, scores)]
     if are_probabilities(reference):
         pair = [np.log(np.maximum(array, 1e-12)) for array in pair]
     log_p, log_q = (_log_softmax(array / TEMPERATURE) for array in pair)
@@ -39,9 +40,8 @@ def relative_error(reference: Array, tensor: Array) -> float:
         return np.inf
     if reference.dtype.kind != "f":  # a near tie may flip a few
         return float(np.mean(reference != tensor)) / 50 if reference.size else 0.0
-    largest = min(1e30, float(np.finfo(reference.dtype).max))
-    ordinary = np.abs(reference) < largest
+    ordinary = are_ordinary(reference)
     before, after = (array[ordinary].astype(np.float64) for array in (reference, tensor))
     error = float(np.linalg.norm(after - before) / max(float(np.linalg.norm(before)), 1e-6))
-    is_masked_alike = not (np.abs(tensor[~ordinary]) < largest / 2).any()
+    is_masked_alike = not (np.abs(tensor[~ordinary]) < mask_limit(reference) / 2).any()
     return error if is_masked_alike and np.isfinite(error) else np.inf

@@ -6,10 +6,10 @@ import numpy as np
 from attrs import define, field
 
 from lpcore import Array
+from lpcore.data.raw import HUGE
 
 BINS = 4096
 SAMPLED = 2**15  # values counted from each tensor; the extremes are always exact
-HUGE = 1e30  # beyond this lie masks' constants, not data
 
 
 @define(eq=False)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from lpcore import Batch, InputError, Observation, TensorSpec
+from lpcore.checks.batching import _dependence
+from lpcore.checks.sizes import squared_errors
 from lpcore.data.binding import bind
 from lpcore.metrics.classification import Agreement
 from lpcore.metrics.fidelity import Fidelity
@@ -114,3 +116,19 @@ def test_byte_strings_are_read_as_utf8():
     assert bind(Batch({"x": np.array(["café".encode()])}), specs).inputs["x"].tolist() == ["café"]
     with pytest.raises(InputError, match="not UTF-8"):
         bind(Batch({"x": np.array([b"caf\xe9"])}), specs)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_masked_score_hides_no_error_from_the_checks(dtype):
+    masked = np.finfo(dtype).min
+
+    class Leaking:
+        """Adds 5 to each sample's second score when it runs in company."""
+
+        def run(self, inputs):
+            return {"y": np.array([[3, 4 + 5 * (len(inputs["x"]) > 1), masked]] * len(inputs["x"]), dtype)}
+
+    alone, pair = Batch({"x": np.zeros((1, 1))}), Batch({"x": np.zeros((2, 1))})
+    seen = [(alone, Leaking().run(alone.inputs))]
+    assert squared_errors(seen, [{"y": Leaking().run(pair.inputs)["y"][:1]}]) == [pytest.approx(1)]
+    assert _dependence(Leaking(), [alone, alone]) == pytest.approx(1)
