@@ -15,7 +15,7 @@ from lpcore.process import machine
 
 
 def key_of(*parts: object) -> str:
-    """Of values whose `repr` says all about them."""
+    """A hash of values whose `repr` says all about them."""
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())
 
 
@@ -31,7 +31,7 @@ def content_of(paths: Iterable[Path]) -> list[str]:
 
 @functools.cache
 def setting(package: str) -> str:
-    """The CPU, the versions of all that is installed, and the code of lpcore and of a plugin's package."""
+    """A hash of the CPU, the installed versions, and the code of lpcore and of a plugin's package."""
     installed = sorted(path.name for entry in sys.path for path in Path(entry).glob("*.dist-info"))
     code = content_of([*_sources("lpcore"), *_sources(package)])
     processor = machine.description()["processor"], sorted(machine.instructions())

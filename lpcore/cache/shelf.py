@@ -16,7 +16,7 @@ WAIT_SECONDS = 1.0  # for another process to finish writing
 
 
 class Shelf:
-    """It may forget: what does not fit, is damaged or cannot be written is just not found later."""
+    """Keeps arrays by key. What does not fit, is damaged or cannot be written is just not found later."""
 
     def __init__(self, path: Path, limit: int, grew: Callable[[int], None] = lambda _: None) -> None:
         self._path, self._limit, self._grew = path, limit, grew

@@ -25,7 +25,7 @@ def _is_padded(array: Array, batch: Batch) -> bool:
 
 
 def _form(batch: Batch, *, pads: bool) -> tuple[object, ...]:
-    """Batches of one form can be joined."""
+    """What batches must have in common to be joined: their shapes, less the axes that may differ."""
     return tuple(
         array.shape[2 if pads and _is_padded(array, batch) else 1 :] if array.ndim else array.item()
         for array in batch.inputs.values()
@@ -135,7 +135,7 @@ class Mixer:
         return [Batch(_joined(group)) for group in self.groups(list(singles(batches)))]
 
     def _runs_apart(self, batch: Batch) -> bool:
-        """As a query with all its passages may have to."""
+        """Whether a batch cannot be joined with others, as a query with all its passages may not."""
         return bool(run_size(batch)) and (not self._pads or batch.size > self._most)
 
     def _joinable(self, batches: Sequence[Batch]) -> list[list[Batch]]:
@@ -144,7 +144,10 @@ class Mixer:
     def _outputs(
         self, model: Model, batches: Sequence[Batch], joined: Iterator[Arrays | None]
     ) -> list[Arrays]:
-        """`joined` has the outputs of each joinable group, where they are known."""
+        """Each batch's outputs, from running it in company.
+
+        `joined` has the outputs of each joinable group, where they are known.
+        """
         found, model = dict[Batch, Arrays](), self._remembering(model)
         for batch in filter(self._runs_apart, batches):
             largest = evolve(batch, extras={"run_size": np.array([self._most])})
@@ -154,7 +157,7 @@ class Mixer:
         return [found[batch] for batch in batches]
 
     def runs(self, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
-        """The joined batches go to the run's pool, so that any workers share them."""
+        """A `Runs` in mixed batches. Those go to the run's pool, so that any workers share them."""
         step = max(1, self._most // data[order[0]].size)
         starts = range(0, len(order), step)
 

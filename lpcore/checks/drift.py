@@ -45,7 +45,7 @@ class DriftMeter:
 
 
 class LedDriftMeter:
-    """For a model that `Follows`, whose later steps would all differ after one that does."""
+    """Measures the drift of a model that `Follows`, whose later steps would all differ after one that does."""
 
     def __init__(self, original: Follows, request: CheckRequest) -> None:
         self._original, self._request = original, request

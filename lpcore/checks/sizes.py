@@ -25,7 +25,10 @@ Axis = frozenset[tuple[str, int]]
 
 
 def free_axes(inputs: Arrays, specs: Sequence[TensorSpec]) -> list[Axis]:
-    """Beside the first. Exporters name one axis differently in each input, so equal lengths count as one too."""
+    """The dynamic axes beside the first.
+
+    Equal lengths count as one axis, since exporters name it differently in each input.
+    """
     free = {
         (spec.name, axis): (label, length)
         for spec in specs
@@ -96,7 +99,7 @@ class OtherSizes:
         self._zeros = next((case.seen for case in self.cases if case.words == ZEROS), [])
 
     def _seen(self, feeds: Sequence[Arrays]) -> list[tuple[Batch, Arrays]]:
-        """Of the feeds that the original itself answers with numbers."""
+        """The feeds that the original answers with numbers, each with those outputs."""
         seen = []
         for feed in feeds[: 1 if self._held > MOST_BYTES else None]:
             self._progress("Trying other inputs", 0, 0)

@@ -94,7 +94,7 @@ def _timed_by(
 
 
 def _score(lab: Lab, model: Model, *, is_first: bool) -> Score:
-    """On the device, if the model's outputs there differ by enough to matter."""
+    """Scores a model: on the device if its outputs there differ by enough to matter, and else here."""
     if lab.device and lab.settings.eval_fn is None:
         here, remote = lab.original if is_first else model, lab.on_device(model)
         if compared(lab.original, here, remote, lab.inputs.samples)[1]:

@@ -58,7 +58,7 @@ def _check_spelling(settings: Settings, registry: Registry) -> None:
 
 
 def _separate(layer: Layer, registry: Registry) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """The core's settings, and the plugins' options with their flags folded in."""
+    """Splits a layer into the core's settings, and the plugins' options with their flags folded in."""
     values = {str(key).replace("-", "_"): value for key, value in layer.items() if value is not None}
     chosen = options.nested(values.pop("set", {}))
     flags = [(owner, f.name) for owner, f in options.option_fields(registry) if f.metadata.get("flag")]

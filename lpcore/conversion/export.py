@@ -68,7 +68,7 @@ def _errors(converted: Model, cases: Sequence[tuple[Arrays, Arrays]], progress: 
 
 
 def _brief(error: Exception) -> str:
-    """Exporters' errors run to pages, and end with the cause or begin with it."""
+    """An error's first and last lines. Exporters' errors run to pages, and end or begin with the cause."""
     lines = [line.strip() for line in describe(error).splitlines() if line.strip()]
     return (lines[0] if len(lines) == 1 else f"{lines[0][:200]} … {lines[-1]}")[:400]
 

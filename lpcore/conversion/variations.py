@@ -11,7 +11,7 @@ MASK = "attention_mask"
 
 
 def _lengths(inputs: Arrays, specs: Sequence[TensorSpec]) -> dict[str, int]:
-    """Of the dynamic axes that have a name."""
+    """The length of each dynamic axis that has a name."""
     pairs = (pair for spec in specs for pair in zip(spec.shape or (), inputs[spec.name].shape, strict=False))
     return {axis: length for axis, length in pairs if isinstance(axis, str) and length}
 
@@ -26,7 +26,7 @@ def _resized(inputs: Arrays, specs: Sequence[TensorSpec], name: str, length: int
 
 
 def _padded(inputs: Arrays) -> Arrays:
-    """A model that never meets padding may be exported without its mask."""
+    """The inputs with one position masked. A model that never meets padding may be exported without its mask."""
     if (mask := inputs.get(MASK)) is None or mask.ndim != 2 or mask.shape[1] < 2 or not mask.all():
         return inputs
     mask = mask.copy()
@@ -35,7 +35,7 @@ def _padded(inputs: Arrays) -> Arrays:
 
 
 def export_example(inputs: Arrays, specs: Sequence[TensorSpec]) -> Arrays:
-    """Exporters take an axis of length 1 for a fixed one."""
+    """The inputs to trace an export on: padded, and with no dynamic axis of length 1, which would be fixed."""
     for name, length in _lengths(inputs, specs).items():
         inputs = _resized(inputs, specs, name, 2) if length == 1 else inputs
     return _padded(inputs)
@@ -51,7 +51,10 @@ def variations(inputs: Arrays, specs: Sequence[TensorSpec]) -> Iterator[Arrays]:
 
 
 def with_other_integers(inputs: Arrays, seed: int) -> Arrays:
-    """Made-up integers are all ones, which would hide an export that ignores them. Any table has a row 0."""
+    """The inputs with some integers zeroed at random.
+
+    Made-up integers are all ones, which would hide an export that ignores them, and any table has a row 0.
+    """
     rng = np.random.default_rng(seed)
     return {
         name: array * rng.integers(0, 2, array.shape, array.dtype)

@@ -119,7 +119,7 @@ def pieces(batch: Batch, specs: Sequence[TensorSpec]) -> list[Batch]:
 
 
 def _trimmed(batch: Batch, specs: Sequence[TensorSpec]) -> Batch:
-    """Without the positions that are padding in every sample, unless the model fixes the length."""
+    """The batch without the positions that are padding in every sample, unless the model fixes the length."""
     mask = batch.mask
     if mask is None or any(spec.shape and spec.shape[1:] == mask.shape[1:] for spec in specs):
         return batch

@@ -41,7 +41,7 @@ def read(file: BufferedIOBase, form: Form) -> dict[str, Array]:
 
 
 def content(array: Array) -> Any:
-    """Its bytes in row order. They are the array's own if it is contiguous."""
+    """An array's bytes in row order. They are the array's own if it is contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data if array.nbytes else bytearray()
 
 

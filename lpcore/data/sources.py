@@ -94,7 +94,7 @@ def _takers(source: Any, request: ReadRequest, registry: Registry) -> list[Any]:
 def _object_reader(
     source: Any, name: str, wished: str | None, request: ReadRequest, registry: Registry
 ) -> Any:
-    """What no reader recognises is arrays or batches."""
+    """The reader for a Python object. What no reader recognises is taken for arrays or batches."""
     readers = [] if wished == ARRAYS else _takers(source, request, registry)
     if readers and wished and (chosen := registry.find("reader", wished)).accepts_object:
         return chosen

@@ -27,7 +27,7 @@ Rows: TypeAlias = Mapping[int, Sequence[int]]
 
 
 def entries(batch: Batch) -> dict[str, Array]:
-    """All its arrays, each under a name of its own."""
+    """All of a batch's arrays, each under a name of its own."""
     found = {f"inputs/{name}": each for name, each in batch.inputs.items()}
     found |= {f"extras/{name}": each for name, each in batch.extras.items()}
     found |= {name: a for name, a in (("labels/", batch.labels), ("mask/", batch.mask)) if a is not None}
@@ -123,5 +123,5 @@ class Spool(OnDemand):
 
 
 def key_of(batch: Batch) -> bytes:
-    """The same for batches on which any model gives the same outputs."""
+    """A hash that is the same for batches on which any model gives the same outputs."""
     return digest(entries(as_fed(batch)))

@@ -40,7 +40,7 @@ class Files:
         fcntl.flock(self._lock, fcntl.LOCK_SH)
 
     def missing(self, offered: Sequence[tuple[str, str, int]]) -> list[str]:
-        """Of files with a path, a hash and a size: the paths that have to be sent. A known content is copied."""
+        """The paths that have to be sent, of files offered as (path, hash, size). A known content is copied."""
         wanted = [file for file in offered if not (self.folder / file[0]).exists()]
         groups = {self.folder / Path(path).parts[0] for path, _, _ in offered}
         for group in groups:
@@ -112,7 +112,10 @@ class Agent:
         return str(files.folder)
 
     def start(self, environment: dict[str, str]) -> int:
-        """Forks, since an emulated Python could not start itself again. Returns the worker's process ID."""
+        """Starts a worker, and returns its process ID.
+
+        It forks, since an emulated Python could not start itself again.
+        """
         ours, theirs = socket.socketpair()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the beating thread, with which a worker shares nothing

@@ -40,7 +40,7 @@ def _text(path: str) -> str | None:
 
 
 def _listed_processor() -> str | None:
-    """By the system's own tool, since an Arm kernel gives only a part number."""
+    """The processor's name by the system's own tool, since an Arm kernel gives only a part number."""
     command = ["sysctl", "machdep.cpu.brand_string"] if platform.system() == "Darwin" else ["lscpu"]
     with contextlib.suppress(OSError):
         listed = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)

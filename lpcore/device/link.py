@@ -117,7 +117,7 @@ class Link:
             self.channel = None
 
     def leave(self) -> None:
-        """If the device is out of reach, its agent removes the files after a while."""
+        """Removes the files on the device, and disconnects. If it is out of reach, its agent does so after a while."""
         self.progress, self._patience = lambda *_: None, LEAVING_SECONDS
         for _ in range(2 * self._was_reached):  # the connection may have dropped while it was idle
             with contextlib.suppress(Dropped, LpcoreError):
@@ -129,7 +129,7 @@ class Link:
 
 
 def _chunks(content: Path | bytes) -> Iterator[bytes]:
-    """At least one, so that an empty file is written too."""
+    """The content in chunks. There is at least one, so that an empty file is written too."""
     if isinstance(content, bytes):
         yield content
         return

@@ -25,7 +25,7 @@ class Ended(Exception):
 
 class Process:
     def __init__(self, link: Link, environment: Mapping[str, str] | None = None, *, builds: bool) -> None:
-        """One that `builds` may compile an engine in any call."""
+        """With `builds`, any call may take as long as compiling an engine does."""
         self._link, self._environment = link, dict(environment or {})
         self._seconds = (link.request.trial_timeout or CALL_SECONDS) + ENGINE_SECONDS * builds
         self._channel: Channel | None = None

@@ -49,6 +49,6 @@ class RemoteDevice:
         self._loaded = list(needed)
 
     def _make_room(self, model: RemoteModel) -> None:
-        """In the place of any but the first, which is the baseline."""
+        """Unloads the other models before one is loaded, but for the first, which is the baseline."""
         if model not in self._loaded:
             self.keep_only(*self._loaded[:1], model)

@@ -55,7 +55,7 @@ class _RemoteHost:
         return self._model.on(self._batches, "serve", method, arguments)
 
     def pause(self) -> None:
-        """The agent has done so."""
+        """Does nothing, since the agent pauses a worker after each call."""
 
 
 class UnderLoad(Served):

@@ -26,7 +26,7 @@ def _status(error: BaseException | None) -> int | None:
 
 
 class Repository:
-    """It asks the hub once for its list of files. If that fails, the cache serves."""
+    """A repository on the hub. It asks once for its list of files, and if that fails, the cache serves."""
 
     def __init__(self, name: Name) -> None:
         if importlib.util.find_spec("huggingface_hub") is None:
@@ -49,7 +49,7 @@ class Repository:
         return file in self.listing if self.listing is not None else self._get(file) is not None
 
     def fetch(self, files: Iterable[str]) -> dict[str, Path]:
-        """Those of the files that the repository has."""
+        """Fetches those of the files that the repository has, and returns their local paths."""
         return {file: path for file in files if self.has(file) and (path := self._get(file))}
 
     def fetch_companions(self) -> dict[str, Path]:

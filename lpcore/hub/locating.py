@@ -92,7 +92,7 @@ def _only(graphs: list[str], source: Repository | Folder) -> str:
 
 
 def _fetch_graph(source: Repository | Folder, file: str) -> Path:
-    """Fetches it with its external weights and its side files."""
+    """Fetches a graph's file with its external weights and its side files."""
     if not (found := source.fetch([file])):
         raise source.lacks(f"file {file}")
     graph = PurePosixPath(file)

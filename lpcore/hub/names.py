@@ -25,7 +25,10 @@ class Name(NamedTuple):
 
 
 def parse_name(text: str) -> Name | None:
-    """None for what is likelier a mistyped path, such as `models/net.onxx`, which the hub is not to learn of."""
+    """The repository that a text names.
+
+    None for what is likelier a mistyped path, such as `models/net.onxx`, which the hub is not to learn of.
+    """
     if not (found := NAME.fullmatch(text)) or ".." in text:
         return None
     suffix = Path(found[1]).suffix.lower()

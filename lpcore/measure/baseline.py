@@ -54,7 +54,7 @@ class Rows:
 
 
 class Baseline:
-    """It scores the original only as far as it is asked to, and keeps that in `path`.
+    """Scores the original only as far as it is asked to, and keeps those rows in `path`.
 
     Positions count batches in the order of the visit. Outputs for which `references` has no room are computed again.
     """
@@ -107,7 +107,7 @@ class Baseline:
                 yield batch, outputs
 
     def rows(self, stop: int) -> Array:
-        """Of the batches before `stop`."""
+        """The original's rows for the batches before `stop`."""
         if stop not in self._counts:
             self._extend(max(self._counts), stop)
         return self._rows.joined()[: self._counts[stop]]

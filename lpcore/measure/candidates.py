@@ -43,7 +43,7 @@ class Candidates:
         return Built(path.relative_to(folder).as_posix(), files.digest([folder]))
 
     def model(self, recipe: Recipe, *, timed: bool = False, reload: bool = False) -> Model:
-        """To be `timed`, it runs on the threads of the deployment."""
+        """The recipe's model, built and loaded. To be `timed`, it runs on the threads of the deployment."""
         wanted = recipe, self._job.timing if timed else self._job.working
         self._drop(None if reload else recipe)
         path = self.path(recipe)  # also for one that is loaded, which may open its files again
@@ -53,7 +53,7 @@ class Candidates:
         return self._loaded[wanted]
 
     def _drop(self, kept: Recipe | None) -> None:
-        """So that two candidates are never in memory at once."""
+        """Unloads all but the `kept` recipe's models, so that two candidates are never in memory at once."""
         for key in [key for key in self._loaded if key[0] != kept]:
             unload(self._loaded.pop(key))
 

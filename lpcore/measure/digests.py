@@ -14,7 +14,7 @@ from lpcore.data.spool import Rows, Spool
 
 
 class SampleIndex:
-    """Samples are numbered through the whole spool.
+    """The digest and the unit of each sample, by its number in the whole spool.
 
     A unit is the least that a metric can score: a question's windows, or else a pair where a batch has such. It goes
     by the number of its first sample.
@@ -68,7 +68,7 @@ def _groups(batch: Batch) -> list[object]:
 
 
 def _digests(batch: Batch) -> list[int]:
-    """One for each sample's inputs, however the sample is padded or labelled."""
+    """A digest of each sample's inputs, however the sample is padded or labelled."""
     size = batch.size
     if size == 1 or any(each.ndim and len(each) != size for each in batch.inputs.values()):
         return [_digest(batch)] * size  # as where its samples cannot be told apart

@@ -160,7 +160,10 @@ class DataEvaluator:
         return Part(stop, self._baseline.samples(stop), float(metric.value(rows)), _figures(metric, rows))
 
     def _hopeless(self, before: Array, after: Array, unseen: float, allowed_loss: float) -> Score | None:
-        """Only the `unseen` share of the samples can still change the outcome."""
+        """An abandoned score if the model plainly exceeds the limit, or else None.
+
+        Only the `unseen` share of the samples can still change the outcome.
+        """
         spread = paired_spread(self._metric, before[: len(after)], after, groups=16)
         if spread is None:
             return None
@@ -176,7 +179,7 @@ def _score(metric: Aggregate, before: Array, after: Array) -> Score:
 
 
 def _figures(metric: Aggregate, rows: Array) -> dict[str, float] | None:
-    """Those that are numbers, which alone the journal can hold."""
+    """The metric's further figures that are finite, which alone the journal can hold."""
     found = metric.figures(rows) if isinstance(metric, HasFigures) else {}
     return {name: float(value) for name, value in found.items() if math.isfinite(value)} or None
 

@@ -25,7 +25,7 @@ def deployment_of(model: Model) -> Deployment:
 
 
 class ModelHost:
-    """The child's side."""
+    """The child's side of a `HostedModel`."""
 
     def __init__(self, load: Load, path: Path, runtime: Runtime) -> None:
         self._model = load(path, runtime)

@@ -84,7 +84,7 @@ class Inputs:
 
     @cached_property
     def samples(self) -> Sequence[Batch]:
-        """The fixed few that are probed and timed."""
+        """The fixed few batches that are probed and timed."""
         seed, spool = self._settings.seed, self.scored
         if spool is None:
             size = batch_size(self._job, self._specs)

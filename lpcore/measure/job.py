@@ -57,7 +57,7 @@ class Job:
 
     @property
     def cores(self) -> int:
-        """For the search's own work."""
+        """The cores for the search's own work."""
         return machine.cores() if self.settings.device_facts else max(self.runtime.threads, machine.cores())
 
     @property

@@ -27,7 +27,7 @@ Place: TypeAlias = tuple[int, int]
 
 
 def joining(runs: Runs, model: Model, data: Sequence[Batch], order: Sequence[int]) -> Outputs:
-    """What `runs` gives, for a caller that takes all of it."""
+    """What `runs` gives, computed in joined batches where that is safe. It is for a caller that takes all of it."""
     if len(order) < FEWEST_BATCHES or fixed_batch_size(model.inputs) or isinstance(model, Follows):
         return runs(model, data, order)
     parts = pieces(data[order[0]], model.inputs)
@@ -40,7 +40,7 @@ def joining(runs: Runs, model: Model, data: Sequence[Batch], order: Sequence[int
 
 
 def _capacity(piece: Batch) -> int:
-    """How many of its like may run together."""
+    """How many pieces of this size may run together."""
     if any(each.shape[:1] != (piece.size,) for each in piece.inputs.values()):
         return 1
     return max(1, min(MOST_JOINED // piece.size, SMALL_WORK // max(work_of(piece), 1)))
@@ -84,7 +84,7 @@ def _joined(members: Sequence[Batch]) -> Batch:
 
 
 def _apart(outputs: Arrays, samples: int, count: int) -> list[Arrays] | None:
-    """None unless each output has a row for each sample."""
+    """Cuts joined outputs into `count` equal parts. None unless each output has a row for each sample."""
     if count == 1:
         return [outputs]
     if any(output.shape[:1] != (samples,) for output in outputs.values()):

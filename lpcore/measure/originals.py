@@ -108,12 +108,12 @@ class Originals:
 
     @cached_property
     def as_run(self) -> Model:
-        """The same as a file of the backend that searches, under that runtime's defaults."""
+        """The user's model as a file of the backend that searches, under that runtime's defaults."""
         return self._kept(self._job.exported) if self._needs_export else self._loaded
 
     @cached_property
     def timed(self) -> Model:
-        """That on the threads of the deployment."""
+        """`as_run`, on the threads of the deployment."""
         job = self._job
         return self.as_run if job.working == job.timing else self.opened(self.as_run.files[0], job.timing)
 
@@ -124,7 +124,7 @@ class Originals:
 
     @cached_property
     def original(self) -> Model:
-        """That file in the types that it states. It is the one to compare answers with."""
+        """`as_run`, in the types that its file states. It is the one to compare answers with."""
         return exact(self.as_run) if self._needs_export else self._exact
 
     @cached_property
@@ -133,7 +133,7 @@ class Originals:
 
     @cached_property
     def start(self) -> Model:
-        """What the search changes."""
+        """The model that the search changes."""
         job = self._job
         if job.start is None:
             return exact(self._kept(job.trained)) if job.trains else self.original

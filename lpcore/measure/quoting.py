@@ -26,7 +26,7 @@ class Reworded:
 
 
 def _short(quote: Quote) -> Quote:
-    """Long answers lose their common start first, so that the difference stays in view."""
+    """The quote cut to length. Long answers lose their common start first, so the difference stays in view."""
     answers = [quote.answer, quote.original]
     excess = max(map(len, answers)) - LONGEST_TEXT
     differing = (n for n, (one, other) in enumerate(zip(*answers, strict=False)) if one != other)

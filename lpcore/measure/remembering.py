@@ -108,7 +108,7 @@ class Memory:
         return keys.key_of(setting, backend, job.settings.set.get(backend), target, content, more)
 
     def lasting_key(self, model: Model, backend: str) -> str | None:
-        """None where nothing is kept beyond the run."""
+        """A model's key for results that outlast the run. None where nothing is kept beyond it."""
         return self.key(model, backend) if self._lasts and model.files else None
 
     def add(self, model: Model, key: str) -> None:

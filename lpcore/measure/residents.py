@@ -12,7 +12,10 @@ LARGE = 200_000_000  # a smaller model is not worth loading twice
 
 
 def return_memory() -> None:
-    """glibc keeps what arrays of a layer's size have freed, and a runtime's large blocks cannot reuse it."""
+    """Gives freed memory back to the system.
+
+    glibc keeps what arrays of a layer's size have freed, and a runtime's large blocks cannot reuse it.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -38,7 +41,7 @@ class Residents:
         self.make_room(2**63, *needed)
 
     def make_room(self, size: int, *needed: Model) -> None:
-        """For a model of that size. One that is far larger stays, since it takes long to load again."""
+        """Unloads models for one of that size. One that is far larger stays, since it takes long to load again."""
         for model in filter(None, (held() for held in self._models)):
             if all(model is not each for each in needed) and files.total_size(model.files) < 2 * size:
                 unload(model)

@@ -140,7 +140,7 @@ def _metric(kind: Kind, name: str, seen: Sequence[Observation]) -> Metric:
 
 
 class Closeness(_LabelFree):
-    """A row holds the rows of all parts, side by side."""
+    """The metric `closeness`. A row holds the rows of all parts, side by side."""
 
     def __init__(self) -> None:
         self.parts: list[Part] = []
@@ -170,7 +170,7 @@ class Closeness(_LabelFree):
         return listed + "; whichever is worst" * (len(self.parts) > 1)
 
     def condensed(self, outputs: Arrays, batch: Batch) -> Arrays:
-        """An output that is only compared by its decisions becomes those."""
+        """The outputs, where each that is compared only by its decisions has become those."""
         kept = dict(outputs)
         for name, array in outputs.items():
             metrics = [part.metric for part in self.parts if part.output == name]

@@ -14,7 +14,7 @@ MOST_VALUES = 50_000  # of one sample, where all samples must be held in memory
 
 
 class FunctionMetric:
-    """A function that returns a score for each sample is called on each batch.
+    """Scores by the user's function. One that returns a score for each sample is called on each batch.
 
     One that returns a single number is called on all the samples at once, since a mean over batches would
     make an F1 or a correlation depend on the batch size.
@@ -32,7 +32,7 @@ class FunctionMetric:
         self._forms: dict[str | None, tuple[tuple[int, ...], np.dtype[Any]]] = {}
 
     def _call(self, arrays: dict[str | None, Array]) -> Array:
-        """A model's only output is passed as an array, and several as a dict."""
+        """Calls the function. A model's only output is passed as an array, and several as a dict."""
         outputs = {name: array for name, array in arrays.items() if name is not None}
         with usercode.blamed("The metric function"):
             scores = self._function(outputs if len(outputs) > 1 else outputs.popitem()[1], arrays[None])

@@ -14,7 +14,10 @@ SAMPLED = 2**15  # values counted from each tensor; the extremes are always exac
 
 @define(eq=False)
 class Histogram:
-    """Bins span ±`reach`, a power of two, which doubles by merging neighbours when a value falls outside."""
+    """Counts values in bins that span ±`reach`.
+
+    That is a power of two, which doubles by merging neighbours when a value falls outside.
+    """
 
     counts: Array = field(factory=lambda: np.zeros(BINS))
     reach: float = 0.0
@@ -23,7 +26,7 @@ class Histogram:
 
     @property
     def usable(self) -> bool:
-        """It saw values, and all were finite and of a size that integers can stand for."""
+        """Whether it saw values, and all were finite and of a size that integers can stand for."""
         return -HUGE < self.smallest <= self.largest < HUGE
 
     @property
@@ -31,7 +34,7 @@ class Histogram:
         return (np.arange(BINS) + 0.5 - BINS / 2) * (2 * self.reach / BINS)
 
     def add(self, values: Array, smallest: float, largest: float) -> None:
-        """`values` may be a `thinned` tensor; the extremes are those of the whole."""
+        """Counts `values`, which may be a `thinned` tensor. The extremes are those of the whole."""
         if not (-HUGE < smallest <= largest < HUGE):
             self.smallest, self.largest = -math.inf, math.inf
         self.smallest, self.largest = min(self.smallest, smallest), max(self.largest, largest)

@@ -41,7 +41,7 @@ class Moments:
     _pending: list[Array] = field(factory=list, init=False)
 
     def add(self, rows: Array) -> None:
-        """`rows` is [groups, rows, inputs]. Call `flush` after the last."""
+        """Adds `rows`, as [groups, rows, inputs]. Call `flush` after the last."""
         self._pending.append(rows)
         if sum(pending.shape[1] for pending in self._pending) >= BUFFERED_ROWS:
             self._add_pending()
@@ -53,7 +53,7 @@ class Moments:
             self.products[:, strip, :start] = self.products[:, :start, strip].swapaxes(1, 2)
 
     def _add_pending(self) -> None:
-        """The products are symmetric, so each strip is summed only from the diagonal on."""
+        """Sums the buffered rows. The products are symmetric, so each strip is summed only from the diagonal on."""
         if not self._pending:
             return
         rows, self._pending = np.concatenate(self._pending, axis=1), []

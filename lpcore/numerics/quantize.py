@@ -18,7 +18,7 @@ class Grid:
     high: int
 
     def quantize(self, values: Array) -> Array:
-        """Whole numbers in the values' float type, with ties going to the even one."""
+        """Rounds to the grid: whole numbers in the values' float type, with ties going to the even one."""
         integers: Array = np.clip(np.rint(values / self.scale) + self.zero_point, self.low, self.high)
         return integers
 
@@ -51,5 +51,5 @@ def fit_grid(
 
 
 def activation_grid(smallest: float, largest: float, *, symmetric: bool) -> Grid:
-    """Unsigned 8 bits. A tensor that is never negative gets all of them, symmetric or not."""
+    """A grid of 8 unsigned bits. A tensor that is never negative gets all of them, symmetric or not."""
     return fit_grid(smallest, largest, 0, 255, symmetric=symmetric and smallest < 0)

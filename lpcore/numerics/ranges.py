@@ -14,7 +14,7 @@ METHODS = ("mse", "minmax", "percentile", "kl")
 
 
 def _squared_error(centres: Array, counts: Array, grid: Grid) -> float:
-    """Rounding is taken as uniform noise, since a bin can be nearly as wide as a step."""
+    """The squared error on a grid. Rounding is taken as uniform noise, since a bin can be nearly as wide as a step."""
     clipped = centres - np.clip(centres, *ends_of(grid))
     return float(counts @ clipped**2 + counts.sum() * float(grid.scale) ** 2 / 12)
 
@@ -37,7 +37,7 @@ def _divergence(centres: Array, counts: Array, grid: Grid) -> float:
 def _best(
     histogram: Histogram, cost: Callable[[Array, Array, Grid], float], symmetric: bool
 ) -> tuple[float, float]:
-    """Shrinks both ends together, then each end alone."""
+    """The range of least cost, found by shrinking both ends together and then each end alone."""
     occupied = histogram.counts > 0
     centres, counts = histogram.centres[occupied], histogram.counts[occupied]
     smallest, largest = min(histogram.smallest, 0), max(histogram.largest, 0)

@@ -90,7 +90,7 @@ def requantize(
 
 
 def _whole(name: str, array: Array) -> Array:
-    """As int64. Floats that hold whole numbers count, since a `Grid` gives those."""
+    """The array as int64. Floats that hold whole numbers count, since a `Grid` gives those."""
     real = array.astype(np.float64)
     if not ((real >= -(2**31)) & (real < 2**31) & (real == np.floor(real))).all():
         raise ValueError(f"{name} must be whole numbers that fit in 32 bits.")

@@ -52,7 +52,7 @@ def weight_grid(weights: Array, form: WeightFormat, importance: Array | None = N
 
 
 def _half_precision(scales: Array) -> Array:
-    """Blocks have many scales, which take half the room if float16 holds them exactly."""
+    """The scales rounded to float16 if they fit. Blocks have many, which then take half the room."""
     limits = np.finfo(np.float16)
     if scales.max() > limits.max or np.median(scales) < limits.tiny:
         return scales

@@ -46,7 +46,7 @@ def is_finished(folder: Path) -> bool:
 
 
 def remove_work(place: Path) -> None:
-    """It is renamed first, so that a kill leaves all of it or none."""
+    """Removes a run's `work`. It is renamed first, so that a kill leaves all of it or none."""
     shutil.rmtree(place / TRASH, ignore_errors=True)
     if (place / WORK / WORK_MARK).exists():
         shutil.rmtree((place / WORK).rename(place / TRASH))
@@ -164,7 +164,7 @@ class OutputFolder:
             self.path = self.out
 
     def close(self) -> None:
-        """A run that recorded nothing leaves nothing."""
+        """Tidies the folder, so that a run which recorded nothing leaves nothing."""
         if not self.path.exists():
             return
         self._clear_unless_begun()

@@ -32,7 +32,7 @@ def record(place: Path, paths: Iterable[Path]) -> None:
 
 
 def forget_missing(place: Path) -> None:
-    """So that a file which the user later puts under such a name is theirs."""
+    """Drops the paths that no longer exist, so that a file which the user later puts under such a name is theirs."""
     if existing := [path for path in recorded(place) if path.exists()]:
         _write(place, existing)
     else:

@@ -15,7 +15,10 @@ def _absolute(path: str | Path) -> Path:
 
 
 def stored_path(given: str | Path, place: Path) -> str:
-    """Relative to the output folder if they share a project. Otherwise from `~`, or absolute outside the home."""
+    """A path as it is stored: relative to the output folder if they share a project.
+
+    Otherwise it is from `~`, or absolute outside the home.
+    """
     path, home = _absolute(given), _absolute(Path.home())
     place = Path(*(part for part in _absolute(place).parts if part != REPLACEMENT))
     shared = next((parent for parent in (place, *place.parents) if path.is_relative_to(parent)), None)

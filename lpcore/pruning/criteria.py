@@ -10,7 +10,7 @@ from lpcore.pruning.ties import Group
 
 
 def _rows(tensors: Arrays, group: Group, tensor: str, axis: int) -> Array:
-    """[units, weights]"""
+    """A tensor's weights by unit, as [units, weights]."""
     return np.moveaxis(tensors[tensor], axis, 0)[group.cuts[tensor, axis]].reshape(group.units, -1)
 
 
@@ -23,7 +23,7 @@ def _weights(tensors: Arrays, group: Group, layers: Sequence[Layer]) -> Iterator
 
 
 def _distances(rows: Array) -> Array:
-    """To all other units. One near their geometric median is the easiest to do without."""
+    """Each unit's summed distance to all others. One near their geometric median is the easiest to do without."""
     squares = (rows * rows).sum(axis=1)
     distances: Array = np.sqrt(np.maximum(squares + squares[:, None] - 2 * rows @ rows.T, 0)).sum(axis=1)
     return distances
@@ -46,7 +46,7 @@ def _output_errors(
 def importance(
     criterion: str, tensors: Arrays, group: Group, layers: Sequence[Layer], inverses: Arrays
 ) -> Array:
-    """Each layer's scores are scaled to a mean of 1, so that all have an equal say."""
+    """A score for each unit of a group. Each layer's are scaled to a mean of 1, so that all have an equal say."""
     scores = list(_output_errors(tensors, group, layers, inverses)) if criterion == "output" else []
     if criterion == "first-l1":
         first = next(layer for layer in layers if layer.name == group.members[0])

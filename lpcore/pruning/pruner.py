@@ -55,7 +55,7 @@ class Pruner:
         return self._keep("statistics", lambda: repair.statistics(self._whole, norms, request))
 
     def repaired(self, removal: Removal, how: str) -> Arrays:
-        """Slim tensors."""
+        """The tensors without the removed units, repaired as `how` says."""
         backend, tensors = self._backend, self.tensors
         if not removal.indices:
             return tensors

@@ -67,7 +67,7 @@ def precisions(network: Network, layers: Sequence[Layer], request: SpaceRequest)
 def refitted(
     tensors: Arrays, layers: Sequence[Layer], inverses: Arrays, removal: Removal
 ) -> dict[str, Array]:
-    """Each lost input is predicted from those that stay, and its weights move onto them.
+    """The tensors after the refit: each lost input is predicted from those that stay, and its weights move onto them.
 
     With P the inverse moments, the least-squares prediction of the lost channels R is −P[R,R]⁻¹·P[R,:]·x.
     """

@@ -14,7 +14,7 @@ class Network(Protocol):
 
     @property
     def model(self) -> Model:
-        """It `Exports` to the backend's own kind of file."""
+        """The network as a model, which `Exports` to the backend's own kind of file."""
 
     def tensors(self) -> Arrays: ...
 
@@ -31,10 +31,13 @@ class Network(Protocol):
         """Multiplies tensors by these, now and after each step of training."""
 
     def train(self, train_fn: Callable[[Any], Any], gates: Arrays, seed: int) -> None:
-        """`gates` are [turns, channels] by layer. Step n of training multiplies its input by row n % turns."""
+        """Calls `train_fn` on the network.
+
+        `gates` are [turns, channels] by layer, and step n of training multiplies a layer's input by row n % turns.
+        """
 
     def save_weights(self, folder: Path) -> None:
-        """Beside the exported model: the form in which the user can go on training."""
+        """Saves, beside the exported model, the form in which the user can go on training."""
 
 
 class Prunable(Protocol):
@@ -44,7 +47,7 @@ class Prunable(Protocol):
 
     @property
     def layers(self) -> Sequence[Layer]:
-        """In the order in which they run."""
+        """The layers, in the order in which they run."""
 
     @property
     def norms(self) -> Sequence[Norm]: ...
@@ -56,6 +59,6 @@ class Prunable(Protocol):
         """Numbers that the model keeps near these layers, and that may have to shrink along with them."""
 
     def assemble(self, tensors: Arrays, sizes: Mapping[Hashable, int]) -> Network:
-        """Training it must leave the given arrays as they are."""
+        """A network with these tensors and stored sizes. Training it must leave the given arrays as they are."""
 
     def load(self, path: Path) -> Model: ...

@@ -172,7 +172,10 @@ class ChannelSpace:
         return least_seconds(lambda: model.run(inputs), 3) / sum(layer.macs for layer in self._backend.layers)
 
     def costs(self, recipe: Recipe, *, timed: bool) -> Mapping[str, SiteCost]:
-        """They add up to the whole: a layer counts for the groups that hold its outputs, or else for all."""
+        """Each group's cost.
+
+        They add up to the whole: a layer counts for the groups that hold its outputs, or else for all.
+        """
         shares, macs, size = (
             self._shares(recipe),
             dict.fromkeys(self._groups, 0.0),

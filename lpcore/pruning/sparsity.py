@@ -28,7 +28,10 @@ def _block(sparsity: str) -> int | None:
 
 
 def share_at(epoch: int, sparsity: str, schedule: PruningOptions) -> float:
-    """It rises in equal steps, one every `frequency` epochs, and is whole at `end_epoch`."""
+    """The share of zeros in an epoch.
+
+    It rises in equal steps, one every `frequency` epochs, and is whole at `end_epoch`.
+    """
     kept, _, block = sparsity.partition(":")
     target = 1 - int(kept) / int(block) if block else float(kept)
     if not schedule.start_epoch <= epoch < schedule.end_epoch:

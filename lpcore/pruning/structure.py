@@ -34,7 +34,10 @@ def is_sound(backend: Prunable, tensors: Arrays, removal: Removal, inputs: Array
 
 
 def _pass(backend: Prunable, groups: Sequence[Group], inputs: Arrays) -> bool:
-    """Scattered units, and then the first few, which is what a slice or a split would notice."""
+    """Whether removing a quarter of the groups' units is sound.
+
+    It tries scattered units, and then the first few, which is what a slice or a split would notice.
+    """
     rng = np.random.default_rng(0)
     return all(
         is_sound(

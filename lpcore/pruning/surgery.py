@@ -18,7 +18,7 @@ class Removal:
 
     @cached_property
     def indices(self) -> dict[tuple[str, int], Array]:
-        """Those that go, by tensor and axis."""
+        """The indices that go, by tensor and axis."""
         parts = defaultdict(list)
         for group, units in self.units.items():
             for side, indices in group.cuts.items() if len(units) else ():

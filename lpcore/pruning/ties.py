@@ -49,7 +49,7 @@ class Ties:
         self._parents.update(dict.fromkeys(others, first))
 
     def pin(self, places: Iterable[Place], reason: str) -> None:
-        """These cannot be removed, nor anything that is joined to them."""
+        """Marks places that cannot be removed, nor anything that is joined to them."""
         for place in places:
             self._root(place)
             self._pins.setdefault(place, reason)

@@ -23,7 +23,7 @@ TURNS = 128
 
 @contextlib.contextmanager
 def _signs_of_life(progress: Progress) -> Iterator[None]:
-    """A `train_fn` reports no progress, and must not pass for a hang."""
+    """Reports progress each second, since a `train_fn` reports none and must not pass for a hang."""
     done = threading.Event()
 
     def beat() -> None:

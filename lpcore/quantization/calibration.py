@@ -106,7 +106,7 @@ def room_for(weights: int) -> float:
 
 
 def _in_groups(collectors: list[_Collector], room: float) -> list[list[_Collector]]:
-    """Each group takes a pass over the data, and at most `room` bytes."""
+    """Divides the collectors into groups, each of which takes a pass over the data and at most `room` bytes."""
     groups: list[list[_Collector]] = []
     held = math.inf
     for collector in collectors:

@@ -37,7 +37,10 @@ class Case:
 
 
 def judged_options(layout: Layout, recipe: Recipe) -> dict[str, str]:
-    """A site that stayed in float is judged by the first option that the presets would have given it."""
+    """The option that each site is judged by.
+
+    For one that stayed in float, that is the first which the presets would have given it.
+    """
 
     def first_tried(name: str, fallback: str) -> str:
         options = (each.choices[name] for each in (recipe, *layout.presets))

@@ -62,13 +62,13 @@ def wanted(request: SpaceRequest) -> tuple[str, ...]:
 
 
 def _for_gpus(request: SpaceRequest) -> tuple[str, ...]:
-    """Narrow arithmetic, which saves time, size and memory alike."""
+    """The options for a GPU: narrow arithmetic, which saves time, size and memory alike."""
     integer = INTEGER_OPTIONS if request.approach == "auto" else (request.approach,)
     return ("bfloat16", "half", *(option for option in integer if request.calibration or option != "static"))
 
 
 def offers(backend: Quantizable, request: SpaceRequest) -> dict[str, tuple[str, ...]]:
-    """For each layer, from mildest to strongest, after the user's overrides."""
+    """Each layer's options, from mildest to strongest, after the user's overrides."""
     serving, offered = wanted(request), {}
     for layer in backend.layers:
         options = {option for option in layer.options if option in serving}
@@ -111,7 +111,7 @@ def _listed(operators: Mapping[str, tuple[str, str]]) -> str:
 
 
 def not_integer(obstacles: Mapping[str, tuple[str, str]]) -> InputError:
-    """Given the kind and the reason of each operator that would stay in float."""
+    """The error for operators that would stay in float, given the kind and the reason of each."""
     return InputError(
         f"--target {INTEGER_ONLY} allows no float operator, and these would remain:{_listed(obstacles)}\n"
         "Replace them in the model, or leave out --target to keep them in float."
@@ -119,7 +119,7 @@ def not_integer(obstacles: Mapping[str, tuple[str, str]]) -> InputError:
 
 
 def nothing_to_quantize(skipped: Mapping[str, tuple[str, str]]) -> InputError:
-    """Given the kind and the reason of each operator that the backend found."""
+    """The error for a model without float weights, given the kind and the reason of each of its operators."""
     found = f" Its operators are:{_listed(skipped)}" if skipped else ""
     return InputError(f"The model has no float weights to quantize.{found}")
 

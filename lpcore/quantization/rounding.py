@@ -61,7 +61,10 @@ class Rounder:
         return weight, stored["bias"].ravel()
 
     def _round(self, rounding: Rounding) -> None:
-        """A large weight is rounded some outputs at a time, since none of them depends on another."""
+        """Rounds a weight into the store.
+
+        A large one goes some outputs at a time, since none of them depends on another.
+        """
         form, weights = rounding.form, self._backend.weight(rounding.weight)
         moments, scales = self._calibration.moments(rounding.weight), None
         if rounding.smoothed_for:

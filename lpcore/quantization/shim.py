@@ -110,7 +110,7 @@ class Plan:
 class Quantizable(Protocol):
     @property
     def layers(self) -> Sequence[Layer]:
-        """In the order in which they run."""
+        """The layers, in the order in which they run."""
 
     @property
     def skipped(self) -> Mapping[str, tuple[str, str]]:
@@ -125,14 +125,17 @@ class Quantizable(Protocol):
 
     @property
     def knobs(self) -> Sequence[Knob]:
-        """The backend's own."""
+        """The backend's own knobs."""
 
     @property
     def integer_weight_bits(self) -> int:
         """7 where the target's integer kernels may saturate, or else 8."""
 
     def weight(self, key: str) -> Array:
-        """float32, as [groups, outputs, inputs]. A convolution's inputs run over channels, then the kernel."""
+        """A weight in float32, as [groups, outputs, inputs].
+
+        A convolution's inputs run over channels, then the kernel.
+        """
 
     def bias(self, layer: str) -> Array | None: ...
 
@@ -185,7 +188,7 @@ class OpensPlans(Protocol):
     """A backend that can run a plan without copying the weights that stay in float."""
 
     def opened(self, plan: Plan) -> Model:
-        """It gives the outputs of the written model, and has to last only until the next call."""
+        """The plan's model. It gives the outputs of the written one, and has to last only until the next call."""
 
 
 @runtime_checkable

@@ -68,7 +68,7 @@ def _hurried(request: SpaceRequest) -> SpaceRequest:
 
 
 def _lasting_key(backend: Quantizable, offers: Offers, shapes: object, request: SpaceRequest) -> str | None:
-    """All that statistics and rounded weights depend on. The limits are no part of that."""
+    """A hash of all that statistics and rounded weights depend on. The limits are no part of that."""
     if request.sketch or (model := request.model_key()) is None:
         return None
     # Which tensors are traced decides what a runtime fuses, and so the last bits of them all.
@@ -81,7 +81,10 @@ def _lasting_key(backend: Quantizable, offers: Offers, shapes: object, request: 
 
 
 class QuantizationSpace:
-    """Opening it surveys and calibrates the model, or finds that done under `request.work`."""
+    """The quantization space over a backend's shim.
+
+    Opening it surveys and calibrates the model, or finds that done under `request.work`.
+    """
 
     def __init__(self, backend: Quantizable, request: SpaceRequest) -> None:
         self._backend, self._request = backend, (request := _hurried(request) if request.sketch else request)
@@ -140,7 +143,10 @@ class QuantizationSpace:
         return self._backend.write(self._corrected_plan(recipe), folder)
 
     def preview(self, recipe: Recipe) -> Model | None:
-        """A model that is mostly float, as where a few sites are probed, shares those weights on disk."""
+        """The recipe's model if it is mostly float, as where a few sites are probed.
+
+        It shares those weights on disk.
+        """
         changed = sum(self._weight_count(self._layers[name]) for name in self.layout.changed(recipe))
         is_mostly_float = changed < sum(map(math.prod, self._shapes.values())) / 2
         if is_mostly_float and isinstance(self._backend, OpensPlans):
@@ -287,7 +293,7 @@ class QuantizationSpace:
         ]
 
     def _grids(self, layers: list[Layer], recipe: Recipe) -> dict[Activation, Grid]:
-        """Layers that touch one tensor share its grid, so an override at either of them holds for both."""
+        """Each activation's grid. Layers that touch one tensor share it, so an override at either holds for both."""
         knobs: dict[Activation, dict[str, str]] = {}
         for layer in layers:
             for key in self._calibration.activations(layer):

@@ -33,7 +33,7 @@ class Store:
             return None
 
     def __contains__(self, key: object) -> bool:
-        """A damaged entry counts as missing."""
+        """Whether the arrays are stored. A damaged entry counts as missing."""
         if (name := self._name(key)) not in self._whole:
             if self._read(self._folder, name) is None and not self._fetch(name):
                 return False

@@ -143,7 +143,7 @@ def _measure(backend: Quantizable, offers: Offers, request: SpaceRequest, store:
 
 
 def survey(backend: Quantizable, offers: Offers, request: SpaceRequest, store: Store) -> Survey:
-    """Also equalizes the backend's float model, which must come before calibration."""
+    """Surveys the model, and equalizes the backend's float model, which must come before calibration."""
     if not all(key in store for key in ("sizes", "equalizing", "smoothing")):
         _measure(backend, offers, request, store)
     if isinstance(backend, Rescalable):

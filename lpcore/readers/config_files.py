@@ -27,7 +27,10 @@ class _Loader(yaml.SafeLoader):
 
 
 def _as_written(loader: _Loader, node: yaml.ScalarNode) -> object:
-    """`no`, `010`, `1.10` and `2024-01-01` stay text: the type of each setting decides what they mean."""
+    """A scalar as a number only if it is written as Python would write that.
+
+    `no`, `010`, `1.10` and `2024-01-01` stay text: the type of each setting decides what they mean.
+    """
     text = loader.construct_scalar(node)
     for number in (int, float):
         with contextlib.suppress(ValueError):
@@ -41,7 +44,10 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 
 def _check_extent(content: bytes) -> None:
-    """Goes by the parser's events, so that nothing is expanded or recursed into before it is counted."""
+    """Refuses a file that is too deep or too large.
+
+    It goes by the parser's events, so that nothing is expanded or recursed into before it is counted.
+    """
     count = 0
     opened: list[tuple[str | None, int]] = []
     anchored: dict[str | None, int] = {}

@@ -58,7 +58,7 @@ def _is_inputs(value: Any) -> bool:
 
 
 def _flat(arrays: Mapping[str, Any], specs: Sequence[TensorSpec]) -> Iterator[tuple[str, Any]]:
-    """An input that is a dict or a list of arrays gives `name.key` for each."""
+    """The arrays by name, where an input that is a dict or a list of arrays gives `name.key` for each."""
     for name, value in arrays.items():
         is_wanted = is_open(specs) or any(spec.name.startswith(f"{name}.") for spec in specs)
         is_nested = isinstance(value, Mapping | list | tuple) and _is_inputs(value)

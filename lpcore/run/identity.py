@@ -30,7 +30,7 @@ def identity(
 
 
 def as_begun(job: Job, before: Mapping[str, Any] | None) -> Job:
-    """A job that began on all CPUs, as was the default of format version 1, goes on with them."""
+    """The job with the threads that it began on, if those were all CPUs, as was the default of format version 1."""
     threads = before["settings"].get("threads") if before else None
     if job.settings.threads is None and threads == machine.cpu_limit() != job.runtime.threads:
         return attrs.evolve(job, settings=attrs.evolve(job.settings, threads=threads))

@@ -10,7 +10,7 @@ from lpcore.measure.job import Job
 
 
 def convert_spools(job: Job) -> None:
-    """They were archives with a file for each array. The run goes on in their order."""
+    """Rewrites the spools that were archives with a file for each array. The run goes on in their order."""
     for role in ROLES:
         if (old := job.work / f"{role}.npz").exists():
             with np.load(old) as archive:

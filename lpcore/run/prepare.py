@@ -37,7 +37,7 @@ def holds_objects(settings: Settings, registry: Registry) -> bool:
 
 
 def make_job(model: Any, chosen: Backends, work: Path, settings: Settings) -> Job:
-    """A model in memory is saved under `work`, unless it is code."""
+    """The job for a model. One in memory is saved under `work`, unless it is code."""
     path, in_memory = work.absolute() / "original", None
     if isinstance(model, str | os.PathLike):
         # What is no file may be a name that a plugin's backend knows.

@@ -54,7 +54,7 @@ class Stage:
 
     @property
     def job(self) -> Job:
-        """That of the original's own backend, where the run tries others."""
+        """The job of the original's own backend, also where the run tries others."""
         return self._home.job
 
     @property

@@ -20,7 +20,7 @@ from lpcore.search.asking import KINDS, Question
 
 
 class LabHost:
-    """The lab's side. It calls a model's FILE.py:FUNCTION once, however many jobs follow."""
+    """The lab's side of a `Runner`. It calls a model's FILE.py:FUNCTION once, however many jobs follow."""
 
     def __init__(self, progress: Progress, registry: Registry | None = None) -> None:
         self._progress, self._registry = progress, registry or Registry()
@@ -55,7 +55,7 @@ class LabHost:
 
 
 class Runner:
-    """The caller's side. It starts another child when one is lost."""
+    """Puts questions to a `LabHost`, and starts another child when one is lost."""
 
     def __init__(self, registry: Registry, progress: Progress, patience: Patience, in_process: bool) -> None:
         self._progress, self._patience, self._in_process = progress, patience, in_process

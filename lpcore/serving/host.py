@@ -32,7 +32,7 @@ class Host:
             ready(inputs)()
 
     def _run(self, number: int, together: int) -> float:
-        """Returns its seconds. Requests that run together are copies of one, so that none needs padding."""
+        """Runs requests, and returns the seconds. Those that run together are copies of one, so none needs padding."""
         inputs, start = self._requests[number % len(self._requests)], time.perf_counter()
         if together > 1:
             inputs = {name: np.concatenate([a] * together) if a.ndim else a for name, a in inputs.items()}
@@ -40,7 +40,10 @@ class Host:
         return joining + seconds_of(self._ready(inputs))
 
     def busy(self, threads: int, batch: int, seconds: float, turn: int) -> list[float]:
-        """Each thread runs one request after another. A turn keeps to one, so that all models see the same."""
+        """The latencies while each thread runs one request after another.
+
+        A turn keeps to one request, so that all models see the same.
+        """
         self._run(turn, batch)  # which wakes the runtime's threads
         end = time.perf_counter() + seconds
 
@@ -53,7 +56,10 @@ class Host:
         return _on_threads(work, threads)
 
     def queued(self, arrivals: Sequence[float], workers: int, batch: int) -> list[float]:
-        """From each request's arrival to its answer. A free worker takes what waits, and never waits for more."""
+        """The seconds from each request's arrival to its answer.
+
+        A free worker takes what waits, and never waits for more.
+        """
         lock, start, taken = threading.Lock(), time.perf_counter(), 0
 
         def work() -> list[float]:

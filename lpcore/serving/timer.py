@@ -137,7 +137,7 @@ class Served:
     def _under_load(
         self, servers: Sequence[Server], timings: list[Timing], progress: Progress
     ) -> list[Timing]:
-        """Real queues. Each server's rate goes up after a turn within the bound, and down after one over it."""
+        """Times real queues. Each server's rate goes up after a turn within the bound, and down after one over it."""
         offered = [timing.rate.value if timing.rate else NO_RATE for timing in timings]
         if offered[-1] <= NO_RATE:
             return timings
@@ -175,5 +175,5 @@ def _scaled(estimate: Estimate, factor: float) -> Estimate:
 
 
 def _percentile(latencies: Sequence[float], percentile: float) -> float:
-    """Without interpolation, so that turns which each keep a bound keep it together too."""
+    """A percentile without interpolation, so that turns which each keep a bound keep it together too."""
     return float(np.percentile(latencies, percentile, method="inverted_cdf"))

@@ -63,7 +63,10 @@ def _assert_close(outputs: Arrays, expected: Arrays) -> None:
 
 
 class AdaptorSuite:
-    """Needs the fixtures `descriptor`, `source` (a path or a framework's object) and `batches`."""
+    """Checks an adaptor and its spaces.
+
+    Needs the fixtures `descriptor`, `source` (a path or a framework's object) and `batches`.
+    """
 
     @pytest.fixture
     def adaptor(self, descriptor: AdaptorDescriptor) -> Adaptor:

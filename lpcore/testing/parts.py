@@ -50,7 +50,10 @@ def _arrays(batch: Batch) -> list[Array]:
 
 
 class MetricSuite:
-    """Needs the fixture `metric`. Override `observation` unless it scores a classifier with eight classes."""
+    """Checks a metric.
+
+    Needs the fixture `metric`. Override `observation` unless it scores a classifier with eight classes.
+    """
 
     @pytest.fixture
     def observation(self) -> Observation:
@@ -126,7 +129,7 @@ class _Candidate:
 
 
 class ObjectiveSuite:
-    """Needs the fixture `objective`, which is tried on toy models."""
+    """Checks an objective on toy models. Needs the fixture `objective`."""
 
     @pytest.fixture
     def estimates(self, objective: Objective, tmp_path: Path) -> list[Estimate]:
@@ -154,7 +157,7 @@ class ObjectiveSuite:
 
 
 class ReaderSuite:
-    """Needs the fixtures `reader`, `source` (a path with three samples or more) and `read_request`."""
+    """Checks a reader. Needs the fixtures `reader`, `source` (a path with three samples or more) and `read_request`."""
 
     def test_gives_batches_that_fit_the_model(
         self, reader: Reader, source: Path, read_request: ReadRequest

@@ -41,7 +41,7 @@ Search = Callable[..., Searched]
 
 
 class StrategySuite:
-    """Needs the fixture `strategy`, an instance. Each run gets a copy of it."""
+    """Checks a strategy. Needs the fixture `strategy`, an instance, of which each run gets a copy."""
 
     @pytest.fixture
     def search(self, strategy: Strategy, tmp_path: Path) -> Search:

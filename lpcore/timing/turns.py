@@ -19,7 +19,7 @@ from lpcore.timing.memory import peak_memory
 
 @frozen
 class Effort:
-    """Rounds go on until the ratios are `precise` or `seconds` are spent, and number at least `rounds`.
+    """How long a timing lasts: at least `rounds`, and then until the ratios are `precise` or `seconds` are spent.
 
     A ratio far from 1 needs less precision, and one that has lost needs fewer rounds.
     """
@@ -29,7 +29,7 @@ class Effort:
     precise: float
 
     def has_lost(self, gain: Estimate, to_beat: float, rounds: int) -> bool:
-        """More rounds would only say more precisely by how much."""
+        """Whether a gain is so plainly below `to_beat` that more rounds would only say by how much."""
         if rounds >= self.rounds:
             return gain.high < LEAST_GAIN * to_beat
         return self is not FINAL and rounds > 1 and gain.high < CLEAR_LOSER * to_beat
@@ -68,7 +68,7 @@ def _outside_interval(count: int) -> int:
 
 
 def sampled_ms(seconds: Sequence[float]) -> tuple[float, ...]:
-    """Evenly spaced ranks, so that the journal stays small."""
+    """Some of the times in milliseconds, at evenly spaced ranks, so that the journal stays small."""
     ranks = np.linspace(0, 1, min(len(seconds), SAMPLED_TIMES))
     return tuple(float(f"{1000 * value:.4g}") for value in np.quantile(seconds, ranks, method="nearest"))
 
@@ -120,7 +120,10 @@ def compare(
     last = 0
 
     def turn(number: int, block: Sequence[Batch]) -> float:
-        """One that takes over first runs the block untimed, since its weights need several runs to be in cache."""
+        """Times one model's turn.
+
+        One that takes over first runs the block untimed, since its weights need several runs to be in cache.
+        """
         nonlocal last
         if number != last and runs > 1:
             _block(models[number], block)

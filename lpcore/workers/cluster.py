@@ -28,7 +28,7 @@ def _new_state() -> WorkerState:
 
 
 class _Call:
-    """An object, in which Dask does not search the arguments for its own keys."""
+    """A call as one object, in which Dask does not search the arguments for its own keys."""
 
     def __init__(self, method: str, arguments: tuple[Any, ...]) -> None:
         self.method, self.arguments = method, arguments
@@ -42,7 +42,7 @@ def _answer(state: WorkerState, call: _Call) -> Any:
 
 
 def _workers(client: Any) -> dict[str, int]:
-    """Their threads, by address."""
+    """Each worker's threads, by its address."""
     return dict(client.nthreads(callback_timeout=CONNECTING_SECONDS))
 
 

@@ -30,7 +30,10 @@ class Copies:
         self._kept = weakref.WeakKeyDictionary[Model, Model]()
 
     def for_lanes(self, model: Model, data: Sequence[Batch], count: int, threads: int) -> Model | None:
-        """None unless lanes pay, as they do for many small batches, which use threads poorly."""
+        """A copy for the lanes to share, or None unless they pay.
+
+        They do for many small batches, which use threads poorly.
+        """
         pays = threads > 1 and count >= FEWEST_BATCHES and is_small(data[0])
         if not (pays and isinstance(model, Shareable)):
             return None
@@ -56,7 +59,10 @@ class Lanes:
 
 
 def in_lanes(model: Model, batches: Iterable[Batch], lanes: int) -> Outputs:
-    """The first few batches run alone. If they are quicker than handing them to a thread, so do the rest."""
+    """Runs batches on several threads.
+
+    The first few run alone, and if that is quicker than handing them to a thread, so do the rest.
+    """
     rest, quickest = iter(batches), math.inf
     for batch in itertools.islice(rest, TRIED_ALONE if lanes > 1 else 0):
         start, outputs = time.perf_counter(), forward(model, batch)

@@ -30,7 +30,7 @@ class Link(Protocol):
         """Calls the worker's `WorkerState`. Raises `Lost` if the worker is gone."""
 
     def close(self) -> None:
-        """Also ends a call that another thread is in."""
+        """Ends the connection, and any call that another thread is in."""
 
 
 def same(found: Array | None, known: Array) -> bool:

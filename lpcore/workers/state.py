@@ -23,7 +23,7 @@ class Loading:
 
 
 class WorkerState:
-    """Each call can be repeated without harm, as a cluster may do."""
+    """What a worker holds for a run. Each call can be repeated without harm, as a cluster may do."""
 
     def __init__(self, parent: Path | str) -> None:
         # It is removed along with this object, which a cluster lets go of when the run's client leaves.
@@ -56,7 +56,7 @@ class WorkerState:
         self._loaded = loading, loading.load(self._models / loading.name, loading.runtime)
 
     def run(self, batches: Sequence[tuple[bytes, Arrays | None]], lanes: int) -> list[Arrays]:
-        """A batch's inputs are kept under its key, and need not come again."""
+        """Runs the loaded model. A batch's inputs are kept under its key, and need not come again."""
         assert self._loaded is not None
         whole = (self._kept(key, inputs) for key, inputs in batches)
         return [dict(outputs) for _, outputs in in_lanes(self._loaded[1], whole, lanes)]
@@ -72,7 +72,10 @@ class WorkerState:
             return from_entries(inputs)
 
     def evaluate(self, path: Path, code: bytes, function: str) -> tuple[Array, bool]:
-        """The file is used where it lies if this machine has it, since it may look for its neighbours."""
+        """Calls the `eval_fn` on the loaded model.
+
+        Its file is used where it lies if this machine has it, since it may look for its neighbours.
+        """
         assert self._loaded is not None
         if not (path.is_file() and path.read_bytes() == code):
             (path := self._folder / path.name).write_bytes(code)

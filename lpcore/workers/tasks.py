@@ -27,8 +27,9 @@ class Task:
 
 
 class TaskGroup:
-    """Each worker joins once `prepare` is through with it. One that fails there, is lost or hangs is dropped.
+    """Shares tasks among workers.
 
+    Each joins once `prepare` is through with it, and one that fails there, is lost or hangs is dropped.
     When the group is left, no worker computes any more, so that a timing which follows is alone.
     """
 
@@ -57,7 +58,10 @@ class TaskGroup:
         return task
 
     def result(self, task: Task, otherwise: Callable[[], Any]) -> Any:
-        """A task that no worker did is done here. If it fails here too, the worker was not at fault."""
+        """A task's result.
+
+        One that no worker did is done here, and if it fails here too, the worker was not at fault.
+        """
         self._wait([task.future])
         error = task.future.exception() if task.future.done() else None
         if task.future.done() and error is None:
@@ -68,7 +72,7 @@ class TaskGroup:
         return result
 
     def _wait(self, futures: "Sequence[Future[Any]]") -> None:
-        """Until they are done, or nobody is left to do them."""
+        """Waits until the futures are done, or nobody is left to do them."""
         last_sign = time.monotonic()
         while not all(thread.done() for thread in self._serving.values()):
             for peer in (peer for peer in self._serving if peer.is_overdue):

@@ -22,7 +22,7 @@ def _head(path: Path) -> str:
 
 
 def _is_ilit(path: Path) -> bool:
-    """By the keys at the top. Most of lpcore's own files are told apart without parsing."""
+    """Whether a file is iLiT's, by the keys at its top. Most of lpcore's own are told apart without parsing."""
     if not re.search("|".join(ILIT_KEYS), _head(path)):
         return False
     top: Any = lpcore.compose_yaml(path)
@@ -50,7 +50,7 @@ def lpcore_config_formats() -> list[SourceDescriptor]:
 
 
 def _reader(name: str, summary: str, target: str, settings: type, files: str = "") -> SourceDescriptor:
-    """Folders have a reader already, so these take them only when they are named."""
+    """Announces a reader. Folders have one already, so these take them only when they are named."""
     return SourceDescriptor(
         name,
         summary,

@@ -31,7 +31,7 @@ def truth(value: Any) -> bool:
 
 
 def number(low: float = -math.inf, high: float = math.inf) -> Leaf:
-    """Strictly between two bounds. A percentage is a share."""
+    """Parses a number that lies strictly between two bounds. A percentage is a share."""
 
     def parse(value: Any) -> float:
         written = str(value).strip()
@@ -65,7 +65,7 @@ def whole(least: float = -math.inf) -> Leaf:
 
 
 def choice(*names: str, **meanings: str) -> Leaf:
-    """In any letter case. Gives a name itself, or its meaning."""
+    """Parses a name in any letter case, and gives the name itself or its meaning."""
     known = {name: name for name in names} | meanings
     by_lower = {name.lower(): meaning for name, meaning in known.items()}
 
@@ -78,7 +78,7 @@ def choice(*names: str, **meanings: str) -> Leaf:
 
 
 def several(leaf: Leaf, *counts: int) -> Leaf:
-    """A list, one value, or text with commas."""
+    """Parses a list, one value, or text with commas."""
 
     def parse(value: Any) -> list[Any]:
         value = value.tolist() if hasattr(value, "tolist") else value

@@ -95,7 +95,7 @@ class Entry:
         log.warning("%s", self.say(text))
 
     def warn_of_unused(self, reasons: Mapping[str, str]) -> None:
-        """`reasons` are by the last part of a key's name."""
+        """Warns of each key that had no effect. `reasons` are by the last part of a key's name."""
         for entry in (idle for own in self.entries.values() for idle in own._unused()):
             reason = entry.reason or reasons.get(entry.name.rpartition(".")[2])
             entry.warn(f"has no effect here{f': {reason}' if reason else ''}.")
@@ -107,7 +107,7 @@ class Entry:
         return bool(self.reason) or any(entry._has_reason() for entry in self.entries.values())
 
     def _unused(self) -> Iterator["Entry"]:
-        """An idle section stands for its keys, unless one of them has a reason of its own."""
+        """The entries to warn of. An idle section stands for its keys, unless one of them has a reason of its own."""
         if not self._is_idle() or (not self.reason and self._has_reason()):
             yield from (idle for entry in self.entries.values() for idle in entry._unused())
         elif self.value != {} or self.reason:
@@ -153,7 +153,7 @@ def _as_mapping(value: Any, section: Section, entry: Entry) -> Mapping[str, Any]
 
 
 def located(entry: Entry) -> Path:
-    """A path starts from the working folder, as in both tools, unless it is only found beside the file."""
+    """An entry's path. It starts from the working folder, as in both tools, unless it is only found beside the file."""
     path = Path(os.path.expanduser(entry.take()))  # noqa: PTH111 - which leaves an unknown ~name alone
     beside = Path(entry.origin).parent / path
     return (beside if os.path.exists(beside) and not os.path.exists(path) else path).absolute()  # noqa: PTH110

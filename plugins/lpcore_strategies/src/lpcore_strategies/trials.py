@@ -32,7 +32,10 @@ def noise(study: Study) -> float:
 
 
 def beats(study: Study, one: Measurement, other: Measurement) -> bool:
-    """On the limits, or by more than noise. Timings taken apart differ by more than their intervals say."""
+    """Whether one measurement is better: on the limits, or by more than noise.
+
+    Timings taken apart differ by more than their intervals say.
+    """
     if one.fits != other.fits:
         return one.fits
     margin = noise(study) if one.gain.low < one.gain.high else 0
@@ -45,7 +48,10 @@ def is_worthwhile(study: Study, trial: Trial) -> bool:
 
 
 def merit(study: Study, trial: Trial) -> float:
-    """Higher is better. The tiers are failed, inaccurate, accurate and passed, and they do not overlap."""
+    """A trial's rank, where higher is better.
+
+    The tiers are failed, inaccurate, accurate and passed, and they do not overlap.
+    """
     if trial.error:
         return 0.0
     closeness, gain = _squashed(-trial.loss), _squashed(math.log(trial.measurement.gain.value))

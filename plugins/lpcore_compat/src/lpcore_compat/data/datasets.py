@@ -46,7 +46,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def class_folders(root: Path) -> list[Path]:
-    """In the order of their numbers, which is that of their names as text."""
+    """The class folders in the order of their numbers, which is that of their names as text."""
     return [path for path in _visible(root) if path.is_dir()]
 
 
@@ -63,7 +63,7 @@ def _spread(items: list[Any], chosen: options.Limited) -> list[Any]:
 
 
 def folder_images(root: Path, chosen: options.Images, mode: str = "RGB") -> Samples:
-    """A folder without class folders gives images without labels."""
+    """The images of class folders, with their labels. A folder without those gives images without labels."""
     classes, loose = class_folders(root), [path for path in _visible(root) if not path.is_dir()]
     files: list[tuple[Path, int | None]] = [
         (path, label) for label, folder in enumerate(classes) for path in _files_below(folder)
@@ -91,7 +91,7 @@ def _image(path: Path, mode: str = "RGB") -> Any:
 
 
 def record_images(root: Path, chosen: options.Records, mode: str = "RGB") -> Samples:
-    """A limit takes the first records, which ImageNet's files hold in random order."""
+    """The images of TFRecord files. A limit takes the first records, which ImageNet's files hold in random order."""
     files = [root] if root.is_file() else [p for p in _visible(root) if p.is_file() and p.match(chosen.files)]
     found = list(
         itertools.islice(itertools.chain.from_iterable(map(records.records_in, files)), chosen.limit)
@@ -112,7 +112,7 @@ def record_images(root: Path, chosen: options.Records, mode: str = "RGB") -> Sam
 
 
 def style_pairs(contents: Path, chosen: options.Styles) -> Samples:
-    """The inputs are a content image and a style image, with values from 0 to 1."""
+    """Each content image with each style image, as two inputs with values from 0 to 1."""
 
     def images(folder: Path) -> list[Path]:
         if found := [p for p in _visible(folder) if p.name.lower().endswith(chosen.image_format.lower())]:
@@ -135,7 +135,7 @@ def dummy_shapes(chosen: options.Dummy) -> list[list[int]]:
 
 
 def dummy_arrays(chosen: options.Dummy, usual_types: Sequence[str] = ()) -> Samples:
-    """Each item is a tuple with an array for each shape: of one sample, or with `batches` of one batch."""
+    """Random items, each a tuple with an array for each shape: of one sample, or with `batches` of one batch."""
     shapes, count = dummy_shapes(chosen), chosen.batches
     if count is None:
         if not all(shapes) or len({shape[0] for shape in shapes}) != 1:

@@ -57,7 +57,7 @@ def sampled(image: Array, height: int, width: int) -> Array:
 
 
 def cropped(image: Array, top: int, left: int, height: int, width: int) -> Array:
-    """What lies outside the image is black."""
+    """A part of the image. What lies outside the image is black."""
     check_size(height, width)
     rows, columns = image.shape[:2]
     margins = ((max(0, -top), max(0, top + height - rows)), (max(0, -left), max(0, left + width - columns)))

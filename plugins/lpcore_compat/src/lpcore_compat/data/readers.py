@@ -40,7 +40,10 @@ def _batches(
 
 
 def _typed(array: Array, spec: TensorSpec) -> Array:
-    """Resizing leaves fractions, which a model that takes bytes cannot hold."""
+    """The array, rounded for an integer input.
+
+    Resizing leaves fractions, which a model that takes bytes cannot hold.
+    """
     return np.rint(array) if "int" in spec.dtype and array.dtype.kind == "f" else array
 
 
@@ -112,7 +115,7 @@ class Sample:
         return Dataset([Batch(self._named(arrays, request.inputs))])
 
     def _named(self, arrays: Mapping[str, Array], specs: Sequence[TensorSpec]) -> dict[str, Array]:
-        """TensorFlow's `x:0` is the input `x`."""
+        """The arrays under the names of the model's inputs. TensorFlow's `x:0` is the input `x`."""
         short = {name.removesuffix(":0"): array for name, array in arrays.items()}
         wanted = [name.removesuffix(":0") for name in self.chosen.names or [spec.name for spec in specs]]
         if len(wanted) != len(specs) or not short.keys() >= set(wanted):

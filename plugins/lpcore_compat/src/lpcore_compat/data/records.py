@@ -29,7 +29,7 @@ def _checksum(content: bytes) -> int:
 
 
 def records_in(path: Path) -> Iterator[Record]:
-    """Reads only their headers."""
+    """The records of a file, of which it reads only the headers."""
     size, offset = path.stat().st_size, 0
     with path.open("rb", buffering=0) as file:
         while offset < size:
@@ -77,7 +77,7 @@ def _first(message: bytes, *path: int) -> Any:
 
 
 def image_and_label(record: Record) -> tuple[bytes, int | None]:
-    """Of a `tf.train.Example`."""
+    """The encoded image and the label of a `tf.train.Example`."""
     with record.path.open("rb") as file:
         file.seek(record.offset)
         content, checksum = file.read(record.length), file.read(CHECKSUM.size)

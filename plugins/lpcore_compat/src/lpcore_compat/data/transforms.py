@@ -149,11 +149,11 @@ class Transforms:
         return self.Normalize(image, mean_value) * scale
 
     def ParseDecodeImagenet(self, image: Array) -> Array:
-        """Records are always decoded."""
+        """Does nothing, since records are always decoded."""
         return image
 
     def QuantizedInput(self, image: Array, **_: Any) -> Array:
-        """A model of lpcore's takes the original's inputs."""
+        """Does nothing, since a model of lpcore's takes the original's inputs."""
         return image
 
     def laid_out(self, image: Array) -> Array:

@@ -75,7 +75,7 @@ class Benchmark(Configured):
 
 
 def _named(inputs: Any, model: Model) -> dict[str, Array]:
-    """Arrays beyond the model's inputs are made-up labels."""
+    """A batch's arrays by the model's inputs. Those beyond the inputs are made-up labels."""
     if not isinstance(inputs, Mapping):
         arrays = inputs if isinstance(inputs, list) else [inputs]
         inputs = {spec.name: array for spec, array in zip(model.inputs, arrays, strict=False)}

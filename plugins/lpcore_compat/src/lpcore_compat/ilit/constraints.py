@@ -13,7 +13,7 @@ OPERATION = re.compile(
 
 
 def _pinned(entry: Entry | None) -> str | None:
-    """Several values leave the knob to the search."""
+    """The one value that an entry allows, if it does. Several leave the knob to the search."""
     values = set(entry.take()) if entry else set()
     return values.pop() if len(values) == 1 else None
 
@@ -43,7 +43,10 @@ def knobs(section: Entry, framework: str, old_algorithms: Entry | None = None) -
 
 
 def options(section: Entry) -> list[str]:
-    """Weights and activations are both integers or neither is, and float is always an alternative."""
+    """The options that a section's dtypes allow.
+
+    Weights and activations are both integers or neither is, and float is always an alternative.
+    """
     stated = [set(types) for tensor in TENSORS if (types := section.get(f"{tensor}.dtype"))]
     if not stated:
         return []
@@ -52,7 +55,10 @@ def options(section: Entry) -> list[str]:
 
 
 def _selector(name: str, framework: str) -> dict[str, str]:
-    """A TensorFlow site is named after its operation's scope, less an outermost one that all share."""
+    """What selects an operator's site.
+
+    A TensorFlow site is named after its operation's scope, less an outermost one that all share.
+    """
     *scopes, last = name.split("/")
     if framework != "tensorflow" or not scopes or not OPERATION.fullmatch(last):
         return {"name": name}

@@ -132,7 +132,7 @@ FILE: dict[str, Any] = {
 
 
 def _values(node: yaml.Node, path: Path) -> Any:
-    """Scalars stay text. A list of mappings is one mapping, as it was to iLiT."""
+    """A YAML node's content. Scalars stay text, and a list of mappings is one mapping, as it was to iLiT."""
     if isinstance(node, yaml.ScalarNode):
         return None if node.tag.endswith(":null") else node.value
     parts = [node] if isinstance(node, yaml.MappingNode) else node.value

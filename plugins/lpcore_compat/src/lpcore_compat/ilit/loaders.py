@@ -34,7 +34,10 @@ def samples_of(source: sources.Source) -> datasets.Samples:
 
 
 def dataset(framework: str, kind: str, arguments: dict[str, Any]) -> datasets.Samples:
-    """A `transform` takes and returns a whole sample, but for the folders, where it takes the image."""
+    """One of iLiT's data sets.
+
+    A `transform` takes and returns a whole sample, but for the folders, where it takes the image.
+    """
     transform = arguments.pop("transform", None) or (lambda sample: sample)
     loader = checked({"dataset": {kind: arguments}}, layout.LOADER, "dataset()")
     if not (source := sources.source(loader, framework, 0)):
@@ -71,7 +74,7 @@ def stacked(samples: list[Any]) -> Any:
 
 
 def collating(framework: str) -> Callable[[list[Any]], Any]:
-    """A script's own code expects its framework's tensors."""
+    """The framework's function that makes a batch of samples, since a script's own code expects its tensors."""
     if framework not in COLLATING:
         return stacked
     module, name = COLLATING[framework]
@@ -107,7 +110,7 @@ class DataLoader:
 
 
 def as_numpy(value: Any) -> Any:
-    """With its nesting kept, less the None that a dict of inputs may hold."""
+    """A batch in NumPy with its nesting kept, less the None that a dict of inputs may hold."""
     if isinstance(value, Mapping):
         return {key: as_numpy(item) for key, item in value.items() if item is not None}
     if isinstance(value, tuple | list) and value and not isinstance(value[0], int | float | str):
@@ -148,7 +151,7 @@ def sample_count(inputs: Any) -> int:
 
 
 def first_samples(loader: Any, count: int) -> Iterator[tuple[Any, None]]:
-    """Whole batches, until they hold that many."""
+    """A loader's first whole batches, until they hold `count` samples."""
     for inputs, _ in pairs(loader, labelled=False):
         yield inputs, None
         if (count := count - sample_count(inputs)) <= 0:

@@ -26,7 +26,10 @@ def _check(section: Entry, schedule: dict[str, Any], sparsity: float) -> None:
 
 
 def translate(section: Entry) -> dict[str, Any]:
-    """A policy takes what it leaves out from the section. With no names it takes the 4-D weights, as iLiT did."""
+    """The settings for the section.
+
+    A policy takes what it leaves out from the section, and with no names it takes the 4-D weights, as iLiT did.
+    """
     section.used = True
     schedule, sparsity = DEFAULTS | _stated(section), section.get("target_sparsity", default=DEFAULT_SPARSITY)
     _check(section, schedule, sparsity)

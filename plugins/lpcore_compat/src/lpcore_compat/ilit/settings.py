@@ -34,7 +34,7 @@ class Format:
 
 
 class Translation:
-    """Everything but the data is translated at once, since a script may bring its own."""
+    """The settings for a file. Its data is added only when asked for, since a script may bring its own."""
 
     def __init__(self, file: Entry, *, prunes: bool) -> None:
         self.file, self.framework = file, layout.framework(file)
@@ -112,7 +112,7 @@ class Translation:
         )
 
     def add_sources(self, *, evaluation: bool = True, calibration: bool = True) -> None:
-        """Those of the file's own loaders that are wanted."""
+        """Adds those of the file's own loaders that are wanted."""
         if evaluation:
             self._add_evaluation()
         if calibration and "sparsity" not in self.settings:
@@ -197,5 +197,5 @@ class Translation:
         return self._most("quantization.calibration.sampling_size") or DEFAULT_SAMPLES
 
     def _most(self, key: str) -> int | None:
-        """iLiT tried each size of calibration. lpcore calibrates once, on the largest."""
+        """The largest of a key's sizes. iLiT tried each size of calibration, and lpcore calibrates once."""
         return max(self.file.get(key, default=()), default=None)

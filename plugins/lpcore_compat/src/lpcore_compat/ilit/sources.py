@@ -18,7 +18,7 @@ class Source(NamedTuple):
 
 
 def source(loader: Entry, framework: str, seed: int) -> Source | None:
-    """For this plugin's own readers. None for a data set that iLiT left to a library."""
+    """A section's source, for this plugin's own readers. None for a data set that iLiT left to a library."""
     dataset = loader.entries["dataset"]
     if len(dataset.entries) != 1:
         raise dataset.error(f"must name one data set, and names {len(dataset.entries)}.")
@@ -69,7 +69,10 @@ def with_usual_reader(own: Source) -> Source:
 
 
 def _has_odd_numbers(root: Path) -> bool:
-    """`images` takes a folder named 10 for class 10, where iLiT sorted it before 2."""
+    """Whether the class folders have numbers for names that are not their places.
+
+    `images` takes a folder named 10 for class 10, where iLiT sorted it before 2.
+    """
     try:
         names = [folder.name for folder in class_folders(root)] if root.is_dir() else []
     except OSError:

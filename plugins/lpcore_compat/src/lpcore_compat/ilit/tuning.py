@@ -22,7 +22,7 @@ RETURNED: "weakref.WeakKeyDictionary[Any, Path]" = weakref.WeakKeyDictionary()
 
 
 def _like(model: Any, native: Any) -> Any:
-    """A script that gave MXNet's `(symbol, arg_params, aux_params)` expects the same back."""
+    """The result in the form that the script gave, such as MXNet's `(symbol, arg_params, aux_params)`."""
     return native.checkpoint() if isinstance(model, tuple | list) else native
 
 
@@ -95,7 +95,10 @@ def _calibration(run: Translation, loader: Any) -> Any:
 
 
 def _fitted(sites: list[dict[str, Any]], model: Any) -> list[dict[str, Any]]:
-    """iLiT's PyTorch operators include stubs and poolings, and layers that are fused inside a container."""
+    """The overrides, fitted to a PyTorch module's sites.
+
+    iLiT's operators include stubs and poolings, and layers that are fused inside a container.
+    """
     modules = dict(model.named_modules()) if hasattr(model, "named_modules") else {}
     kept = []
     for site in sites:
@@ -145,7 +148,7 @@ class Tuner(Quantization):
 
 
 class Pruning(_Run):
-    """lpcore keeps the masks in force by itself, so only `on_epoch_begin` has work to do."""
+    """iLiT's `Pruning`. lpcore keeps the masks in force by itself, so only `on_epoch_begin` has work to do."""
 
     _begin_epoch: Callable[[int], None] | None = None
 

@@ -21,7 +21,7 @@ class _Config:
 
     @classmethod
     def of(cls, values: Mapping[str, Any], origin: str) -> Self:
-        """Its errors name the origin, and the lines that the values know."""
+        """A configuration of these values, whose errors name the origin and the lines that the values know."""
         config = cls.__new__(cls)
         vars(config).update(
             dict.fromkeys(cls.KEYS) | dict(values), _origin=origin, _lines=getattr(values, "lines", {})

@@ -51,7 +51,7 @@ def _known_suffix(model: Path) -> Iterator[Path]:
 
 
 def _rename(path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """Code that runs the converted model knows its inputs and outputs by the names that OLive was given."""
+    """Gives the model's inputs and outputs the names that OLive was given, by which other code knows them."""
     import onnx_ir  # comes with lpcore_ort, without which nothing was converted
     from onnx_ir.passes.common import NameFixPass
 

@@ -33,7 +33,7 @@ def _either(spellings: Mapping[str, str]) -> Leaf:
 
 
 def _from_flag(value: Any) -> Any:
-    """A flag holds JSON, at times with Python's quote marks."""
+    """Parses a flag's JSON, which at times has Python's quote marks."""
     try:
         return json.loads(value.replace("'", '"')) if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -63,7 +63,7 @@ def _tensors(value: Any) -> list[dict[str, Any]]:
 
 
 def _affinities(value: Any) -> list[str]:
-    """One value has commas of its own, as in `respect,none`."""
+    """Parses a list, or one value. That has commas of its own, as in `respect,none`."""
     return [text(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
 

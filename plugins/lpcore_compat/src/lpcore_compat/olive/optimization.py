@@ -48,7 +48,7 @@ def optimize(optimization_config: OptimizationConfig, **overrides: Any) -> dict[
 
 
 def _save(model: Path, folder: Path) -> None:
-    """With its external weights, under the names that it knows them by."""
+    """Saves the model with its external weights, under the names that it knows them by."""
     with tempfile.TemporaryDirectory(dir=folder) as work:
         saved = load_model(model, lpcore.Runtime(1), {}).save(Path(work))
         for path in Path(work).iterdir():

@@ -70,7 +70,7 @@ def _measured(timing: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _tests(result: lpcore.Result) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """By name, and the providers that were tried."""
+    """The timed settings by name, and the providers that were tried."""
     defaults = {"provider": "cpu", "intra_threads": str(result.details["threads"])}
     pretuning = _described({"choices": defaults | {"execution": "sequential", "optimization": "all"}})
     tests, tried = {}, []

@@ -162,7 +162,7 @@ def framework(config: Entry) -> str:
 
 
 def _torch_spec(position: int, tensor: dict[str, Any]) -> str:
-    """By position, since OLive's names are those of the ONNX file, and not of the module's parameters."""
+    """An input's spec, by position. OLive's names are those of the ONNX file, and not of the module's parameters."""
     axes = (
         n if n >= 0 else f"input{position}_axis{axis}" if axis else "batch"
         for axis, n in enumerate(tensor["shape"])

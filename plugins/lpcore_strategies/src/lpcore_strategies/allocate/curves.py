@@ -26,7 +26,7 @@ class Curves:
 
     @functools.cached_property
     def _floor(self) -> float:
-        """A supernet differs from the original even where nothing is removed."""
+        """The damage where nothing is removed. Even there, a supernet differs from the original."""
         return self.measure({}, rough=True)
 
     def _damage(self, site: str, index: int) -> float:

@@ -23,12 +23,15 @@ class Planner:
         return sum(cost.bytes if in_bytes else cost.macs for cost in costs.values())
 
     def removed(self, plan: Plan) -> float:
-        """Exactly. A layer between two groups shrinks with both, so their savings do not add up."""
+        """The exact share that a plan removes.
+
+        A layer between two groups shrinks with both, so their savings do not add up.
+        """
         in_bytes = self._saves_bytes and not self._study.amount.ratio  # which is of the multiply-adds
         return 1 - self._cost(plan, in_bytes=in_bytes) / (self._cost({}, in_bytes=in_bytes) or 1)
 
     def _saving_of(self, site: str) -> float:
-        """For each option, as a share of the whole."""
+        """What each step of a site saves, as a share of the whole."""
         before, after = (
             self._cost(p, in_bytes=self._saves_bytes) for p in ({}, {site: self.strongest[site]})
         )
@@ -89,7 +92,7 @@ class Planner:
         return {site: reason(site) for site in plan}
 
     def within(self, threshold: float) -> tuple[Plan, dict[str, str]]:
-        """Each site goes on until its own damage would exceed the threshold."""
+        """The plan in which each site goes on until its own damage would exceed the threshold, and its reasons."""
         plan, reasons = {}, {}
         for site, points in self.curves.points.items():
             over = next(

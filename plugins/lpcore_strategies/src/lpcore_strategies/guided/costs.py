@@ -15,7 +15,7 @@ Run = tuple[str, ...]
 
 
 class CostModel:
-    """For recipes that take each site's option from `strong`, unless the site is given up to `safe`.
+    """The costs of recipes that take each site's option from `strong`, unless the site is given up to `safe`.
 
     With `counted`, time is taken to follow multiply-adds, which no busy machine can disturb.
     """

@@ -51,7 +51,7 @@ def _steps(options: Mapping[str, tuple[float, float]]) -> Iterator[tuple[float, 
 
 
 def path(study: Study) -> list[Point]:
-    """From the mildest recipe to the cheapest. Empty if the costs are not known."""
+    """The recipes from the mildest to the cheapest. Empty if the costs are not known."""
     options, choices = _options(study), dict(study.layout.mildest.choices)
     if not options:
         return []
@@ -91,7 +91,10 @@ def search(study: Study, points: list[Point]) -> None:
 
 
 def _from_first_that_fits(study: Study, points: list[Point]) -> list[Point]:
-    """A large step across the limit is taken before all others, so that the room it leaves spares some of those."""
+    """The path from the first point within the limits.
+
+    A large step across the limit is taken before all others, so that the room it leaves spares some of those.
+    """
     first = bisect.bisect_left(
         points, True, 0, len(points) - 1, key=lambda p: study.measure([p.recipe])[0].fits
     )

@@ -17,7 +17,10 @@ class Harm(NamedTuple):
 
 
 class Reasons:
-    """What a reason has before its colon is the same for all sites of its kind, so that reports can group them."""
+    """Collects why sites were spared, and tells the study.
+
+    What a reason has before its colon is the same for all sites of its kind, so that reports can group them.
+    """
 
     def __init__(self, study: Study) -> None:
         self._study = study

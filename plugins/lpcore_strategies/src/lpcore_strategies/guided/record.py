@@ -40,7 +40,7 @@ class Record:
 
     @property
     def reserve(self) -> Measurement | None:
-        """The untouched model's, while a rewriting or another runtime makes that a gain that awaits its trial."""
+        """The untouched model's measurement, while a rewriting or another runtime makes it a gain without a trial."""
         if self._untouched is None or self._untouched in self.trials:
             return None
         (cost,) = self.study.measure([self._untouched])

@@ -31,7 +31,7 @@ def ladder(study: Study, starts: Sequence[Recipe]) -> list[Recipe]:
 
 
 def tuned(study: Study, recipe: Recipe) -> Recipe:
-    """With the knobs turned that are quick to try and govern enough sites."""
+    """The recipe with those knobs turned that are quick to try and govern enough sites."""
     if math.isinf(study.probe([recipe])[0]):
         return recipe
     for knob in study.layout.knobs:
@@ -42,14 +42,14 @@ def tuned(study: Study, recipe: Recipe) -> Recipe:
 
 
 def with_best_knobs(study: Study, recipe: Recipe) -> Recipe:
-    """With every knob turned, the last resorts too."""
+    """The recipe with every knob turned, the last resorts too."""
     for knob in study.layout.knobs:
         recipe = turned(study, recipe, knob)
     return recipe
 
 
 def turned(study: Study, recipe: Recipe, knob: Knob) -> Recipe:
-    """With the knob's best value: the cheapest if it affects cost, or else the closest to the original."""
+    """The recipe with the knob's best value: the cheapest if it affects cost, or else the closest to the original."""
     for value in knob.values:
         other = study.layout.complete(recipe.with_knobs({knob.name: value}))
         if other == recipe:
@@ -65,7 +65,7 @@ def turned(study: Study, recipe: Recipe, knob: Knob) -> Recipe:
 
 
 def trimmed(record: Record, recipe: Recipe) -> Recipe:
-    """Without the sites, and the runs of them, that cost more when changed."""
+    """The recipe without the sites, and the runs of them, that cost more when changed."""
     study = record.study
     if math.isinf(study.probe([recipe])[0]):
         return recipe

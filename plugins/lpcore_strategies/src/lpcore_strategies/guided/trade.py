@@ -115,7 +115,7 @@ def _differing(one: Recipe, other: Recipe) -> int:
 
 
 def mildest_that_fits(record: Record, rungs: list[Recipe]) -> None:
-    """For the most accurate model within limits on cost, which measurement alone can check."""
+    """Seeks the most accurate model within limits on cost, which measurement alone can check."""
     study = record.study
     fitting = [rung for rung in rungs if study.measure([rung])[0].fits]
     strong = tuned(study, trimmed(record, fitting[-1] if fitting else rungs[0]))
