@@ -50,7 +50,7 @@ PYTEST = ["pytest", "-q", "-n", "auto", "--dist", "worksteal"]
 OLDEST = {
     "core": (
         [*COMMON, "server"],
-        "testing,report,cluster",
+        "testing,cluster",
         [
             "core/test_cli.py::test_tune_apply_and_bench",
             "core/test_cli.py::test_bad_input_exits_2_and_leaves_nothing",
@@ -124,7 +124,7 @@ def source(plugin: str) -> str:
 @nox.session
 def lint(session: nox.Session) -> None:
     install(
-        session, [*COMMON, "server"], "ruff~=0.17.8", "import-linter", *MYPY, extras="testing,report,cluster"
+        session, [*COMMON, "server"], "ruff~=0.17.8", "import-linter", *MYPY, extras="testing,cluster"
     )
     for plugin in (*ON_TORCH, "tf", "mxnet"):  # whose imports are read, and not run
         session.install("--no-deps", "-e", f"./plugins/lpcore_{plugin}")
@@ -150,7 +150,7 @@ def quick(session: nox.Session) -> None:
 def web(session: nox.Session) -> None:
     """The report's plots, the server, Dask and the notebook. The browser test needs `chromium` on the PATH."""
     tools = ["pytest-xdist", "h5py", "httpx", "playwright", "jupytext", "nbclient", "ipykernel", "openpyxl"]
-    install(session, [*COMMON, "server"], *tools, extras="testing,report,cluster")
+    install(session, [*COMMON, "server"], *tools, extras="testing,cluster")
     folders = [f"tests/{name}" for name in ("server", "cluster", "report", "notebook")]
     session.run(*PYTEST, *folders, *session.posargs)
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -89,9 +89,14 @@ class Result:
         model: Model = adaptor.load(self.path, Runtime(outcome.threads, outcome.target, True, outcome.device))
         return model
 
-    def __str__(self) -> str:
-        told = self.outcome, self.folder, self._registry.spaces
+    def summary(self, without: Container[str] = ()) -> str:
+        """Returns the closing summary, leaving out the warnings in `without`."""
+        warnings = tuple(warning for warning in self.outcome.warnings if warning not in without)
+        told = attrs.evolve(self.outcome, warnings=warnings), self.folder, self._registry.spaces
         return "\n".join(ask_reports(self._registry, self._chosen, lambda report: report.summary(*told)))
+
+    def __str__(self) -> str:
+        return self.summary()
 
     def __repr__(self) -> str:
         return f"<lpcore.Result {self.status} in {self.folder}>"

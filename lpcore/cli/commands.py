@@ -19,8 +19,9 @@ EXIT_CODES = {"met": 0, "no_gain": 3, "not_met": 3, "interrupted": 130}
 DEFAULTS = {"out": "lpcore-out"}
 
 
-def finish(result: Any, as_json: bool) -> None:
-    typer.echo(str(result), err=as_json)
+def finish(result: Any, as_json: bool, warned: Container[str]) -> None:
+    """Prints the summary, without the warnings that were printed before, and exits by the status."""
+    typer.echo(f"\n{result.summary(without=warned)}", err=as_json)
     if as_json:
         typer.echo(json.dumps(result.details, indent=2))
     raise typer.Exit(EXIT_CODES[result.status])
@@ -42,7 +43,7 @@ def _command(part: SpaceDescriptor | CommandDescriptor, registry: Registry) -> C
             settings = settings_from(registry, config, given_flags(flags), DEFAULTS)
             order = plan.Order(model, settings, plan.searches(part, settings, registry), registry, progress)
             result = loop.run(order)
-        finish(result, as_json)
+        finish(result, as_json, progress.warned)
 
     taken = {name for s in registry.spaces.values() if s is part or s.switch for name in s.settings}
     names = attrs.fields_dict(Settings).keys() - ({*SPACE_SETTINGS, part.switch} - taken)

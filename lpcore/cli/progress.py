@@ -3,13 +3,11 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from rich import progress as bars
 from rich.console import Console
-
-from lpcore.contracts import Progress
 
 PLAIN_SECONDS = 15  # between progress lines, where standard error is no terminal
 
@@ -18,14 +16,23 @@ class _Lines(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__()
         self._console = console
+        self.warned: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        self._console.out(prefix + record.getMessage(), highlight=False)
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            self._console.out(message, highlight=False)
+        elif message not in self.warned:
+            self.warned.add(message)
+            self._console.out(f"Warning: {message}", highlight=False)
 
 
-class _Display:
-    def __init__(self, bar: bars.Progress) -> None:
+class Display:
+    """A `Progress` that draws a bar, or prints a line now and then."""
+
+    def __init__(self, bar: bars.Progress, warned: Container[str]) -> None:
+        self.warned = warned
+        """The warnings that were printed."""
         self._bar, self._id = bar, bar.add_task("Starting", total=None)
         self._task, self._done = "", 0
         self._started = self._printed = time.monotonic()
@@ -44,7 +51,7 @@ class _Display:
 
 
 @contextmanager
-def reporting() -> Iterator[Progress]:
+def reporting() -> Iterator[Display]:
     console, log = Console(stderr=True), logging.getLogger("lpcore")
     title = bars.TextColumn("{task.description}", markup=False)
     columns = title, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
@@ -59,6 +66,6 @@ def reporting() -> Iterator[Progress]:
     try:
         # What users' code prints must not end up in the JSON on standard output.
         with redirect_stdout(sys.stderr), bar if console.is_terminal else nullcontext():
-            yield _Display(bar)
+            yield Display(bar, handler.warned)
     finally:
         log.removeHandler(handler)

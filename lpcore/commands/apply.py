@@ -27,6 +27,6 @@ def command(registry: Registry) -> Callable[..., None]:
         with reporting() as progress:
             order = apply.order(recipe, model, registry, config, given_flags(flags), DEFAULTS)
             result = loop.run(evolve(order, progress=progress))
-        finish(result, as_json)
+        finish(result, as_json, progress.warned)
 
     return run

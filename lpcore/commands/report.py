@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from lpcore import Registry
-from lpcore.report import page
+from lpcore.report import write_page
 
 
 def command(registry: Registry) -> Callable[..., None]:
@@ -16,6 +16,6 @@ def command(registry: Registry) -> Callable[..., None]:
             None, metavar="FILE", help="Default: DIR/report.html, or comparison.html for several."
         ),
     ) -> None:
-        typer.echo(page.write(folders, out, registry.spaces))
+        typer.echo(write_page(folders, out, spaces=registry.spaces))
 
     return report

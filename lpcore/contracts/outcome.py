@@ -1,4 +1,4 @@
-"""The content of `result.json`, whose keys docs/reference.md describes, and the reports that tell of it."""
+"""The content of `result.json`, and the reports that tell of it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +33,8 @@ STOP_WORDS: Mapping[Stop, str] = {
 
 @frozen(kw_only=True)
 class Figures:
+    """What was measured of one model."""
+
     metric: float | None = None
     latency_ms: float | None = None
     size_bytes: int | None = None
@@ -45,16 +47,37 @@ class Figures:
 
 @frozen(kw_only=True)
 class Best(Figures):
+    """The figures of the result, or of the closest candidate."""
+
     trial: int
     loss: float
     estimated: bool
     gain: Estimate
     speedup: Estimate | None
+    removed: float | None = None
+    """The share of multiply-adds that is gone, where a ratio was asked for."""
+
+
+@frozen
+class NearMiss:
+    """Of the trials that only their loss kept from passing, the one that lost least."""
+
+    trial: int
+    metric: float
+    loss: float
+    estimated: bool
+    gain: Estimate
 
 
 @frozen(kw_only=True)
 class StatedLimits(Amount):
+    """The limits that a run was held to."""
+
     loss: float | None
+    """The tightest limit on the loss, in the metric's units."""
+    loss_set_by: str | None = None
+    """The setting that states it: `max_loss`, `max_loss_abs` or `min_metric`."""
+    min_metric: float | None = None
     latency_ms: float | None
     size_bytes: int | None
     confidence: float | None
@@ -159,6 +182,8 @@ class Outcome(Searched):
     timer: str | None = None
     converts_to: tuple[str, ...]
     threads: int
+    batch_size: float | None = None
+    """The mean number of samples in the timed batches."""
     target: str
     metric: str | None
     compared: str | None = None
@@ -169,6 +194,7 @@ class Outcome(Searched):
     speed_measured: bool
     limits: StatedLimits
     baseline: Figures
+    near_miss: NearMiss | None = None
     certainty: Certainty | None
     objection: str | None = None
     objection_kind: str | None = None
@@ -190,10 +216,17 @@ class Outcome(Searched):
 class Report(Protocol):
     """Tells of a run. A text may be empty."""
 
-    def trial_line(self, trial: Trial, layout: Layout, metric: str, baseline: float, gained_in: str) -> str:
-        """What is logged when a trial ends. `gained_in` names the objective that its gain is on."""
+    def trial_line(
+        self, trial: Trial, layout: Layout, metric: str, loss_scale: float | None, gained_in: str
+    ) -> str:
+        """Returns what is logged when a trial ends.
 
-    def summary(self, outcome: Outcome, folder: Path, spaces: Mapping[str, SpaceDescriptor]) -> str: ...
+        Losses are shown as shares of `loss_scale`, or in the metric's units if it is None. `gained_in` names the
+        objective that the gain is on.
+        """
+
+    def summary(self, outcome: Outcome, folder: Path, spaces: Mapping[str, SpaceDescriptor]) -> str:
+        """Returns what is printed when the run ends."""
 
     def write(self, folder: Path, spaces: Mapping[str, SpaceDescriptor]) -> None:
-        """Called once `result.json` is saved. A failure costs the run only a warning."""
+        """Writes the report's files, once `result.json` is saved. A failure costs the run only a warning."""

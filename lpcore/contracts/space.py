@@ -138,6 +138,8 @@ class Coverage:
     """lpcore counts them in the saved model, where its backend can."""
     rewritten: bool = False
     """lpcore copies it from `Layout.rewrites`."""
+    options: Mapping[str, int] | None = None
+    """How many of the changed sites have each option. lpcore counts them in the recipe."""
 
 
 @runtime_checkable

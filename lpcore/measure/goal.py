@@ -18,6 +18,7 @@ from lpcore.registry import Registry
 LEAST_GAIN = 1.01  # below this, a few bytes of metadata could pass for a result
 WIDEST_REACH = 2  # an interval that reaches more than this many limits above the loss says too little
 RATIO_TOLERANCE = 0.02  # of the ratio, since channels go in whole multiples
+COUNTED = "counted cost"  # what a gain is in, where this machine cannot time the model
 
 
 def _can_time(settings: Settings, timer: TimerDescriptor, backend: str, registry: Registry) -> bool:
@@ -27,6 +28,11 @@ def _can_time(settings: Settings, timer: TimerDescriptor, backend: str, registry
         adaptor = registry.find("adaptor", backend) if backend else None
         return bool(adaptor and adaptor.gpus and settings.target in adaptor.imported(adaptor.gpus)())
     return machine.runs(settings.target) or settings.target in timer.targets
+
+
+def loss_scale(set_by: str | None, baseline: float | None) -> float | None:
+    """What a loss is shown as a share of. None where the user stated its limit in the metric's own units."""
+    return None if set_by in ("max_loss_abs", "min_metric") else baseline
 
 
 def why_untimed(target: str, device: DeviceFacts | None) -> str:
@@ -73,7 +79,7 @@ class Aim:
 
     @property
     def gained_in(self) -> str:
-        return "counted cost" if self.cost_unit == "macs" else self.name
+        return COUNTED if self.cost_unit == "macs" else self.name
 
     def gain(self, before: Estimate, after: Estimate) -> Estimate:
         top, bottom = (after, before) if self.objective.higher_is_better else (before, after)
@@ -92,15 +98,24 @@ class Limits:
         return self.baseline - metric if self.higher_is_better else metric - self.baseline
 
     @property
+    def _by_setting(self) -> dict[str, float]:
+        relative, floor = self.settings.relative_loss, self.settings.min_metric
+        limits = {
+            "max_loss": None if relative is None else relative * abs(self.baseline),
+            "max_loss_abs": self.settings.max_loss_abs,
+            "min_metric": None if floor is None else self.loss(floor),
+        }
+        return {name: limit for name, limit in limits.items() if limit is not None}
+
+    @property
     def allowed_loss(self) -> float:
         """The tightest of the limits on accuracy, in the metric's units."""
-        relative, floor = self.settings.relative_loss, self.settings.min_metric
-        limits = (
-            None if relative is None else relative * abs(self.baseline),
-            self.settings.max_loss_abs,
-            None if floor is None else self.loss(floor),
-        )
-        return min((limit for limit in limits if limit is not None), default=math.inf)
+        return min(self._by_setting.values(), default=math.inf)
+
+    @property
+    def tightest(self) -> str | None:
+        """The name of the setting that states that limit."""
+        return min(self._by_setting, key=self._by_setting.__getitem__, default=None)
 
     def within(self, loss: float) -> bool:
         # The limit is inclusive, so rounding must not decide a loss that lies exactly on it.

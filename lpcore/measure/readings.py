@@ -26,6 +26,8 @@ class Reading:
     timing: Timing | None
     original_timing: Timing | None = None
     removed: float | None = None
+    batch_size: float | None = None
+    """The mean number of samples in the timed batches."""
 
 
 class SavedModel:
@@ -81,7 +83,15 @@ def read_together(lab: Lab, models: Sequence[Model], *, final: bool, to_beat: fl
     wants_time = aim.can_time and (final or lab.settings.max_latency is not None)
     times = timings() if wants_time or timings.cache_info().currsize else [None] * len(models)
     return [
-        Reading(aim.gain(values[0], value), model.size_bytes, value.value, values[0].value, timing, times[0])
+        Reading(
+            aim.gain(values[0], value),
+            model.size_bytes,
+            value.value,
+            values[0].value,
+            timing,
+            times[0],
+            batch_size=model.batch_size,
+        )
         for model, value, timing in zip(saved, values, times, strict=True)
     ]
 

@@ -60,7 +60,7 @@ class PruningReport(SpaceReport):
         return f"{found['macs_removed']:.0%} of the multiply-adds removed" if is_no_faster else None
 
     def advice(self, outcome: Outcome) -> str | None:
-        step = "allow more loss, remove less, or train for longer with --train-fn"
+        step = "remove less, or win the loss back by training, with --train-fn"
         return step if outcome.status == "not_met" else None
 
     def sections(self, run: StoredRun) -> Content:
@@ -131,7 +131,7 @@ def _plot(run: StoredRun) -> Content:
         line(name, name, colour) for name, colour in zip(ranked[:LABELLED], plots.PALETTE, strict=False)
     ]
     chosen = [dot(name, choices[name]) for name in found if choices.get(name) in found[name]]
-    series.append(Series("Chosen width", chosen, plots.DARK, "D"))
+    series.append(Series("Chosen width", chosen, plots.INK, "D"))
     figure = plots.points(series, Scale("Share of the group's channels removed", plots.percent), harm)
     about = "Each curve is one group pruned alone, without training. The most sensitive groups are in colour."
     return figure and [note(about), figure]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lpcore import Outcome
+from lpcore.quantization.shim import CAST_OPTIONS
 from lpcore.report import (
     Content,
     SpaceReport,
@@ -17,6 +18,7 @@ from lpcore.report import (
     section,
     table,
     tag,
+    words,
 )
 from lpcore.report.plots import Scale, Series
 
@@ -48,19 +50,27 @@ class QuantizationReport(SpaceReport):
         if coverage.rewritten and not (coverage.weight_share or coverage.time_share or count):
             yield "The float model was rewritten into a form with the same outputs. Nothing was quantized."
         else:
-            first = "Rewrote the float model exactly, then quantized" if coverage.rewritten else "Quantized"
-            yield f"{first} {coverage.weight_share:.0%} of the weights{time}.{counted}"
+            options = coverage.options or {}
+            verb = "converted" if options and options.keys() <= set(CAST_OPTIONS) else "quantized"
+            first = (
+                f"Rewrote the float model exactly, then {verb}" if coverage.rewritten else verb.capitalize()
+            )
+            ways = f" ({', '.join(f'{number} {option}' for option, number in options.items())})" * bool(
+                options
+            )
+            yield f"{first} {coverage.weight_share:.0%} of the weights{ways}{time}.{counted}"
         yield from _left_in_float(coverage.unconverted, outcome.reasons or {})
 
     def sections(self, run: StoredRun) -> Content:
         return _sites(run), _values(run)
 
     def advice(self, outcome: Outcome) -> str | None:
+        if outcome.status == "not_met":
+            return "calibrate on data more like the real input, with --calib"
         others = ["--objective size"] * (outcome.objective != "size") + [
             f"--via {to}" for to in outcome.converts_to
         ]
-        step = f"keep the original, or allow more loss{''.join(f', or try {other}' for other in others)}"
-        return step if outcome.status == "no_gain" else None
+        return f"try {words.listed(others, 'or')}" if others else None
 
 
 def _left_in_float(unconverted: Mapping[str, str], searched: Mapping[str, str]) -> Iterator[str]:
@@ -160,11 +170,6 @@ def _values(run: StoredRun) -> Content:
     def caption(each: Mapping[str, Any]) -> Content:
         return tag("div", code(each["site"])), f"Range {span(*each['range'])}, of {seen(each)}"
 
-    if not plots.available():
-        rows = ([code(h["site"]), code(h["tensor"]), seen(h), span(*h["range"])] for h in histograms)
-        return section(
-            "Values at the worst sites", table(["Site", "Tensor", ">Values", ">Chosen range"], rows)
-        )
     return section(
         "Values at the worst sites",
         note(

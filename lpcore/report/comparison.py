@@ -1,64 +1,140 @@
 """A page that sets several runs side by side."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from string import ascii_uppercase
 
-from lpcore.report import plots, trials, words
-from lpcore.report.markup import Content, Markup, code, note, section, table, tag
-from lpcore.report.measurements import device_words, machine_words, timings
-from lpcore.report.overview import headline, status
+import attrs
+from attrs import frozen
+
+from lpcore import Settings
+from lpcore.config.settings import flag
+from lpcore.report import choice, overview, plots, trials, words
+from lpcore.report.markup import Content, Markup, code, facts, note, section, table, tag, warning
+from lpcore.report.measurements import device_words, machine_words, time_title, timings
 from lpcore.report.plots import Series
 from lpcore.report.spaces import Spaces
 from lpcore.report.stored import StoredRun
 
+NAMED_SETTINGS = 3
+SHARES = ("max_loss", "confidence", "threshold", "ratio")
 
-def comparison(runs: Sequence[StoredRun], spaces: Spaces) -> Content:
-    names = _names(runs)
-    colours = [plots.PALETTE[number % len(plots.PALETTE)] for number in range(len(runs))]
-    named = list(zip(names, runs, colours, strict=True))
-    head = [
-        "Run",
-        "Job",
-        "Status",
-        ">Original",
-        ">Chosen",
-        ">Loss",
-        ">Speed-up",
-        ">Latency",
-        ">Size",
-        ">Trials",
-    ]
-    timed = [
-        (name, timing.sample_ms, colour)
-        for name, run, colour in named
-        for side, timing, _ in timings(run)
-        if side != "Original"
-    ]
+
+@frozen
+class Entry:
+    """A run as the page shows it."""
+
+    run: StoredRun
+    letter: str
+    name: str
+    model: str
+    """The original's name, which is the same for all runs on that content."""
+    colour: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.letter}: {self.name}"
+
+
+Entries = Mapping[StoredRun, Entry]
+
+
+def comparison(runs: Sequence[StoredRun], names: Sequence[str] | None, spaces: Spaces) -> Content:
+    models = _model_names(runs)
+    entries = {
+        run: Entry(
+            run, ascii_uppercase[n % 26] * (n // 26 + 1), name, model, plots.PALETTE[n % len(plots.PALETTE)]
+        )
+        for n, (run, name, model) in enumerate(zip(runs, names or _names(runs, models), models, strict=True))
+    }
+    listed = list(entries.values())
+    head = ["Run", "Status", ">Gain", ">Loss", ">On the holdout", ">Latency", ">Size"]
     return [
         tag(
             "header",
-            tag("p", "lpcore · Comparison", kind="kicker"),
-            tag("h1", f"{len(runs)} runs side by side"),
-            (tag("p", caveat, kind="warning") for caveat in _caveats(runs)),
+            tag("p", f"lpcore · A comparison of {len(runs)} runs", kind="kicker"),
+            _recommendation(entries, spaces),
+            map(warning, _caveats(runs)),
             table(
-                ["Run", "Outcome"], ([code(name), headline(run, spaces)] for name, run, _ in named), len(runs)
+                head,
+                ([entry.title, overview.status(entry.run), *_figures(entry.run)] for entry in listed),
+                len(runs),
             ),
         ),
-        section("Figures", table(head, ([code(name), *_row(run)] for name, run, _ in named), len(runs))),
-        section("Trials", _trades(named)),
-        section("Latency of the chosen models", plots.distributions(timed, "Milliseconds")),
-        section("Settings that differ", _differences("Setting", names, _settings(runs))),
-        section("Choices that differ", _choices(names, runs)),
+        section("Each run", (_account(entry, entries, spaces, is_named=bool(names)) for entry in listed)),
+        section("Trials", _trades(listed)),
+        section("Latency of the chosen models", _latencies(listed)),
+        section("Settings that differ", _differences("Setting", listed, _settings(listed))),
+        section("Choices that differ", _choices(listed)),
     ]
 
 
-def _names(runs: Sequence[StoredRun]) -> list[str]:
+def _model_names(runs: Sequence[StoredRun]) -> list[str]:
+    """One name for each content, though copies of it may have had others."""
+    sources: dict[object, str] = {}
+    for run in sorted(runs, key=lambda run: not run.source):
+        if (digest := run.identity.get("model")) not in sources:
+            name = run.source or "a model"
+            sources[digest] = f"{name} ({str(digest)[:6]})" if name in sources.values() else name
+    return [sources[run.identity.get("model")] for run in runs]
+
+
+def _names(runs: Sequence[StoredRun], models: Sequence[str]) -> list[str]:
+    """Each run's job and model, with the first of its settings that set it apart, or else with its folder."""
+    given = [_given(run) for run in runs]
+    names = []
+    for run, model, own in zip(runs, models, given, strict=True):
+        apart = [each for each in own if any(each not in other for other in given)][:NAMED_SETTINGS]
+        names.append(" ".join([f"{run.job} of {model}", *apart]))
+    folders = _folders(runs)
+    return [f"{name}, in {folders[n]}" if names.count(name) > 1 else name for n, name in enumerate(names)]
+
+
+def _given(run: StoredRun) -> list[str]:
+    """The run's settings that are not the defaults, as flags."""
+    fields = {name: field for name, field in attrs.fields_dict(Settings).items() if "help" in field.metadata}
+    stated = {**run.settings, "ratio": run.result and run.result.limits.ratio}
+    given = [
+        flag(name) if value is True else f"{flag(name)} {_shown(name, value)}"
+        for name, value in stated.items()
+        if name in fields and value and value != fields[name].default and not isinstance(value, dict)
+    ]
+    holdout = ["--holdout"] * ("holdout" in run.identity.get("data", {}))
+    return [*given, *holdout, *(f"--set {name}={value}" for name, value in stated.get("set", {}).items())]
+
+
+def _shown(name: str, value: object) -> str:
+    if isinstance(value, float) and name in SHARES:
+        return plots.percent(value)
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _folders(runs: Sequence[StoredRun]) -> list[str]:
     """Folders' names, with as much of their paths as tells them apart."""
     paths = [run.place.resolve().parts for run in runs]
     depth = next(
         d for d in range(1, max(map(len, paths)) + 1) if len({p[-d:] for p in paths}) == len(set(paths))
     )
     return [str(Path(*parts[-depth:])) for parts in paths]
+
+
+def _recommendation(entries: Entries, spaces: Spaces) -> Iterator[Content]:
+    picks = choice.picks(list(entries), lambda run: entries[run].model)
+    if not picks:
+        yield tag("h1", "None of these runs has a model to ship")
+        yield tag("p", "Keep the original, or take one of the next steps below.")
+        return
+    yield tag(
+        "h1",
+        f"Ship {entries[picks[0].run].title}" if len(picks) == 1 else "Which to ship depends on your goal",
+    )
+    for pick in picks:
+        lead = f"For {'; and for '.join(pick.purposes)}, ship {entries[pick.run].letter}. " * (len(picks) > 1)
+        ties = [entries[run].letter for run in pick.ties]
+        tied = f" {words.listed(ties)} {'gains' if len(ties) == 1 else 'gain'} about as much, with no smaller loss."
+        yield tag("p", tag("b", lead), overview.headline(pick.run, spaces), ".", tied * bool(ties))
+        doubts = [*overview.doubts(pick.run), *overview.warnings(pick.run)]
+        yield from (warning(f"{entries[pick.run].letter}: {doubt}") for doubt in doubts)
 
 
 def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
@@ -68,75 +144,123 @@ def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
             "content"
         ),
         "have different metrics": lambda run: run.result and run.result.metric,
+        "were timed at different batch sizes": lambda run: run.chosen and (run.batch_size or "unknown"),
+        "used different numbers of threads": lambda run: run.settings.get("threads"),
         "ran on different machines": machine_words,
         "are for different devices": device_words,
-        "used different numbers of threads": lambda run: run.settings.get("threads"),
     }
     if differ := [text for text, fact in checks.items() if len({fact(run) for run in runs} - {None}) > 1]:
-        yield f"Compare with care: these runs {', and '.join(differ)}."
+        yield f"Compare with care: these runs {words.listed(differ)}."
 
 
-def _row(run: StoredRun) -> list[Content]:
-    start, end = [run.job, status(run), words.score(run.baseline)], str(len(run.trials))
+def _figures(run: StoredRun) -> list[Content]:
+    """The chosen trial's gain, loss, loss on the holdout, latency and size."""
     if not (trial := run.chosen):
-        return [*start, *[None] * 5, end]
-    measured = trial.measurement
-    speedup = f"{measured.speedup.value:.2f}×" if measured.speedup else None
-    costs = words.milliseconds(measured.latency_ms), words.size(measured.size_bytes)
-    return [*start, words.score(trial.metric), run.loss(trial.loss), speedup, *costs, end]
+        return [None] * 5
+    result, measured, gain = run.result, trial.measurement, trial.measurement.gain
+    interval = result and result.certainty and " to ".join(map(run.loss, result.certainty.interval))
+    holdout: Content = None
+    if result and (held := result.holdout):
+        mark = "within the limit" if held.within_limit else "over the limit"
+        holdout = words.lost(result, held.loss, held.baseline), note(mark)
+    conditions = note(words.conditions(run.batch_size, run.settings.get("threads")))
+    return [
+        [run.gain(gain.value), note(words.interval(gain)) if gain.low < gain.high else None],
+        [f"{run.loss(trial.loss)} in {run.metric}", note(interval or "no interval")],
+        holdout,
+        [words.milliseconds(measured.latency_ms), conditions] if measured.latency_ms else None,
+        words.size(measured.size_bytes),
+    ]
 
 
-def _trades(named: Sequence[tuple[str, StoredRun, str]]) -> Iterator[Content]:
+def _account(entry: Entry, entries: Entries, spaces: Spaces, *, is_named: bool) -> Markup:
+    """What one run found. One that the caller named is not known by its folder."""
+    run, refuter = entry.run, choice.refuting(entry.run, list(entries))
+    warnings = list(overview.warnings(run))
+    if refuter:
+        twin = entries[refuter].letter
+        warnings.insert(0, f"Do not ship this model: it is the same as {twin}'s, which failed its holdout.")
+    rows: dict[str, Content] = {
+        "What to try": overview.next_step(run, spaces),
+        "The goal": overview.goal(run, spaces),
+        "How sure": " ".join(overview.certainty(run)),
+        "Its folder": None if is_named else code(str(run.place)),
+    }
+    return tag(
+        "article",
+        tag("h3", entry.title, " ", overview.status(run)),
+        tag("p", overview.headline(run, spaces), "."),
+        map(warning, warnings),
+        facts(rows.items()),
+    )
+
+
+def _trades(entries: Sequence[Entry]) -> Iterator[Content]:
     """A plot for each pair of objective and metric, since only those share axes."""
-    known = {run.baseline: run.metric for _, run, _ in named if run.result}
-
-    def metric(run: StoredRun) -> str:
-        return run.metric if run.result else known.get(run.baseline, run.metric)
-
-    alike: dict[tuple[str, str, bool], list[tuple[str, StoredRun, str]]] = {}
-    for name, run, colour in named:
+    known = {entry.run.baseline: entry.run.metric for entry in entries if entry.run.result}
+    alike: dict[tuple[str, str, bool], list[Entry]] = {}
+    for entry in entries:
+        run = entry.run
         if any(not trial.error for trial in run.trials):
-            alike.setdefault((run.gained_in, metric(run), bool(run.baseline)), []).append((name, run, colour))
-    if alike and plots.available():
+            metric = run.metric if run.result else known.get(run.baseline, run.metric)
+            alike.setdefault((run.gained_in, metric, bool(run.loss_scale)), []).append(entry)
+    if alike:
         yield note("Dots are trials, and a star is the one that a run chose.")
     for group in alike.values():
-        dots = [Series(n, [trials.point(r, t) for t in r.trials if not t.error], c) for n, r, c in group]
-        stars = [
-            Series(None, [trials.point(r, r.chosen)], c, "*", labels=[n]) for n, r, c in group if r.chosen
+        dots = [
+            Series(e.title, [trials.point(e.run, t) for t in e.run.trials if not t.error], e.colour)
+            for e in group
         ]
-        goals = [trials.goal_line(run) for _, run, _ in group]
+        stars = [
+            Series(None, [trials.point(e.run, e.run.chosen)], e.colour, "*", labels=[e.letter])
+            for e in group
+            if e.run.chosen
+        ]
+        goals = [trials.goal_line(entry.run) for entry in group]
         shared = goals[0] if len({goal and goal[0] for goal in goals}) == 1 else None
-        yield trials.trade_plot(group[0][1], [*dots, *stars], shared)
+        yield trials.trade_plot(group[0].run, [*dots, *stars], shared)
 
 
-def _settings(runs: Sequence[StoredRun]) -> list[dict[str, object]]:
+def _latencies(entries: Sequence[Entry]) -> Iterator[Content]:
+    """A plot for each batch size and number of threads."""
+    alike: dict[str, list[tuple[str, Sequence[float], str]]] = {}
+    for entry in entries:
+        for _, timing, _ in (each for each in timings(entry.run) if each[0] != "Original"):
+            alike.setdefault(time_title(entry.run), []).append((entry.letter, timing.sample_ms, entry.colour))
+    return (plots.distributions(rows, title) for title, rows in alike.items())
+
+
+def _settings(entries: Sequence[Entry]) -> list[dict[str, object]]:
     """An option that a run did not set is None there, and what a run did not record is absent."""
-    unset = dict.fromkeys(name for run in runs for name in run.settings.get("set", {}))
+    unset = dict.fromkeys(name for entry in entries for name in entry.run.settings.get("set", {}))
     columns = []
-    for run in runs:
+    for entry in entries:
+        run = entry.run
         recorded = {
-            "model": run.source,
+            "model": entry.model,
             "machine": device_words(run) or machine_words(run),
+            "ratio": run.result and run.result.limits.ratio,
             **(run.result.versions if run.result else {}),
         }
-        stated = {**run.settings, **unset, **run.settings.get("set", {}), "set": None}
-        columns.append({name: value for name, value in recorded.items() if value} | stated)
+        stated = {name: value for name, value in run.settings.items() if not isinstance(value, dict)}
+        stated |= {**unset, **run.settings.get("set", {})}
+        columns.append(stated | {name: value for name, value in recorded.items() if value})
     return columns
 
 
-def _choices(names: Sequence[str], runs: Sequence[StoredRun]) -> Iterator[Markup | None]:
+def _choices(entries: Sequence[Entry]) -> Iterator[Markup | None]:
     """Among the runs that had the same sites to choose for."""
-    alike: dict[frozenset[str], dict[str, dict[str, object]]] = {}
-    for name, run in zip(names, runs, strict=True):
-        if recipe := run.chosen and run.chosen.recipe:
-            alike.setdefault(frozenset(recipe.choices), {})[name] = {**recipe.knobs, **recipe.choices}
+    alike: dict[frozenset[str], dict[Entry, dict[str, object]]] = {}
+    for entry in entries:
+        if recipe := entry.run.chosen and entry.run.chosen.recipe:
+            alike.setdefault(frozenset(recipe.choices), {})[entry] = {**recipe.knobs, **recipe.choices}
     return (_differences("Site or knob", list(group), list(group.values())) for group in alike.values())
 
 
-def _differences(title: str, names: Sequence[str], columns: Sequence[dict[str, object]]) -> Markup | None:
+def _differences(title: str, entries: Sequence[Entry], columns: Sequence[dict[str, object]]) -> Markup | None:
     rows = []
     for key in dict.fromkeys(key for column in columns for key in column):
-        cells = ["–" if column.get(key) in (None, []) else str(column[key]) for column in columns]
+        cells = ["–" if column.get(key) in (None, []) else _shown(key, column[key]) for column in columns]
         if len({cell for cell, column in zip(cells, columns, strict=True) if key in column}) > 1:
             rows.append([code(key), *cells])
-    return table([title, *(f" {name}" for name in names)], rows)
+    return table([title, *(entry.letter for entry in entries)], rows)

@@ -57,8 +57,13 @@ def changed_samples(run: StoredRun) -> Markup | None:
 def timings(run: StoredRun) -> list[tuple[str, Timing, str]]:
     """The name, timing and colour of the original and of the chosen model, where they were timed."""
     found = (run.reading.original_timing, run.reading.timing) if run.reading else ()
-    sides = zip(("Original", "Chosen"), found, ("#7c8798", plots.BLUE), strict=False)
+    sides = zip(("Original", "Chosen"), found, (plots.GREY, plots.BLUE), strict=False)
     return [(name, timing, colour) for name, timing, colour in sides if timing and timing.sample_ms]
+
+
+def time_title(run: StoredRun) -> str:
+    conditions = words.conditions(run.batch_size, run.settings.get("threads"))
+    return f"Milliseconds ({conditions})" if conditions else "Milliseconds"
 
 
 def latency(run: StoredRun) -> Markup | None:
@@ -74,9 +79,9 @@ def latency(run: StoredRun) -> Markup | None:
     rows = ([name, *map(words.milliseconds, own)] for (name, _, _), own in zip(timed, figures, strict=True))
     return section(
         "Latency",
-        note(about, " A box holds the middle half, and its line is the median." * plots.available()),
+        note(about, " A box holds the middle half, and its line is the median."),
         plots.distributions(
-            [(name, timing.sample_ms, colour) for name, timing, colour in timed], "Milliseconds"
+            [(name, timing.sample_ms, colour) for name, timing, colour in timed], time_title(run)
         ),
         table(["Model", *(f">{heading}" for heading in head)], rows),
     )

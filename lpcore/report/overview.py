@@ -5,25 +5,14 @@ from pathlib import PurePosixPath
 
 from lpcore.contracts import Figures
 from lpcore.measure.goal import why_untimed
-from lpcore.report import routes, summary, words
+from lpcore.report import misses, routes, summary, words
 from lpcore.report.further import further
-from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag
+from lpcore.report.markup import Content, Markup, badge, code, facts, note, tag, warning
 from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import UNNAMED_METRIC, StoredRun
 
-RESUME = (
-    "To go on, run the same command with ",
-    code("--resume"),
-    ", and without any ",
-    code("--overwrite"),
-    ".",
-)
-STATUSES = {
-    "met": ("Goal met", "good"),
-    "no_gain": ("No gain", "warn"),
-    "not_met": ("Goal not met", "bad"),
-    "interrupted": ("Interrupted", "warn"),
-}
+TONES = {"met": "good", "no_gain": "warn", "not_met": "bad", "interrupted": "warn"}
+TITLES = {"fidelity": "Fidelity to the original", UNNAMED_METRIC: "Score"}
 
 
 def overview(run: StoredRun, spaces: Spaces) -> Markup:
@@ -31,12 +20,13 @@ def overview(run: StoredRun, spaces: Spaces) -> Markup:
     changed = summary.changes(run.result, spaces) if run.result and run.result.best else ()
     figures = further(run.result, "→") if run.result else ()
     rows: dict[str, Content] = {
-        "The goal": _goal(run, spaces),
+        "What to try": next_step(run, spaces),
+        "The goal": goal(run, spaces),
         "Also measured": [tag("div", tag("b", name), " ", text) for name, text in figures],
         "What changed": " ".join(changed),
         "The backend": " ".join(routes.sentences(run.result)) if run.result else None,
-        "How sure": " ".join(_certainty(run)),
-        "The search": _search(run, spaces),
+        "How sure": " ".join(certainty(run)),
+        "The search": summary.stop(run.result) if run.result else _unfinished(run),
         "To load it": list(_loading(run, spaces)),
     }
     return tag(
@@ -44,32 +34,29 @@ def overview(run: StoredRun, spaces: Spaces) -> Markup:
         tag("p", tag("span", subject), status(run), kind="kicker"),
         tag("h1", headline(run, spaces)),
         tag("div", _cards(run), kind="cards"),
-        (tag("p", warning, kind="warning") for warning in _warnings(run)),
+        map(warning, warnings(run)),
         facts(rows.items()),
     )
 
 
 def status(run: StoredRun) -> Markup:
-    return badge(*STATUSES[run.result.status]) if run.result else badge("Unfinished", "warn")
+    ended = run.result.status if run.result else None
+    return badge(misses.HEADLINES[ended], TONES[ended]) if ended else badge("Unfinished", "warn")
 
 
 def headline(run: StoredRun, spaces: Spaces) -> str:
-    ended, trial = run.result and run.result.status, run.chosen
-    if ended == "no_gain":
-        return "Nothing within the limits was better than the original"
-    if ended == "not_met" and run.result and run.result.objection:
-        return f"The closest candidate cannot be shipped, since {run.result.objection}"
-    if ended == "not_met":
-        return (
-            "No candidate stayed within the limits" if run.trials else "The run ended before its first trial"
-        )
+    """What the run came to, as a sentence without its full stop."""
+    result, trial = run.result, run.chosen
+    if cause := result and misses.cause(result):
+        return cause[0].upper() + cause[1:]
     if not (trial and trial.passed):
         return "The run has not finished, and no candidate has passed yet"
     lost = f"a loss of {run.loss(trial.loss)}" if trial.loss > 0 else "no measured loss"
-    gained = report_of(run.space, spaces).achievement(run) or words.gain(
-        trial.measurement.gain.value, run.gained_in
-    )
-    return f"{'' if ended == 'met' else 'Best so far: '}{gained}, with {lost} in {run.metric}"
+    gained = report_of(run.space, spaces).achievement(run) or run.gain(trial.measurement.gain.value)
+    text = f"{'' if result and result.model else 'Best so far: '}{gained}, with {lost} in {run.metric}"
+    if result and (held := result.holdout) and held.loss > 0:
+        text += f", and a loss of {words.lost(result, held.loss, held.baseline)} on the holdout"
+    return text + ", on made-up inputs" * bool(result and result.made_up)
 
 
 def _card(title: str, figure: str, before: str | None, after: str | None) -> Markup:
@@ -90,7 +77,10 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
             reading.original_timing.latency_ms if reading and reading.original_timing else None,
             measured.latency_ms,
         )
-        yield _card("Latency", f"{measured.speedup.value:.2f}× as fast", *map(words.milliseconds, times))
+        title = ", ".join(
+            filter(None, ["Latency", words.conditions(run.batch_size, run.settings.get("threads"))])
+        )
+        yield _card(title, words.gain(measured.speedup.value, "latency"), *map(words.milliseconds, times))
     elif result and not result.speed_measured:
         yield _card("Latency", "Not measured", None, f"Since {why_untimed(result.target, result.device)}")
     if measured.size_bytes and before.size_bytes:
@@ -104,23 +94,21 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
         shown = [
             words.size(v) if unit == "bytes" or v is None else f"{words.score(v)} {unit}" for v in values
         ]
-        yield _card(run.objective.capitalize(), f"{measured.gain.value:.2f}× better", *shown)
-    change = _change(trial.loss, run.baseline)
-    yield _card(_titled(run.metric), change, words.score(run.baseline), words.score(trial.metric))
+        yield _card(run.objective.capitalize(), run.gain(measured.gain.value), *shown)
+    scores = words.score(run.baseline), words.score(trial.metric)
+    yield _card(TITLES.get(run.metric, run.metric), _change(trial.loss, run.loss(abs(trial.loss))), *scores)
     if result and (held := result.holdout):
-        change = _change(held.loss, held.baseline)
-        yield _card("On the holdout", change, words.score(held.baseline), words.score(held.metric))
+        change = _change(held.loss, words.lost(result, abs(held.loss), held.baseline))
+        yield _card(
+            f"{run.metric} on the holdout", change, words.score(held.baseline), words.score(held.metric)
+        )
 
 
-def _titled(metric: str) -> str:
-    return "Accuracy" if metric == UNNAMED_METRIC else f"Accuracy ({metric})"
+def _change(loss: float, amount: str) -> str:
+    return f"{amount} {'lost' if loss > 0 else 'gained'}" if loss else "No loss"
 
 
-def _change(loss: float, baseline: float | None) -> str:
-    return f"{words.loss(abs(loss), baseline)} {'lost' if loss > 0 else 'gained'}" if loss else "No loss"
-
-
-def _warnings(run: StoredRun) -> Iterator[str]:
+def warnings(run: StoredRun) -> Iterator[str]:
     if not run.result:
         return
     if run.result.closest:
@@ -130,20 +118,23 @@ def _warnings(run: StoredRun) -> Iterator[str]:
     yield from run.result.warnings
 
 
-def _goal(run: StoredRun, spaces: Spaces) -> str:
-    stated = run.settings
-    limits = [
-        None if run.allowed_loss is None else f"a loss of at most {run.loss(run.allowed_loss)}",
-        stated.get("confidence") and f"{stated['confidence']:.0%} confidence in that",
-        stated.get("max_latency") and f"a latency of at most {words.milliseconds(stated['max_latency'])}",
-        stated.get("max_size") and f"a size of at most {words.size(stated['max_size'])}",
-    ]
+def doubts(run: StoredRun) -> Iterator[str]:
+    """What the measurements of a result leave open."""
+    if result := run.result:
+        if result.limits.loss is None:
+            yield "The run had no limit on the loss."
+        elif not (result.certainty and result.certainty.confirmed):
+            yield from summary.certainty(result)
+        yield from summary.open_questions(result)
+
+
+def goal(run: StoredRun, spaces: Spaces) -> str:
     aims = (report_of(each.space, spaces).aim(run) for each in (*run.stages, run))
-    within = " and ".join(filter(None, limits))
+    within = words.listed(run.limits)
     return f"{next(filter(None, aims), f'The best {run.objective}')}{f', with {within}' if within else ''}."
 
 
-def _certainty(run: StoredRun) -> Iterator[str]:
+def certainty(run: StoredRun) -> Iterator[str]:
     if not (trial := run.chosen):
         return
     if run.result:
@@ -152,15 +143,18 @@ def _certainty(run: StoredRun) -> Iterator[str]:
     else:
         yield "These are the search's figures, which were not checked afresh."
     if (gain := trial.measurement.gain).low < gain.high:
-        yield f"The gain in {run.gained_in} lies between {gain.low:.2f}× and {gain.high:.2f}× (95% interval)."
+        yield f"The model is between {gain.low:.2f}× and {gain.high:.2f}× {words.better(run.gained_in)} (95% interval)."
 
 
-def _search(run: StoredRun, spaces: Spaces) -> Content:
-    if not (result := run.result):
-        return f"It is still running or was killed, after {words.count(len(run.trials), 'trial')}. ", RESUME
-    spent = f"{words.count(result.trials, 'trial')} and {result.seconds:,.0f} s"
-    next_step = RESUME if result.status == "interrupted" else summary.advice(result, spaces)
-    return f"It stopped after {spent}: {result.stopped_because}. ", next_step
+def _unfinished(run: StoredRun) -> str:
+    return f"It is still running or was killed, after {words.count(len(run.trials), 'trial')}."
+
+
+def next_step(run: StoredRun, spaces: Spaces) -> str | None:
+    if not run.result or run.result.status == "interrupted":
+        return misses.RESUME
+    advice = (misses.advice(run.result, spaces) or "").removeprefix("Next: ")
+    return advice[:1].upper() + advice[1:]
 
 
 def _loading(run: StoredRun, spaces: Spaces) -> Iterator[Content]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from lpcore import InputError, Registry, files
 from lpcore.errors import describe
 from lpcore.output import folder
-from lpcore.report import measurements, plots, routes, trials
+from lpcore.report import measurements, routes, trials
 from lpcore.report.comparison import comparison
 from lpcore.report.markup import Content, code, document, folded, note, section, tag
 from lpcore.report.overview import headline, overview, status
@@ -14,16 +14,24 @@ from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import StoredRun
 
 COMPARISON = "comparison.html"
-NO_PLOTS = "This page has no plots. For those, install the extra lpcore[report], and run lpcore report again."
 
 
-def write(folders: Sequence[Path], out: Path | None = None, spaces: Spaces | None = None) -> Path:
-    """Writes the page, and returns its path. The installed spaces add their sections, unless others are given."""
+def write_page(
+    folders: Sequence[Path],
+    out: Path | None = None,
+    names: Sequence[str] | None = None,
+    spaces: Spaces | None = None,
+) -> Path:
+    """Writes the report of one output folder, or a comparison of several, and returns its path.
+
+    A comparison calls the runs by `names`, or else by what sets them apart. The installed spaces add their sections,
+    unless others are given.
+    """
     out = out or (folders[0] / folder.REPORT if len(folders) == 1 else Path(COMPARISON))
     if out.is_dir() or (out.exists() and out.suffix.lower() not in (".html", ".htm")):
         raise InputError(f"{out} exists and is not a page, so it is not replaced. Give --out FILE.html.")
     try:
-        page = _page([StoredRun(place) for place in folders], spaces or Registry().spaces)
+        page = _page([StoredRun(place) for place in folders], names, spaces or Registry().spaces)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         places = ", ".join(map(str, folders))
         raise InputError(
@@ -38,10 +46,9 @@ def write(folders: Sequence[Path], out: Path | None = None, spaces: Spaces | Non
     return out
 
 
-def _page(runs: Sequence[StoredRun], spaces: Spaces) -> str:
-    footer = None if plots.available() else note(NO_PLOTS)
+def _page(runs: Sequence[StoredRun], names: Sequence[str] | None, spaces: Spaces) -> str:
     if len(runs) > 1:
-        return document("lpcore: comparison", comparison(runs, spaces), footer)
+        return document("lpcore: comparison", comparison(runs, names, spaces))
     (run,) = runs
     earlier = (
         section(
@@ -58,7 +65,6 @@ def _page(runs: Sequence[StoredRun], spaces: Spaces) -> str:
         _details(run, spaces),
         earlier,
         measurements.environment(run),
-        footer,
     )
     return document(f"lpcore: {run.source or run.name}", parts)
 

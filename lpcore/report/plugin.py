@@ -12,7 +12,6 @@ class Html:
     summary = staticmethod(summary.summary)
 
     def write(self, folder: Path, spaces: Spaces) -> None:
-        (folder / REPORT).unlink(
-            missing_ok=True
-        )  # should this fail, an earlier page would tell of another result
-        page.write([folder], None, spaces)
+        # Should the writing fail, an earlier page would tell of another result.
+        (folder / REPORT).unlink(missing_ok=True)
+        page.write_page([folder], spaces=spaces)

@@ -11,7 +11,7 @@ OUTCOMES = {
     "chosen": "chosen",
     "beaten": "within the limits, but not the best",
     "missed": "missed the goal",
-    "dropped": "not searched, since a sketch of its best model gained less",
+    "dropped": "not searched, since a quick estimate of its best model gained less",
     "skipped": "skipped",
 }
 
@@ -26,18 +26,28 @@ def _table(result: Outcome) -> tuple[list[str], list[list[str]]]:
     has_own = result.objective not in SHOWN_OBJECTIVES
 
     def cells(route: RouteOutcome) -> list[str]:
-        speed = route.gain if result.objective == "throughput" else route.speedup
-        ratios, about = [speed, *[route.gain] * has_own], "about " * (route.status == "dropped")
+        about = "about " * (route.status == "dropped")
+        ratios = [
+            (route.gain, "throughput") if result.objective == "throughput" else (route.speedup, "latency")
+        ]
+        ratios += [(route.gain, result.objective)] * has_own
         notes = [route.reason, route.model and f"kept as {route.model}"]
         return [
             route.backend + (f", via {route.via}" if route.via else ""),
-            *(f"{about}{ratio.value:.2f}×" if ratio else "" for ratio in ratios),
+            *(about + words.gain(ratio.value, objective) if ratio else "" for ratio, objective in ratios),
             words.size(route.size_bytes) or "",
-            "" if route.loss is None else words.loss(route.loss, result.baseline.metric),
+            "" if route.loss is None else words.lost(result, route.loss),
             ": ".join(filter(None, [OUTCOMES[route.status], *notes])),
         ]
 
-    head = ["Backend", ">Speed", *[f">Gain in {result.objective}"] * has_own, ">Size", ">Loss", "Outcome"]
+    head = [
+        "Backend",
+        ">Speed",
+        *[f">{result.objective.capitalize()}"] * has_own,
+        ">Size",
+        ">Loss",
+        "Outcome",
+    ]
     return head, list(map(cells, _routes(result)))
 
 

@@ -45,7 +45,7 @@ class SpaceReport:
         return None
 
     def advice(self, outcome: Outcome) -> str | None:
-        """What to try after a run that missed its goal, if the general advice will not do."""
+        """A further step to try after a run that gained nothing or lost too much, as a clause in the imperative."""
         return None
 
 

@@ -2,16 +2,18 @@
 
 import contextlib
 import json
-import math
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from lpcore import InputError, Layout, Outcome, Trial
 from lpcore.config.settings import Settings
 from lpcore.config.values import typed
-from lpcore.measure.goal import Limits
+from lpcore.measure.goal import COUNTED, Limits, loss_scale
 from lpcore.measure.readings import Reading
 from lpcore.output import folder
 from lpcore.output.journal import check_version
@@ -20,7 +22,7 @@ from lpcore.result import to_outcome
 from lpcore.search import questions
 from lpcore.search.asking import Answers
 
-UNNAMED_METRIC = "accuracy"  # only the result says which metric was picked by default
+UNNAMED_METRIC = "score"  # only the result says which metric was picked by default
 GOAL_SETTINGS = (
     *("max_loss", "max_loss_abs", "min_metric", "objective", "max_latency", "max_size"),
     *("ratio", "threshold", "sparsity"),
@@ -28,6 +30,8 @@ GOAL_SETTINGS = (
 
 
 class StoredRun:
+    """A run, as read from its output folder."""
+
     def __init__(self, place: Path) -> None:
         if not any((place / name).is_file() for name in (folder.RESULT, folder.JOURNAL)):
             raise InputError(
@@ -54,6 +58,11 @@ class StoredRun:
         """What the space says of the winner."""
         self.reasons: Mapping[str, str] = details.get("reasons") or {}
         """Why each site has its option, where the strategy says."""
+        if (
+            (result := self.result) and not result.limits.loss_set_by and (limits := self._limits)
+        ):  # version 1
+            named = evolve(result.limits, loss_set_by=limits.tightest, min_metric=self._goal.min_metric)
+            self.result = evolve(result, limits=named)
 
     @property
     def name(self) -> str:
@@ -65,6 +74,16 @@ class StoredRun:
         """The original model's file name."""
         source = self._document(folder.RECIPE).get("source")
         return Path(source).name if source else None
+
+    @cached_property
+    def model_digest(self) -> str | None:
+        """Of the saved model, or of the closest candidate."""
+        return self._document(folder.RECIPE).get("model_digest")
+
+    @property
+    def batch_size(self) -> float | None:
+        """The mean number of samples in the timed batches."""
+        return (self.reading and self.reading.batch_size) or self.settings.get("batch_size")
 
     @cached_property
     def layout(self) -> Layout:
@@ -100,14 +119,29 @@ class StoredRun:
 
     @cached_property
     def allowed_loss(self) -> float | None:
-        if self.result or self.baseline is None:
-            return self.result.limits.loss if self.result else None
-        scored = (trial for trial in self.trials if trial.metric is not None and trial.loss)
-        higher = next(((t.loss > 0) == ((t.metric or 0) < self.baseline) for t in scored), None)
-        if higher is None and self._goal.min_metric is not None:  # nothing tells which side of it is good
-            return None
-        allowed = Limits(self._goal, self.baseline, bool(higher)).allowed_loss
-        return allowed if math.isfinite(allowed) else None
+        if self.result:
+            return self.result.limits.loss
+        return self._limits.allowed_loss if self._limits and self._limits.tightest else None
+
+    @cached_property
+    def loss_scale(self) -> float | None:
+        """What losses are shown as shares of. None where the limit was stated in the metric's own units."""
+        return loss_scale(self._loss_set_by, self.baseline)
+
+    @property
+    def limits(self) -> list[str]:
+        """Each limit in words, as it was stated."""
+        stated, allowed = self.settings, self.allowed_loss
+        loss = None if allowed is None else f"a loss of at most {self.loss(allowed)}"
+        if self._loss_set_by == "min_metric":
+            loss = f"{self.metric} at {words.score(stated['min_metric'])} or better"
+        limits = [
+            loss,
+            stated.get("confidence") and f"{100 * stated['confidence']:g}% confidence in that",
+            stated.get("max_latency") and f"a latency of at most {words.milliseconds(stated['max_latency'])}",
+            stated.get("max_size") and f"a size of at most {words.size(stated['max_size'])}",
+        ]
+        return list(filter(None, limits))
 
     @cached_property
     def stages(self) -> list["StoredRun"]:
@@ -138,13 +172,34 @@ class StoredRun:
     def gained_in(self) -> str:
         """What a trial's gain is a gain in."""
         if any(found and found.objective is None for _, found in self.journal.each(questions.measure)):
-            return "counted cost"
+            return COUNTED
         limited = "latency" if self.settings.get("max_latency") else "size"
         return limited if self.objective == "accuracy" else self.objective
 
     def loss(self, value: float) -> str:
-        """A loss in words, as a share of the original's score."""
-        return words.loss(value, self.baseline).replace("-", "−")
+        """A loss in words, in the terms in which its limit was stated."""
+        return re.sub("^-", "−", words.loss(value, self.loss_scale))
+
+    def gain(self, value: float) -> str:
+        """A gain in words, with what it is a gain in."""
+        return words.gain(value, self.gained_in)
+
+    @property
+    def _loss_set_by(self) -> str | None:
+        if self.result:
+            return self.result.limits.loss_set_by
+        return self._limits.tightest if self._limits else None
+
+    @cached_property
+    def _limits(self) -> Limits | None:
+        """As the journal has them."""
+        if self.baseline is None:
+            return None
+        scored = (trial for trial in self.trials if trial.metric is not None and trial.loss)
+        higher = next(((t.loss > 0) == ((t.metric or 0) < self.baseline) for t in scored), None)
+        if higher is None and self._goal.min_metric is not None:  # nothing tells which side of it is good
+            return None
+        return Limits(self._goal, self.baseline, bool(higher))
 
     @cached_property
     def _goal(self) -> Settings:

@@ -1,64 +1,58 @@
 """A line for each trial, and the closing summary."""
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from lpcore import Layout, Outcome, Trial
 from lpcore.contracts import Best
-from lpcore.measure.goal import why_untimed
-from lpcore.report import routes, words
+from lpcore.measure.goal import COUNTED, why_untimed
+from lpcore.output.folder import FRONTIER, REPORT
+from lpcore.report import misses, routes, words
 from lpcore.report.further import further
 from lpcore.report.spaces import Spaces, report_of
 
-HEADLINES = {
-    "met": "Goal met.",
-    "no_gain": "No gain: what stayed within the limits was no better than the original.",
-    "not_met": "Goal not met: no candidate stayed within the limits.",
-    "interrupted": "Interrupted. To go on, run the same command with --resume, and without any --overwrite.",
-}
-CURES = {
-    "time": "give a larger budget, with --resume",
-    "holdout": "make --data more like the holdout, or ask for less loss",
-    "thin_data": "give more samples, or allow more loss",
-}
 NOTABLE_DEPENDENCE = 1e-4
-NOTABLY_SLOWER = 0.9
 
 
-def trial_line(trial: Trial, layout: Layout, metric: str, baseline: float, gained_in: str) -> str:
+def trial_line(trial: Trial, layout: Layout, metric: str, loss_scale: float | None, gained_in: str) -> str:
     start = f"Trial {trial.number} ({words.recipe(trial.recipe, layout)})"
     if trial.error or trial.metric is None:
         return f"{start}: failed: {trial.error}"
-    figures = f"{metric} {'~' * trial.abandoned}{words.score(trial.metric)}, loss {words.loss(trial.loss, baseline)}"
+    figures = f"{metric} {'~' * trial.abandoned}{words.score(trial.metric)}, loss {words.loss(trial.loss, loss_scale)}"
     why = f", since {trial.objection}" if trial.objection else ""
     return f"{start}: {figures}, {words.gain(trial.measurement.gain.value, gained_in)}, {words.outcome(trial)}{why}"
 
 
-def _headline(result: Outcome) -> str:
-    if result.status == "not_met" and not result.trials:
-        return "Goal not met: the run ended before its first trial."
-    if result.status == "not_met" and result.objection:
-        return f"Goal not met: the closest candidate's score is within the limits, but {result.objection}."
-    return HEADLINES[result.status]
-
-
 def summary(result: Outcome, folder: Path, spaces: Spaces) -> str:
-    lines = [_headline(result)]
-    if result.best:
-        lines += [f"  {label:<10} {text}" for label, text in _figures(result, result.best)]
-        lines += [*evidence(result), *certainty(result), *changes(result, spaces)]
-    lines += [*routes.baseline(result), *routes.lines(result)]
-    spent = f"{words.count(result.trials, 'trial')} and {result.seconds:.0f} s"
-    lines += [f"The search stopped after {spent}: {result.stopped_because}."]
-    lines += [f"Warning: {warning}" for warning in result.warnings]
-    if result.model:
-        lines += _loading(result, folder / result.model, spaces)
-    elif result.closest:
-        lines.append(f"The closest candidate, whose figures are above, is {folder / result.closest}.")
+    """Paragraphs on the verdict with its figures, the evidence, the model, and what to do next."""
+    figures = list(_figures(result, result.best)) if result.best else []
+    width = max((len(label) for label, _ in figures), default=0)
+    paragraphs: list[Iterable[str | None]] = [
+        [misses.verdict(result), *(f"  {label:<{width}}  {text}" for label, text in figures)],
+        routes.lines(result),
+        [*changes(result, spaces), *evidence(result), *certainty(result)] if result.best else [],
+        [*routes.baseline(result), stop(result), *(f"Warning: {warning}" for warning in result.warnings)],
+        _files(result, folder, spaces),
+        [misses.advice(result, spaces), routes.suggestion(result)],
+    ]
+    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
+
+
+def stop(result: Outcome) -> str:
+    spent = f"{words.count(result.trials, 'trial')} and {result.seconds:,.0f} s"
+    return f"The search stopped after {spent}: {result.stopped_because}."
+
+
+def _files(result: Outcome, folder: Path, spaces: Spaces) -> Iterator[str]:
+    if (folder / REPORT).exists():
+        yield f"The report is {folder / REPORT}."
     if result.frontier:
-        lines.append(f"{len(result.frontier)} models with other trades are under {folder / 'frontier'}.")
-    return "\n".join(filter(None, [*lines, routes.suggestion(result), advice(result, spaces)]))
+        yield f"Under {folder / FRONTIER} lie {words.count(len(result.frontier), 'model')} with other trades."
+    if result.model:
+        yield from _loading(result, folder / result.model, spaces)
+    elif result.closest:
+        yield f"The closest candidate, whose figures are above, is {folder / result.closest}."
 
 
 def companions(result: Outcome) -> str | None:
@@ -78,30 +72,36 @@ def _loading(result: Outcome, model: Path, spaces: Spaces) -> Iterator[str]:
 
 
 def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
-    before, allowed = result.baseline, result.limits.loss
+    before, limits = result.baseline, result.limits
 
     def change(
         old: float | None, new: float | None, show: Callable[[float | None], object] = words.score
     ) -> str:
         return f"{show(old)} -> {show(new)}"
 
-    limit = "" if allowed is None else f", allowed {words.loss(allowed, before.metric)}"
-    loss = f"{'estimated ' * after.estimated}loss {words.loss(after.loss, before.metric)}{limit}"
+    loss = f"{'estimated ' * after.estimated}loss {words.lost(result, after.loss)}"
+    if limits.loss_set_by == "min_metric":
+        loss += f"; must reach {words.score(limits.min_metric)}"
+    elif limits.loss is not None:
+        loss += f", allowed {words.lost(result, limits.loss)}"
     yield str(result.metric), f"{change(before.metric, after.metric)} ({loss})"
     if held := result.holdout:
-        yield "holdout", f"{change(held.baseline, held.metric)} (loss {words.loss(held.loss, held.baseline)})"
+        loss = words.lost(result, held.loss, held.baseline)
+        yield "holdout", f"{change(held.baseline, held.metric)} (loss {loss})"
     if before.percentiles_ms and after.percentiles_ms:
         for name in (name for name in ("mean", "p50", "p95", "p99") if name in after.percentiles_ms):
             yield name, change(before.percentiles_ms[name], after.percentiles_ms[name], words.milliseconds)
     if before.requests_per_second and after.requests_per_second:
-        gain = f"{after.gain.value:.2f}× as many, 95% interval {after.gain.low:.2f} to {after.gain.high:.2f}"
+        gain = f"{after.gain.value:.2f}× as many, 95% interval {words.interval(after.gain)}"
         yield "requests/s", f"{change(before.requests_per_second, after.requests_per_second)} ({gain})"
     elif (speedup := after.speedup) and after.latency_ms:
-        ratio = f"{speedup.value:.2f}× as fast, 95% interval {speedup.low:.2f} to {speedup.high:.2f}"
+        ratio = f"{words.gain(speedup.value, 'latency')}, 95% interval {words.interval(speedup)}"
         times = change(after.latency_ms * speedup.value, after.latency_ms, words.milliseconds)
-        yield "latency", f"{times} ({ratio}; {words.count(result.threads, 'thread')})"
+        yield "latency", f"{times} ({ratio}; {words.conditions(result.batch_size, result.threads)})"
     elif not result.speed_measured:
         yield "latency", f"not measured, since {why_untimed(result.target, result.device)}"
+    if words.gained_in(result) == COUNTED:
+        yield "work", words.gain(after.gain.value, COUNTED)
     if before.size_bytes and after.size_bytes:
         smaller = words.gain(before.size_bytes / after.size_bytes, "size")
         yield "size", f"{change(before.size_bytes, after.size_bytes, words.size)} ({smaller})"
@@ -109,7 +109,10 @@ def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
     if not is_shown and None not in (before.objective, after.objective):
         unit = result.objective_unit
         show = words.size if unit == "bytes" else lambda value: f"{words.score(value)} {unit}"
-        yield result.objective, change(before.objective, after.objective, show)
+        yield (
+            result.objective,
+            f"{change(before.objective, after.objective, show)} ({words.achieved(result)})",
+        )
     yield from further(result, "->")
 
 
@@ -133,12 +136,17 @@ def evidence(result: Outcome) -> Iterator[str]:
     if device := result.device:
         yield f"The device: {device.name}."
     if (there := result.on_device) and there.loss is not None:
-        yield f"The model was scored there too: {result.metric} {words.score(there.metric)}, loss {there.loss:.2%}."
+        loss = words.lost(result, there.loss * (abs(result.baseline.metric or 0) or 1))
+        yield f"The model was scored there too: {result.metric} {words.score(there.metric)}, loss {loss}."
     elif there:
         outputs = f"are within {there.difference**0.5:.2g} (relative RMS) of" if there.difference else "equal"
         yield f"The model's outputs there {outputs} those on this machine."
     if result.closeness_checked:
         yield "The score alone could hide a loss, so the answers were also held to the limit against the original's."
+    yield from open_questions(result)
+
+
+def open_questions(result: Outcome) -> Iterator[str]:
     if result.unchecked and result.status == "met":
         yield f"The loss is unchecked {' and '.join(result.unchecked)}, which this machine cannot imitate."
     if result.holdout and not result.holdout.within_limit and result.status == "met":
@@ -149,7 +157,7 @@ def certainty(result: Outcome) -> Iterator[str]:
     if not (found := result.certainty):
         yield "The loss has no interval, which needs a score for each of at least 6 samples that fitted nothing."
         return
-    low, high = (words.loss(end, result.baseline.metric) for end in found.interval)
+    low, high = (words.lost(result, end) for end in found.interval)
     picked = f", for the pick of {found.models_scored} models" if found.models_scored > 1 else ""
     text = f"On data of this kind, the loss lies between {low} and {high} (95% interval{picked})."
     if result.limits.loss is None or result.status != "met":
@@ -175,33 +183,3 @@ def changes(result: Outcome, spaces: Spaces) -> Iterator[str]:
             f"A sample's outputs change by {result.batch_dependence:.1%} (RMS) with the other samples "
             f"in its batch.{' The loss stayed within the limit in mixed batches too.' * is_checked}"
         )
-
-
-def advice(result: Outcome, spaces: Spaces) -> str | None:
-    """Says what to try next, if anything."""
-    limits, speedup = result.limits, result.best.speedup if result.best else None
-    if result.status in ("met", "interrupted"):
-        is_unbounded = result.objective in ("size", "memory") and not limits.latency_ms
-        if not (result.status == "met" and is_unbounded and speedup and speedup.high < NOTABLY_SLOWER):
-            return None
-        step = (
-            f"this model is slower than the original, since the objective {result.objective} "
-            "does not weigh speed. If that matters, add --max-latency"
-        )
-    elif result.stop in ("timeout", "no_time", "max_trials"):
-        step = CURES["time"]
-    elif result.objection_kind in CURES:
-        step = CURES[result.objection_kind]
-    elif result.status == "not_met" and (limits.latency_ms or limits.size_bytes):
-        step = "relax --max-latency or --max-size, or allow more loss"
-    elif result.status == "not_met" and limits.confidence:
-        step = "give more samples, allow more loss, or lower --confidence"
-    elif own := report_of(result.space, spaces).advice(result):
-        step = own
-    elif result.status == "no_gain":
-        step = "keep the original, or allow more loss" + ", or try --objective size" * (
-            result.objective != "size"
-        )
-    else:
-        step = "allow more loss, or calibrate on data more like the real input (--calib)"
-    return f"Next: {step}."

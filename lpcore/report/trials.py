@@ -14,25 +14,27 @@ FAR_OFF = 15  # times the allowed loss, beyond which a linear scale would hide t
 
 
 def point(run: StoredRun, trial: Trial) -> tuple[float, float]:
-    return trial.measurement.gain.value, -trial.loss / (abs(run.baseline or 0) or 1)
+    return trial.measurement.gain.value, -trial.loss / (abs(run.loss_scale or 0) or 1)
 
 
 def goal_line(run: StoredRun) -> tuple[str, float] | None:
     if run.allowed_loss is None:
         return None
-    return f"Goal: a loss of {run.loss(run.allowed_loss)}", -run.allowed_loss / (abs(run.baseline or 0) or 1)
+    return f"Limit: a loss of {run.loss(run.allowed_loss)}", -run.allowed_loss / (
+        abs(run.loss_scale or 0) or 1
+    )
 
 
 def trade_plot(run: StoredRun, series: Sequence[Series], goal: tuple[str, float] | None) -> Markup | None:
     """On the axes of this run's objective and metric."""
     near = abs(goal[1]) if goal else 0.0
     is_wide = near and any(abs(y) > FAR_OFF * near for each in series for _, y in each.points)
-    tick = plots.percent if run.baseline else plots.brief
+    tick = plots.percent if run.loss_scale else plots.brief
     accuracy = Scale(
         f"Change in {run.metric} (up is better)", tick, "symlog" if is_wide else "linear", 2 * near
     )
-    gain = Scale(f"Gain in {run.gained_in} over the original", "{:.4g}×".format)
-    original = Series("Original", [(1.0, 0.0)], plots.DARK, "s")
+    gain = Scale(f"Times {words.better(run.gained_in)} (the original is 1×)", "{:.4g}×".format)
+    original = Series("Original", [(1.0, 0.0)], plots.INK, "s")
     return plots.points([original, *series], gain, accuracy, goal)
 
 
@@ -76,12 +78,13 @@ def _row(run: StoredRun, trial: Trial) -> list[Content]:
         return [*start, *[None] * 5, [badge("failed", "bad"), note(trial.error)]]
     marks: list[Content] = [badge(words.outcome(trial), "good" if trial.passed else "")]
     marks += [" ", badge(_title_of_chosen(run), "")] if trial is run.chosen else []
+    marks += [note(f"Since {trial.objection}.")] if trial.objection else []
     about = "≈ " * trial.abandoned
     return [
         *start,
         f"{about}{words.score(trial.metric)}",
         f"{about}{run.loss(trial.loss)}",
-        f"{measured.gain.value:.2f}×",
+        run.gain(measured.gain.value),
         words.milliseconds(measured.latency_ms),
         words.size(measured.size_bytes),
         marks,
@@ -96,7 +99,7 @@ def kept_models(run: StoredRun) -> Markup | None:
             code(each.model),
             words.score(each.metric),
             run.loss(each.loss),
-            f"{each.gain.value:.2f}×",
+            run.gain(each.gain.value),
             words.size(each.size_bytes),
             badge("within", "good") if each.within_limits else badge("outside", "warn"),
         ]

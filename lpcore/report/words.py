@@ -1,12 +1,21 @@
 """Figures as the summary and the report write them."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from lpcore import Layout, Recipe, Trial
+from lpcore import Estimate, Layout, Outcome, Recipe, Trial
 from lpcore.config.units import format_figure
+from lpcore.measure.goal import COUNTED, loss_scale
 
 MOST_KINDS, MOST_NAMED = 7, 6
-GAINS = {"latency": "as fast", "throughput": "the throughput", "size": "smaller", "memory": "less memory"}
+GAINS = {
+    "latency": "as fast",
+    "throughput": "the throughput",
+    "size": "smaller",
+    "memory": "less memory",
+    COUNTED: "cheaper (counted, not timed)",
+}
+SETBACKS = {"size": ("the same size", "larger"), "memory": ("the same memory", "more memory")}
 
 
 def count(number: int, noun: str) -> str:
@@ -28,14 +37,54 @@ def score(value: float | None) -> str | None:
     return None if value is None else format_figure(value)
 
 
-def loss(value: float, baseline: float | None) -> str:
-    return f"{value / abs(baseline):.2%}" if baseline else format_figure(value)
+def loss(value: float, scale: float | None) -> str:
+    """A loss as a share of `scale`, or without one in the metric's own units."""
+    return f"{value / abs(scale) + 0.0:.2%}" if scale else format_figure(value + 0.0, 3)
+
+
+def lost(result: Outcome, value: float, baseline: float | None = None) -> str:
+    """A loss in the terms in which the run's limit was stated. `baseline` is the original's score on other data."""
+    return loss(value, loss_scale(result.limits.loss_set_by, baseline or result.baseline.metric))
 
 
 def gain(value: float, objective: str) -> str:
-    if objective == "size" and round(value, 2) <= 1:
-        return "the same size" if round(value, 2) == 1 else f"{1 / value:.2f}× larger"
-    return f"{value:.2f}× {GAINS.get(objective, f'better on {objective}')}"
+    """A gain with what it is a gain in, such as "2.10× as fast" or "3.90× smaller"."""
+    if objective in SETBACKS and 0 < round(value, 2) <= 1:
+        same, worse = SETBACKS[objective]
+        return same if round(value, 2) == 1 else f"{1 / value:.2f}× {worse}"
+    return f"{value:.2f}× {better(objective)}"
+
+
+def better(objective: str) -> str:
+    """The words that follow a gain's factor."""
+    return GAINS.get(objective, f"better on {objective}")
+
+
+def gained_in(result: Outcome) -> str:
+    """What the run's gains are gains in. A run for accuracy has them in what it limits."""
+    if result.best and result.best.objective is None:
+        return COUNTED
+    limited = "latency" if result.limits.latency_ms else "size"
+    return limited if result.objective == "accuracy" else result.objective
+
+
+def achieved(result: Outcome) -> str | None:
+    """The gain of the run's result, or of its closest candidate."""
+    return gain(result.best.gain.value, gained_in(result)) if result.best else None
+
+
+def interval(ratio: Estimate) -> str:
+    return f"{ratio.low:.2f} to {ratio.high:.2f}"
+
+
+def conditions(batch_size: float | None, threads: int | None) -> str:
+    """What a model was timed with."""
+    batch = f"batch {score(batch_size)}" if batch_size else None
+    return ", ".join(filter(None, [batch, count(threads, "thread") if threads else None]))
+
+
+def listed(parts: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def recipe(chosen: Recipe, layout: Layout) -> str:

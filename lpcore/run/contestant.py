@@ -110,7 +110,7 @@ class Contestant:
                 raise answer.failure.error()
             if sketch := answer.value:
                 self.sketch, unit = sketch, self.route.facts.aim.gained_in
-                log.info("A sketch with %s gains %.2f× in %s.", self.name, sketch.gain.value, unit)
+                log.info("At a first look, %s is %.2f× better on %s.", self.name, sketch.gain.value, unit)
 
     @property
     def has_begun(self) -> bool:

@@ -30,7 +30,7 @@ from lpcore.process import machine
 from lpcore.registry import Registry
 from lpcore.run.sampling import Samples
 from lpcore.search.study import Study
-from lpcore.search.verdict import Verdict, certainty
+from lpcore.search.verdict import Verdict, certainty, near_miss, noise_warning
 
 
 class Saved(NamedTuple):
@@ -95,6 +95,7 @@ class Facts:
             timer=job.timer,
             converts_to=self.converts_to,
             threads=job.runtime.threads,
+            batch_size=verdict.reading.batch_size if verdict.reading else None,
             target=settings.target,
             metric=self.metric.name if self.metric else None,
             compared=self.metric.words if self.metric else None,
@@ -105,6 +106,8 @@ class Facts:
             speed_measured=self.aim.can_time,
             limits=StatedLimits(
                 loss=limits.allowed_loss if limits else None,
+                loss_set_by=limits.tightest if limits else None,
+                min_metric=settings.min_metric,
                 latency_ms=settings.max_latency,
                 size_bytes=settings.max_size,
                 confidence=settings.confidence,
@@ -112,6 +115,7 @@ class Facts:
             ),
             baseline=self._baseline(),
             best=self._best(),
+            near_miss=near_miss(study) if study and verdict.status != "met" else None,
             certainty=certainty(study, trial) if study and trial and not (counts and counts.shared) else None,
             objection=verdict.objection.words if verdict.objection else None,
             objection_kind=verdict.objection.kind if verdict.objection else None,
@@ -128,7 +132,7 @@ class Facts:
             device=settings.device_facts,
             on_device=next((each.on_device for each in findings if each.on_device), None),
             versions=registry.versions({job.adaptor, job.backend}),
-            warnings=warnings,
+            warnings=(*warnings, *noise_warning(trial)),
         )
 
     @property
@@ -164,7 +168,7 @@ class Facts:
     def _best(self) -> Best | None:
         if (trial := self.verdict.trial) is None:
             return None
-        shown = ("latency_ms", "size_bytes", "objective", "gain", "speedup")
+        shown = ("latency_ms", "size_bytes", "objective", "gain", "speedup", "removed")
         figures = {name: getattr(trial.measurement, name) for name in shown}
         figures |= _served(timing := self.verdict.reading.timing if self.verdict.reading else None)
         scored = self.study.scored[trial.recipe].score.figures if self.study else None

@@ -8,6 +8,7 @@ from attrs import define, evolve
 
 from lpcore.contracts import Report, Strategy, Trial
 from lpcore.errors import InputError
+from lpcore.measure.goal import loss_scale
 from lpcore.measure.job import Job, ModelReference
 from lpcore.process.failures import Stopped
 from lpcore.result import ask_reports
@@ -83,7 +84,8 @@ class Route:
             2 * seconds * max(1, held["samples"] / max(1, baseline.required().samples)) if held else 0
         )
         self.oracle.clock.reserve(CHECKING_SECONDS + 0.04 * (facts.original_latency or 0) + holdout_seconds)
-        context = facts.metric.name, facts.limits.baseline, facts.aim.gained_in
+        scale = loss_scale(facts.limits.tightest, facts.limits.baseline)
+        context = facts.metric.name, scale, facts.aim.gained_in
 
         def on_trial(trial: Trial) -> None:
             record.add_trial(self.place, trial)

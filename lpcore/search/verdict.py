@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from attrs import define, evolve
 
 from lpcore.config.units import format_figure
-from lpcore.contracts import Certainty, Coverage, Finding, Holdout, Objection, Status, Stop, Trial
+from lpcore.contracts import Certainty, Coverage, Finding, Holdout, NearMiss, Objection, Status, Stop, Trial
 from lpcore.errors import LpcoreError
 from lpcore.measure.candidates import Built
 from lpcore.measure.goal import LEAST_GAIN
@@ -124,15 +125,16 @@ def decide(study: Study, oracle: Oracle, *, has_holdout: bool) -> Verdict:
                 verdict.coverage = _with_reasons(coverage, study, trial)
             verdict.figures = oracle.ask(questions.figures(trial.recipe)).value
             oracle.ask(questions.illustration(trial.recipe))  # which the report finds in the journal
-        _warn_of_noise(trial)
     return verdict
 
 
 def _with_reasons(coverage: Coverage, study: Study, trial: Trial) -> Coverage:
-    """The coverage with the strategy's reasons, first, for the sites that it left as they are."""
-    left = coverage.unconverted.keys() - study.layout.changed(trial.recipe)
+    """The coverage with the recipe's options, and with the strategy's reasons first for the sites that it left."""
+    changed = study.layout.changed(trial.recipe)
+    left = coverage.unconverted.keys() - changed
     own = {site: why for site, why in study.reasons.get(trial.recipe, {}).items() if site in left}
-    return evolve(coverage, unconverted={**own, **coverage.unconverted, **own})
+    options = Counter(trial.recipe.choices[site] for site in changed if site not in coverage.unconverted)
+    return evolve(coverage, unconverted={**own, **coverage.unconverted, **own}, options=dict(options))
 
 
 def _checked(trial: Trial, study: Study, oracle: Oracle) -> Trial:
@@ -200,9 +202,22 @@ def build_frontier(study: Study, oracle: Oracle) -> None:
         log.warning("Time ran out, so the frontier may lack some models. Add --resume to build them.")
 
 
-def _warn_of_noise(trial: Trial) -> None:
-    speedup = trial.measurement.speedup
+def near_miss(study: Study) -> NearMiss | None:
+    """Of the trials that only their loss kept from passing, the one that lost least."""
+    misses = (
+        NearMiss(trial.number, trial.metric, trial.loss, trial.abandoned, measured.gain)
+        for trial in study.trials.values()
+        if trial.metric is not None and not trial.error and not study.limits.within(trial.loss)
+        if (measured := trial.measurement).fits
+        and (measured.improves or study.amount or not study.original_fits)
+    )
+    return min(misses, key=lambda miss: miss.loss, default=None)
+
+
+def noise_warning(trial: Trial | None) -> Iterator[str]:
+    """Yields a warning if the interval of the trial's speed-up is wide."""
+    speedup = trial.measurement.speedup if trial else None
     if speedup and speedup.high - speedup.low > NOISY * speedup.value:
         span = f"between {speedup.low:.2f}× and {speedup.high:.2f}×"
         span += ", too wide to tell which model is faster" * (speedup.low <= 1 <= speedup.high)
-        log.warning("Timings here are noisy: the speed-up lies %s. Run again on an idle machine.", span)
+        yield f"Timings here are noisy: the speed-up lies {span}. Run again on an idle machine."

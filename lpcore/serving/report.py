@@ -12,13 +12,19 @@ class RuntimeReport(SpaceReport):
     def changes(self, description: Mapping[str, Any]) -> Iterator[str]:
         changed = ", ".join(f"{name}={value}" for name, value in description["changed"].items())
         yield f"Settings that differ from the defaults: {changed or 'none'}."
-        yield from (f"Not tried: {name}, since {why}." for name, why in description["skipped"].items())
+        yield from (
+            f"The search left out {name}, since {why}." for name, why in description["skipped"].items()
+        )
 
     def snippet(self, outcome: Outcome) -> str | None:
         return (outcome.description or {}).get("snippet")
 
     def advice(self, outcome: Outcome) -> str | None:
-        return "keep the runtime's defaults" if outcome.status == "no_gain" else None
+        return (
+            None
+            if outcome.stages or outcome.status != "no_gain"
+            else "add --quantize, since settings alone seldom gain much"
+        )
 
     def sections(self, run: StoredRun) -> Content:
         if not run.chosen:
@@ -43,8 +49,8 @@ def _screened(run: StoredRun) -> Content:
     """Every recipe that was timed. Most lose on time alone, and never become trials."""
     gains = {asked["recipe"]: found.gain for asked, found in run.journal.each(questions.measure) if found}
     rows = (
-        [words.recipe(recipe, run.layout), f"{gain.value:.2f}×", f"{gain.low:.2f} to {gain.high:.2f}"]
+        [words.recipe(recipe, run.layout), run.gain(gain.value), words.interval(gain)]
         for recipe, gain in sorted(gains.items(), key=lambda item: -item[1].value)
     )
-    shown = table(["Settings", f">Gain in {run.gained_in}", ">95% interval"], rows, shown=8)
+    shown = table(["Settings", ">Gain", ">95% interval"], rows, shown=8)
     return shown and [tag("h3", "Timed against the defaults"), shown]

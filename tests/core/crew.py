@@ -27,7 +27,6 @@ class Crew(Shell):
         monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
         monkeypatch.syspath_prepend(self.site)
         monkeypatch.chdir(folder)
-        monkeypatch.setattr("lpcore.report.plots.available", lambda: False)  # which take longer than a run
         self.plan()
 
     def plan(self, *troubles):

@@ -54,7 +54,6 @@ def sshd(tmp_path):
 
 
 @pytest.fixture
-def net(tmp_path, monkeypatch):
-    monkeypatch.setattr("lpcore.report.plots.available", lambda: False)
+def net(tmp_path):
     onnx.save(convnet(), path := tmp_path / "net.onnx")
     return path

@@ -23,8 +23,7 @@ print(json.dumps([options.intra_op_num_threads, session.get_providers()[0], dict
 
 
 def hurry(monkeypatch):
-    """Timings take two rounds, and reports have no plots."""
-    monkeypatch.setattr("lpcore.report.plots.available", lambda: False)
+    """Timings take two rounds."""
     time_briefly(monkeypatch)
     monkeypatch.setattr(timer, "LOAD_STEPS", timer.LOAD_STEPS[:5])
     monkeypatch.setattr(server, "LOAD_SECONDS", 0.05)

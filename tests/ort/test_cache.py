@@ -29,7 +29,6 @@ def cache():
 @pytest.fixture
 def tune(tmp_path, monkeypatch):
     """Tunes in this process. Returns what was measured, and how many batches were run and traced."""
-    monkeypatch.setattr("lpcore.report.plots.available", lambda: False)
     monkeypatch.setattr("lpcore.timing.turns._block", lambda *_: 1.0)  # which runs models too
     onnx.save(mlp(), tmp_path / "net.onnx")
     counts, numbers, run, trace = Counter(), itertools.count(), OrtModel.run, OrtBackend.trace

@@ -31,11 +31,6 @@ def chain(layers, width, dtype=np.float32):
     return model(text, **weights, **biases)
 
 
-@pytest.fixture
-def no_plots(monkeypatch):
-    monkeypatch.setattr("lpcore.report.plots.available", lambda: False)
-
-
 def peak_of(work):
     tracemalloc.start()
     try:
@@ -126,7 +121,7 @@ def test_a_probe_of_a_few_sites_copies_no_other_weights(opened):
     assert made.space.preview(made.recipe()) is None
 
 
-def test_large_models_take_turns_in_memory_and_give_the_same_result(tmp_path, monkeypatch, no_plots):
+def test_large_models_take_turns_in_memory_and_give_the_same_result(tmp_path, monkeypatch):
     onnx.save(chain(6, 256), path := tmp_path / "net.onnx")
     sizes, most, open_session = weakref.WeakKeyDictionary(), [], session.CountingSession.__init__
 
@@ -167,7 +162,7 @@ def test_an_unloaded_model_runs_and_goes_on_counting(tmp_path):
 
 
 @pytest.mark.parametrize(("output", "metric"), [("logits", None), ("logits", "agreement"), ("y", "fidelity")])
-def test_large_outputs_are_not_all_kept_and_score_the_same(tmp_path, monkeypatch, no_plots, output, metric):
+def test_large_outputs_are_not_all_kept_and_score_the_same(tmp_path, monkeypatch, output, metric):
     text = f"(float[N, 16] x) => (float[N, 8192] {output}) {{ {output} = MatMul(x, w) }}"
     onnx.save(model(text, w=normal(16, 8192)), path := tmp_path / "net.onnx")
     data = normal(400, 16)
@@ -222,7 +217,7 @@ def test_a_model_can_be_saved_over_its_own_file(tmp_path):
     np.testing.assert_array_equal(run(path, feed), expected)
 
 
-def test_a_loaded_candidate_whose_files_were_discarded_is_built_again(tmp_path, no_plots):
+def test_a_loaded_candidate_whose_files_were_discarded_is_built_again(tmp_path):
     onnx.save(chain(1, 256), path := tmp_path / "net.onnx")
 
     def search(study):

@@ -14,7 +14,7 @@ class Page(HTMLParser):
         self.elements.append(
             element := {"tag": tag, "attributes": dict(attrs), "text": "", "within": list(self._open)}
         )
-        if tag != "meta":
+        if tag not in ("meta", "wbr"):
             self._open.append(element)
 
     def handle_endtag(self, tag):
@@ -50,7 +50,7 @@ class Page(HTMLParser):
 
     @staticmethod
     def _is_section(element, heading):
-        return element["tag"] == "section" and element["text"].startswith(heading)
+        return element["tag"] in ("section", "header") and element["text"].startswith(heading)
 
     def assert_inert(self):
         """No script, and nothing to fetch."""

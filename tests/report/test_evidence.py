@@ -50,7 +50,7 @@ def test_the_report_says_why_a_site_stayed_in_float(tmp_path):
     report.assert_inert()
     assert ["1", "an override keeps it there", "head"] in report.rows("Sites")
     assert any(row[1:4] == [name, "Conv", "static"] for row in report.rows("Sites"))
-    assert [len(report.texts("svg", under)) for under in ("Sites", "Values at the worst sites")] == [1, 6]
+    assert [len(report.texts("figure", under)) for under in ("Sites", "Values at the worst sites")] == [1, 6]
 
 
 def test_values_in_the_thousands_have_no_exponent(tmp_path):

@@ -1,16 +1,13 @@
-"""The report of toy runs: finished, failed, killed and compared."""
+"""The report of toy runs: finished, failed and killed."""
 
 import json
 import shutil
-import subprocess
-import sys
 
-import matplotlib
 import numpy as np
 import pytest
 
 import lpcore
-from lpcore.report import page, plots
+from lpcore.report import plots, write_page
 from lpcore.testing import Toy
 from lpcore.testing.toy import ToyAdaptor
 from tests.core.support import FRAGILE, HOPELESS, lines, scripted
@@ -48,7 +45,7 @@ def test_a_run_writes_its_report(finished):
     rows = report.rows("Trials")
     assert sorted(int(row[0]) for row in rows) == list(range(1, finished.details["trials"] + 1))
     assert (rows[0][0], rows[0][-1]) == (str(best["trial"]), "passed result")
-    assert [len(report.texts("svg", under)) for under in ("Trials", "Latency")] == [1, 1]
+    assert [len(report.texts("figure", under)) for under in ("Trials", "Latency")] == [1, 1]
     assert ["site1", "Toy", "float"] in report.rows("Sites")
 
 
@@ -63,7 +60,7 @@ def test_the_changed_samples_are_those_that_the_saved_model_gets_wrong(finished)
 def test_a_missed_goal_offers_no_model_to_load(tmp_path):
     HOPELESS.tune(tmp_path / "out", strategy="basic", sites=[{"pattern": "*", "option": "int8"}])
     report = Page(tmp_path / "out" / "report.html")
-    assert report.texts("h1") == ["No candidate stayed within the limits"]
+    assert report.texts("h1")[0].endswith("in fidelity, and --max-loss allows 1.00%")
     assert "closest/model.toy" in report.text
     assert "lpcore.load" not in report.text
 
@@ -80,55 +77,38 @@ def test_an_interrupted_run_shows_its_failed_trials(tmp_path):
     assert "--resume" in report.text
 
 
-def test_a_run_that_was_killed_at_any_point(finished, copy, monkeypatch):
+def test_a_run_that_was_killed_at_any_point(finished, copy):
     for name in ("result.json", "recipe.json", "report.html"):
         (copy / name).unlink()
-    report = Page(page.write([copy]))
+    report = Page(write_page([copy]))
     assert report.texts("h1")[0].startswith(f"Best so far: {finished.details['best']['gain']['value']:.2f}×")
     assert all(
-        words in report.text for words in ("Unfinished", "Goal: a loss of 5.00%", "not checked afresh")
+        words in report.text for words in ("Unfinished", "Limit: a loss of 5.00%", "not checked afresh")
     )
 
-    monkeypatch.setattr(plots, "available", lambda: False)
     journal, trials = ((copy / name).read_bytes() for name in ("journal.jsonl", "trials.jsonl"))
     for share in np.linspace(0, 1, 25):
         (copy / "journal.jsonl").write_bytes(journal[: int(share * len(journal))])
         (copy / "trials.jsonl").write_bytes(left := trials[: int(share * len(trials))])
-        assert len(Page(page.write([copy])).rows("Trials")) == left.count(b"\n")
+        assert len(Page(write_page([copy])).rows("Trials")) == left.count(b"\n")
 
 
 def test_names_stay_text(finished, copy):
     for path in copy.glob("*.json*"):
         escaped = json.dumps(HOSTILE)
         path.write_text(path.read_text().replace('"top1"', escaped).replace('"site1"', escaped))
-    report = Page(page.write([copy]))
+    report = Page(write_page([copy]))
     report.assert_inert()
     assert HOSTILE in report.texts("code", "Sites")
-    assert f"Change in {HOSTILE} (up is better)" in report.texts("text", "Trials")
+    assert f"Change in {HOSTILE} (up is better)" in report.texts("div", "Trials")
 
     other = shutil.copytree(finished.folder, copy.with_name("$a$ <b>&"))
-    compared = Page(page.write([finished.folder, other], copy / "both.html"))
+    compared = Page(write_page([finished.folder, other], copy / "both.html"))
     compared.assert_inert()
-    assert "$a$ <b>&" in compared.texts("text", "Latency")
-
-
-def test_plots_leave_global_state_alone_and_survive_the_users_settings(copy):
-    with matplotlib.rc_context({"text.usetex": True, "figure.constrained_layout.use": True}):
-        before = matplotlib.rcParams.copy()
-        assert "Milliseconds" in Page(page.write([copy])).texts("text")
-        assert matplotlib.rcParams.copy() == before
-
-
-def test_without_matplotlib_the_text_and_tables_remain(finished, copy):
-    command = "import sys; sys.modules['matplotlib'] = None; from lpcore.cli import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", command, "report", copy], capture_output=True, text=True, check=True
-    )
-    assert done.stdout.strip() == str(copy / "report.html")
-    report = Page(copy / "report.html")
-    assert not report.texts("svg")
-    assert report.texts("td") == Page(finished.folder / "report.html").texts("td")
-    assert "lpcore[report]" in report.text
+    assert str(other) in compared.texts("code")
+    named = Page(write_page([finished.folder, other], copy / "both.html", names=[HOSTILE, "other"]))
+    named.assert_inert()
+    assert named.texts("h1") == [f"Ship A: {HOSTILE}"]
 
 
 def test_a_fault_in_the_report_costs_only_a_warning(tmp_path, monkeypatch, caplog):
@@ -140,36 +120,24 @@ def test_a_fault_in_the_report_costs_only_a_warning(tmp_path, monkeypatch, caplo
     assert not (result.folder / "report.html").exists()
 
 
-def test_a_comparison(finished, tmp_path, monkeypatch):
-    other = FRAGILE.tune(tmp_path / "first", strategy="basic", max_loss=0.5)
-    monkeypatch.chdir(tmp_path)
-    assert page.write([finished.folder, other.folder]).name == "comparison.html"
-    report = Page(tmp_path / "comparison.html")
-    names = [f"{result.folder.parent.name}/first" for result in (finished, other)]
-    assert [row[0].replace("\\", "/") for row in report.rows("Figures")] == names
-    assert "were scored on different data, and have different metrics" in report.text
-    assert ["max_loss", "0.05", "0.5"] in report.rows("Settings that differ")
-    assert ["site1", "float", "int8"] in report.rows("Choices that differ")
-
-
 def test_an_earlier_search_is_part_of_the_page(finished, copy):
     shutil.copytree(finished.folder, copy / "stages" / "quantization")
-    report = Page(page.write([copy]))
+    report = Page(write_page([copy]))
     assert "stages/quantization" in report.texts("code", "Before this search")
-    assert len(report.texts("svg", "Trials")) == 2
+    assert len(report.texts("figure", "Trials")) == 2
 
 
 def test_bad_folders_and_targets_are_refused(copy):
     with pytest.raises(lpcore.InputError, match="is not the output folder of a run"):
-        page.write([copy.parent])
+        write_page([copy.parent])
     with pytest.raises(lpcore.InputError, match="is not a page"):
-        page.write([copy], copy / "result.json")
+        write_page([copy], copy / "result.json")
     (copy / "result.json").write_text('{"format_version": 99}')
     with pytest.raises(lpcore.InputError, match="newer lpcore"):
-        page.write([copy])
+        write_page([copy])
     (copy / "result.json").write_text('{"format')
     with pytest.raises(lpcore.InputError, match="damaged"):
-        page.write([copy])
+        write_page([copy])
 
 
 @pytest.mark.parametrize("question", ["probe", "estimate"])
@@ -193,10 +161,10 @@ def test_pruning_curves_name_the_most_sensitive_group_first(tmp_path, question):
     result = json.loads((place / "result.json").read_text()) | {"space": "pruning", "pruning": found}
     (place / "result.json").write_text(json.dumps(result))
 
-    report = Page(page.write([place]))
+    report = Page(write_page([place]))
     assert next(text for text in report.texts("span", "Pruning") if "site" in text) == "● site4"
     assert {"probe": "Divergence of the outputs", "estimate": "Change in fidelity"}[question] in report.texts(
-        "text", "Pruning"
+        "div", "Pruning"
     )
     assert report.rows("Pruning") == [
         ["site4", "2", "32 → 24", "75%", "it is fragile"],

@@ -7,7 +7,7 @@ import pytest
 
 from lpcore import Quote, Registry
 from lpcore.measure.quoting import LONGEST_TEXT, MOST_QUOTES, Reworded
-from lpcore.report import page, summary
+from lpcore.report import summary, write_page
 from lpcore.result import to_outcome
 from tests.core.support import FRAGILE
 from tests.report.support import Page
@@ -59,7 +59,7 @@ def test_further_figures_are_shown_in_words(finished):
     details["best"]["further"] |= {"first_token_ms": 40, "same_top_token": 0.975, "<odd>": 3}
     (finished.folder / "result.json").write_text(json.dumps(details))
     lines = summary.summary(to_outcome(details), finished.folder, Registry().spaces)
-    for text in (" ".join(lines.split()), Page(page.write([finished.folder])).text.replace("→", "->")):
+    for text in (" ".join(lines.split()), Page(write_page([finished.folder])).text.replace("→", "->")):
         for expected in ("1st token 80", "ms -> 40", "top token 97.5%", "(character error rate)", "<odd> 3"):
             assert expected in text
 

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import lpcore
-from lpcore.report import page
+from lpcore.report import write_page
 
 VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
 SETTINGS = {"data": "data.npz", "objective": "size", "threads": 1, "batch_size": 8}
@@ -37,7 +37,7 @@ def test_the_model_loads():
 
 @pytest.mark.parametrize("run", ["finished", "interrupted", "runtime"])
 def test_its_report_is_written_again(run):
-    assert "9.4 kB" in page.write([Path(run)], Path("page.html")).read_text("utf-8")
+    assert "9.4 kB" in write_page([Path(run)], Path("page.html")).read_text("utf-8")
 
 
 @pytest.mark.parametrize("run", ["finished", "interrupted"])
