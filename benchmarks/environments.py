@@ -17,10 +17,8 @@ REQUIREMENTS = {
     "timm": "timm transformers onnx",  # apart, since torchvision chooses the version of torch
     "tensorflow": f"{LPCORE} -e plugins/lpcore_tf[keras2,onnx] huggingface_hub safetensors",
     "mxnet": f"{LPCORE} -e plugins/lpcore_mxnet[onnx] huggingface_hub safetensors gluoncv",
-    "pruning": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,prune] -e plugins/lpcore_tf[onnx]",
+    "pruning": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,prune]",
     "hub": f"{TORCH} {LPCORE} -e plugins/lpcore_torch[hub,onnx] pandas openpyxl",
-    "light": LPCORE,
-    "device": "numpy onnxruntime",
     "generation": f"{TORCH} -e . -e plugins/lpcore_ort -e plugins/lpcore_strategies -e plugins/lpcore_tasks[audio] "
     "-e plugins/lpcore_torch[hub,onnx] -e plugins/lpcore_generation[export]",
     "generation-peers": f"{TORCH} transformers==5.* sentencepiece onnx onnx-ir onnxruntime onnxruntime-genai==0.18.* "
@@ -36,11 +34,11 @@ REQUIREMENTS = {
 def python(name: str) -> Path:
     """The environment's interpreter, installed on first use and again when its requirements change."""
     folder = CACHE / "environments" / name
-    interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    interpreter = folder / "bin" / "python"
     stamp = folder / "requirements.txt"
     if not stamp.exists() or stamp.read_text() != REQUIREMENTS[name]:
         print(f"Installing the {name} environment", flush=True)
-        venv.create(folder, clear=True, symlinks=os.name != "nt", with_pip=True)
+        venv.create(folder, clear=True, symlinks=True, with_pip=True)
         install = [str(interpreter), "-m", "pip", "install", "-q"]
         if TORCH in REQUIREMENTS[name]:  # first and alone, so that the resolver fetches no other build of it
             subprocess.run([*install, "--no-deps", TORCH], check=True)

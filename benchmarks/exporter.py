@@ -58,14 +58,11 @@ def example(spec: Model) -> tuple[torch.Tensor, ...]:
 def write_onnx(spec: Model, path: Path) -> None:
     batch, tokens = {0: "batch"}, {0: "batch", 1: "sequence"}
     axes = dict.fromkeys(spec.inputs, tokens if spec.text else batch)
-    if spec.dynamo:  # this exporter starts at opset 18
-        options = {"opset_version": 18, "dynamic_shapes": (tuple(axes.values()),), "external_data": False}
-    else:
-        axes |= dict.fromkeys(spec.outputs, tokens if spec.kind in PER_TOKEN else batch)
-        options = {"opset_version": 17, "dynamic_axes": axes}
+    axes |= dict.fromkeys(spec.outputs, tokens if spec.kind in PER_TOKEN else batch)
+    options = {"dynamo": False, "opset_version": 17, "dynamic_axes": axes}
     names = {"input_names": list(spec.inputs), "output_names": list(spec.outputs)}
     with torch.no_grad():
-        torch.onnx.export(load(spec), example(spec), str(path), dynamo=spec.dynamo, **names, **options)
+        torch.onnx.export(load(spec), example(spec), str(path), **names, **options)
 
 
 def export(name: str) -> None:

@@ -58,19 +58,6 @@ def right_characters(probabilities: Array, texts: Array) -> Array:
     return np.array(scores)
 
 
-def lines(probabilities: Arrays, texts: Arrays) -> Score:
-    each = right_lines(np.concatenate(probabilities), np.array(texts))
-    return Score(float(each.mean()), each.tolist())
-
-
-def right_lines(probabilities: Array, texts: Array) -> Array:
-    """One for each line that is read right. As in PaddleOCR's own metric, spaces do not count: the last class."""
-    unread = (0, probabilities.shape[-1] - 1)
-    read = ([key for key, _ in groupby(best) if key not in unread] for best in probabilities.argmax(-1))
-    wanted = ([key for key in text if key not in unread] for text in texts)
-    return np.array([one == other for one, other in zip(read, wanted, strict=True)], float)
-
-
 def mask_iou(probabilities: Arrays, masks: Arrays) -> Score:
     """Intersection over union of all pixels of text."""
     pairs = [(found[0] > TEXT, mask) for found, mask in zip(probabilities, masks, strict=True)]

@@ -22,7 +22,6 @@ class Model:
     """resnet18, resnet50, timm, onnx or asset for a ready file, the X of AutoModelForX, or empty for no head."""
     inputs: tuple[str, ...]
     outputs: tuple[str, ...] = ("logits",)
-    dynamo: bool = False
 
     @property
     def transformer(self) -> bool:
@@ -38,7 +37,6 @@ MODELS = {
     "resnet50": Model("timm/resnet50.a1_in1k", "resnet50", ("input",)),
     "vit": Model("google/vit-base-patch16-224", "ImageClassification", ("pixel_values",)),
     "distilbert-sst2": Model(SST2, "SequenceClassification", TEXT),
-    "distilbert-sst2-dynamo": Model(SST2, "SequenceClassification", TEXT, dynamo=True),
     "minilm": Model("Xenova/all-MiniLM-L6-v2", "onnx", BERT, ("last_hidden_state",)),
     "ppocr": Model("models/ppocr/rec.onnx", "asset", ("x",), ("softmax_11.tmp_0",)),
     "ppocr-detector": Model("models/ppocr/det.onnx", "asset", ("x",), ("sigmoid_0.tmp_0",)),

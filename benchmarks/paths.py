@@ -47,5 +47,5 @@ def data_folder(dataset: str) -> Path:
     return CACHE / "data" / dataset
 
 
-def result_folder(workload: str, tool: str) -> Path:
-    return CACHE / "results" / workload / tool
+def result_folder(suite: str, case: str) -> Path:
+    return CACHE / "results" / suite / case

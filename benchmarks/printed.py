@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -17,19 +16,15 @@ from benchmarks.workloads import Workload
 LINE_CHARACTERS, PAGE_SIDE = 20, 384
 
 
-def _shuffled(items: list[str]) -> Iterator[str]:
-    return iter(random.Random(0).sample(items, len(items)))
-
-
 class _Press:
     def __init__(self) -> None:
-        self._texts = _shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:])
+        self._texts = iter(samples.shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:]))
         listed = asset("imagenet/eval.txt").read_text().splitlines()
-        self._photos = itertools.cycle(_shuffled([line.split()[0] for line in listed] * 2))
+        self._photos = itertools.cycle(samples.shuffled([line.split()[0] for line in listed] * 2))
 
-    def text(self, length: int = LINE_CHARACTERS) -> str:
+    def text(self) -> str:
         text = "".join(character for character in next(self._texts).split("\t")[0] if character.isascii())
-        return " ".join(text[:length].split())
+        return " ".join(text[:LINE_CHARACTERS].split())
 
     def print(self, size: tuple[int, int], *lines: tuple[str, tuple[int, int], int]) -> Array:
         """An image from −1 to 1, with each line at its place and in its size."""
@@ -41,16 +36,16 @@ class _Press:
         return (np.asarray(image) / 127.5 - 1).transpose(2, 0, 1).astype(np.float32)
 
 
-def lines(workload: Workload, counts: tuple[int, int, int], length: int, top: int, height: int) -> None:
-    """As many lines for each split, of at most `length` characters."""
+def lines(workload: Workload) -> None:
+    """One line to an image, labelled with the classes of its characters."""
     alphabet = samples.session(model_file(workload.model)).get_modelmeta().custom_metadata_map["character"]
     classes = {character: number for number, character in enumerate([*alphabet.splitlines(), " "], 1)}
     press = _Press()
-    for split, count in zip(("calib", "eval", "unseen"), counts, strict=True):
-        texts, labels = [press.text(length) for _ in range(count)], np.zeros((count, length), np.int64)
+    for split, count in {"calib": 100, "eval": 500, "unseen": 200}.items():
+        texts, labels = [press.text() for _ in range(count)], np.zeros((count, LINE_CHARACTERS), np.int64)
         for row, text in zip(labels, texts, strict=True):
             row[: len(text)] = [classes[character] for character in text]
-        images = np.stack([press.print((320, 48), (text, (6, top), height)) for text in texts])
+        images = np.stack([press.print((320, 48), (text, (6, 8), 26)) for text in texts])
         np.savez(workload.file(split), x=images, labels=labels)
 
 

@@ -11,17 +11,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import psutil
 
 from benchmarks import environments
-from benchmarks.paths import result_folder
-from benchmarks.tools import TOOLS, Tool
+from benchmarks.tools import Tool
 from benchmarks.workloads import Workload
 
 CAP_SECONDS = 20 * 60
+DISTURBED = 0.1  # the share of the CPU taken by other processes, above which a time is marked
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,15 @@ class Run:
     cap_seconds: float
     other_cpu_share: float  # of its cores' time; a timing is disturbed unless this is near zero
     versions: dict[str, str]
-    peak_bytes: int | None = None  # resident memory of all its processes together, sampled
+    peak_bytes: int  # resident memory of all its processes together, sampled
+
+    def time_to_result(self) -> str:
+        text = {
+            "finished": f"{self.seconds:.0f} s",
+            "capped": f"no result in {self.cap_seconds:g} s",
+            "failed": f"failed after {self.seconds:.0f} s",
+        }[self.outcome]
+        return text + (f" (CPU {self.other_cpu_share:.0%} busy)" if self.other_cpu_share > DISTURBED else "")
 
 
 def read(folder: Path) -> Run | None:
@@ -40,19 +49,7 @@ def read(folder: Path) -> Run | None:
     return Run(**json.loads(path.read_text())) if path.exists() else None
 
 
-def recorded(workload: Workload, tool: str) -> Run | None:
-    return read(result_folder(workload.name, tool))
-
-
-def run(workload: Workload, name: str, cap: float = CAP_SECONDS) -> Run:
-    tool = TOOLS[name]
-    cache = result_folder(workload.name, f"{tool.follows or name}-cache")
-    if not tool.follows:
-        shutil.rmtree(cache, ignore_errors=True)
-    return run_in(result_folder(workload.name, name), workload, tool, cap, cache)
-
-
-def run_in(
+def run(
     folder: Path, workload: Workload, tool: Tool, cap: float = CAP_SECONDS, cache: Path | None = None
 ) -> Run:
     python = str(environments.python(tool.environment)) if tool.environment else sys.executable
@@ -61,11 +58,11 @@ def run_in(
 
 
 def record(
-    command: list[str],
+    command: Sequence[object],
     folder: Path,
-    cap: float,
-    core_count: int,
-    versions: dict[str, str],
+    cap: float = CAP_SECONDS,
+    core_count: int = 2,
+    versions: dict[str, str] | None = None,
     cache: Path | None = None,
 ) -> Run:
     """Replaces the folder with the model, `log.txt` and `run.json` of a new run. By default lpcore's cache is empty."""
@@ -73,7 +70,7 @@ def record(
     folder.mkdir(parents=True)
     cores = sorted(os.sched_getaffinity(0))[-core_count:]
     start, others = time.perf_counter(), _others_cpu_seconds(cores)
-    code, peak_bytes = _execute(command, folder / "log.txt", cap, cores, cache)
+    code, peak_bytes = _execute(list(map(str, command)), folder / "log.txt", cap, cores, cache)
     seconds = time.perf_counter() - start
     share = max(_others_cpu_seconds(cores) - others, 0) / (seconds * len(cores))
 
@@ -84,7 +81,8 @@ def record(
     else:
         last_line = (folder / "log.txt").read_text(errors="replace").strip().rpartition("\n")[2]
         outcome, message = "failed", f"exit code {code}: {last_line}"
-    result = Run(outcome, message, round(seconds, 1), cap, round(share, 3), versions, peak_bytes)
+    result = Run(outcome, message, round(seconds, 1), cap, round(share, 3), versions or {}, peak_bytes)
+    print(f"{folder.name}: {result.time_to_result()}. {message}", flush=True)
     (folder / "run.json").write_text(json.dumps(asdict(result), indent=2))
     return result
 

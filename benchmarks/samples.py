@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable
+import random
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -16,6 +17,7 @@ from benchmarks.paths import data_folder
 from benchmarks.workloads import SCORERS, Workload
 
 THREADS = min(2, len(os.sched_getaffinity(0)))
+T = TypeVar("T")
 Feed = dict[str, Array]
 Runnable = Path | bytes | Callable[[Feed], Array]  # an ONNX file, or a loaded model
 
@@ -23,11 +25,6 @@ Runnable = Path | bytes | Callable[[Feed], Array]  # an ONNX file, or a loaded m
 class Sample(NamedTuple):
     feeds: list[Feed]  # batches of one: an image, a sentence, or each sentence of a pair
     label: Array
-
-
-def answers_file(workload: Workload) -> Path:
-    """The float model's answers on the eval split, which are the labels of the agreement metric."""
-    return data_folder(workload.dataset) / f"eval.{workload.model}.npy"
 
 
 def masks_file(workload: Workload, split: str) -> Path:
@@ -44,9 +41,11 @@ def load(workload: Workload, split: str) -> list[Sample]:
         images, labels = arrays[names[0]], arrays.get("labels")
     if labels is None:
         labels = np.load(masks_file(workload, split))
-    if workload.metric == "agreement" and split == "eval":
-        labels = np.load(answers_file(workload))
     return [Sample([{names[0]: image[None]}], label) for image, label in zip(images, labels, strict=True)]
+
+
+def shuffled(items: Sequence[T]) -> list[T]:
+    return random.Random(0).sample(items, len(items))
 
 
 def feeds(samples: Iterable[Sample]) -> list[Feed]:

@@ -1,28 +1,23 @@
-"""Small networks as people ship them: under ONNX Runtime alone and under `--backend auto`, beside the peers."""
+"""Small networks beside the peers, with each model's metric on unseen data, and a streaming noise suppressor."""
 
 from __future__ import annotations
 
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import backends, samples
+from benchmarks import comparison, samples
 from benchmarks.markdown import table
-from benchmarks.paths import asset
-from benchmarks.suite import Suite, serve
+from benchmarks.paths import asset, result_folder
+from benchmarks.suite import Figures, Suite, serve
 from benchmarks.timing import FLOAT
-from benchmarks.tools import TOOLS
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS
 
-CASES = ("text-direction", "mobilenetv3", "text-lines", "text-masks", "efficientnet")
-SUITE = Suite("small", {**{case: case for case in CASES}, "dtln": None})
-PEERS = {**backends.PEERS, "nncf": TOOLS["nncf"]}
-OURS = ("onnxruntime", "auto")
+CASES = ("text-direction", "text-masks", "mobilenetv3", "efficientnet")
 DTLN_RUNS, VOICES, FRAMES, FRAME, HOP, RATE = 10, 10, 100, 512, 128, 16_000
 
 
@@ -47,7 +42,7 @@ def _stream(model: Path, seed: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
     return {name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]}, np.stack(outputs)
 
 
-def _dtln(scratch: Path) -> dict[str, Any]:
+def _dtln(scratch: Path) -> Figures:
     model, runs = asset("models/dtln/model_2.onnx"), []
     streams = [_stream(model, voice)[0] for voice in range(VOICES)]
     arrays: dict[str, Any] = {name: np.concatenate([each[name] for each in streams]) for name in streams[0]}
@@ -71,53 +66,42 @@ def _dtln(scratch: Path) -> dict[str, Any]:
     return {"runs": runs}
 
 
-def compare(case: str, scratch: Path) -> dict[str, Any]:
+def measure(case: str, scratch: Path) -> Figures:
     if case == "dtln":
         return _dtln(scratch)
-    return backends.side_by_side(replace(WORKLOADS[case], cores=1), SUITE, PEERS, OURS, scores_unseen=True)
+    figures, models = comparison.measure(case, result_folder(SUITE.name, case))
+    unseen = samples.load(WORKLOADS[case], "unseen")
+    for name, model in models.items():
+        figures["tools"][name]["unseen"] = samples.score(WORKLOADS[case], model, unseen).value
+    return figures
 
 
-def _cell(workload: Workload, figures: backends.Figures, name: str) -> str:
-    if "metric" not in (own := figures.get(name, {})):
-        return backends.cell(workload, figures, name)
-    if name == FLOAT:
-        return f"{own['latency_ms']:.1f} ms ({own['unseen']:.3f})"
-    text = f"{own['speed_up']:.2f}× ({own['unseen']:.3f})"
-    return text if backends.keeps_loss(workload, figures, name) else f"~~{text}~~"
+def _table(found: Figures) -> str:
+    def unseen(model: Figures) -> str:
+        return f"{model['unseen']:.3f}"
+
+    rows = []
+    for case in CASES:
+        title, latency, *cells = comparison.row(case, found[case], unseen)
+        rows.append([title, f"{latency} ({unseen(found[case]['tools'][FLOAT])})", *cells])
+    return table(comparison.HEADER, rows)
 
 
-def _dtln_words(runs: list[dict[str, Any]]) -> str:
+def _dtln_sentences(runs: list[Figures]) -> str:
     met = [run for run in runs if run["status"] == "met"]
-    words = f"DTLN ends `met` in {len(met)} runs of {len(runs)}"
+    words = f"DTLN, a streaming noise suppressor, ends `met` in {len(met)} runs of {len(runs)}"
     if met:
         speeds, noise = sorted(run["speed_up"] for run in met), max(run["noise"] for run in met)
         words += f", from {speeds[0]:.2f}× to {speeds[-1]:.2f}× as fast. "
-        words += f"Streaming unseen voices, the error has at most {noise:.2%} of the output's energy"
+        words += f"On unseen voices, its error has at most {noise:.2%} of the output's energy"
     return words + "."
 
 
-def sections() -> dict[str, str]:
-    found = SUITE.figures()
-    cases = {WORKLOADS[case]: found[case] for case in CASES if case in found}
-    if not cases:
-        return {}
-    rows = [
-        [title, *(_cell(workload, each["tools"], name) for workload, each in cases.items())]
-        for name, title in backends.TITLES.items()
-        if any(name in each["tools"] for each in cases.values())
-    ]
-    for name in OURS:
-        runs = (each["tools"][name] for each in cases.values())
-        rows.append(
-            [f"`{name}`: trials, and time", *(f"{run['trials']}, {run['seconds']:.0f} s" for run in runs)]
-        )
-    leads = (f"{backends.lead(w, each['tools']):.2f}×, {each['winner']}" for w, each in cases.items())
-    rows.append(["`auto` over the best peer, and its backend", *leads])
-    parts = [backends.setting(next(iter(cases.values()))), table(["", *(w.title for w in cases)], rows)]
-    return {
-        "small": "\n\n".join([*parts, *([_dtln_words(found["dtln"]["runs"])] if "dtln" in found else [])])
-    }
-
+SUITE = Suite(
+    "small",
+    {**{case: case for case in CASES}, "dtln": None},
+    {"small": lambda found: f"{_table(found)}\n\n{_dtln_sentences(found['dtln']['runs'])}"},
+)
 
 if __name__ == "__main__":
-    serve(compare)
+    serve(measure)

@@ -9,9 +9,8 @@ import csv
 import json
 import random
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -19,10 +18,9 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from benchmarks import models, printed, samples
 from benchmarks.metrics import IGNORED
-from benchmarks.paths import asset, config_file, data_folder, model_file, tokenizer_file
+from benchmarks.paths import asset, config_file, data_folder, tokenizer_file
 from benchmarks.workloads import Workload
 
-T = TypeVar("T")
 Triple = tuple[float, float, float]
 SENTENCES = 128  # for calibration
 PASSAGE_TOKENS = 128
@@ -36,10 +34,6 @@ def prepare(workload: Workload) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         WRITERS[workload.dataset](workload)
         (folder / "complete").touch()
-    if workload.metric == "agreement" and not samples.answers_file(workload).exists():
-        labelled = samples.load(replace(workload, metric="top-1"), "eval")
-        logits = samples.predict(workload, model_file(workload.model), labelled)
-        np.save(samples.answers_file(workload), np.concatenate(logits).argmax(-1))
 
 
 def imagenet(workload: Workload, mean: Triple, deviation: Triple, limits: dict[str, int]) -> None:
@@ -58,7 +52,7 @@ def imagenet(workload: Workload, mean: Triple, deviation: Triple, limits: dict[s
 
 def sst2(workload: Workload) -> None:
     header, *dev = asset("sst2/dev.tsv").read_text("utf-8").splitlines()
-    train = _shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:])
+    train = samples.shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:])
     encode = _tokenizer(workload).encode
     for split, lines in {"calib": train[:SENTENCES], "eval": dev, "unseen": train[-500:]}.items():
         workload.file(split).write_text("\n".join([header, *lines, ""]), "utf-8")
@@ -70,7 +64,7 @@ def sst2_long(workload: Workload) -> None:
     """Passages of exactly `PASSAGE_TOKENS`. Each is of sentences with one label, and every fifth has the other."""
     encode, rng = _tokenizer(workload).encode, random.Random(0)
     first, last = encode("").ids
-    train = _shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:])
+    train = samples.shuffled(asset("sst2/calib.tsv").read_text("utf-8").splitlines()[1:])
     dev = asset("sst2/dev.tsv").read_text("utf-8").splitlines()[1:]
     for split, (lines, count) in {
         "calib": (train[:1000], SENTENCES),
@@ -93,7 +87,7 @@ def stsb(workload: Workload) -> None:
         with asset(f"stsb/stsb-en-{part}.csv").open(encoding="utf-8", newline="") as file:
             return list(csv.reader(file))
 
-    train = _shuffled(read("train"))
+    train = samples.shuffled(read("train"))
     encode = _tokenizer(workload).encode
     for split, rows in {
         "calib": train[: SENTENCES // 2],
@@ -108,7 +102,7 @@ def stsb(workload: Workload) -> None:
 
 def wikigold(workload: Workload) -> None:
     blocks = asset("ner/wikigold.conll.txt").read_text("utf-8").strip().split("\n\n")
-    sentences = _shuffled([block for block in blocks if not block.startswith("-DOCSTART-")])
+    sentences = samples.shuffled([block for block in blocks if not block.startswith("-DOCSTART-")])
     encode = _tokenizer(workload).encode
     first, last = encode("").ids  # [CLS] and [SEP]
     tag_ids = json.loads(config_file(workload.model).read_text())["label2id"]
@@ -127,10 +121,6 @@ def wikigold(workload: Workload) -> None:
         _write_tokens(workload, split, [record(sentence) for sentence in chosen])
 
 
-def _shuffled(items: list[T]) -> list[T]:
-    return random.Random(0).sample(items, len(items))
-
-
 def _tokenizer(workload: Workload) -> CompiledTokenizer:
     return Tokenizer.from_file(str(tokenizer_file(workload.model))).compile()
 
@@ -147,9 +137,7 @@ WRITERS: dict[str, Callable[[Workload], None]] = {
     ),
     "sst2": sst2,
     "sst2-long": sst2_long,
-    "lines": partial(printed.lines, counts=(100, 500, 200), length=printed.LINE_CHARACTERS, top=8, height=26),
-    # These fill the image's height, as the crops from a detector do.
-    "cropped-lines": partial(printed.lines, counts=(100, 1000, 800), length=14, top=0, height=38),
+    "lines": printed.lines,
     "turned-lines": printed.turned_lines,
     "pages": printed.pages,
     "stsb": stsb,

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.markdown import table
-from benchmarks.suite import Suite, serve
+from benchmarks.suite import Figures, Suite, serve
 
 METRICS = {"classifier": "top1", "regressor": "rmse", "embedder": "embedding-spearman"}
 CASES = [
     "-".join(parts) for parts in itertools.product(METRICS, ("labelled", "unlabelled"), ("latency", "size"))
 ]
-SUITE = Suite("verdicts", dict.fromkeys(CASES))
 SAMPLES = [2 * round(count / 2) for count in np.geomspace(30, 2000, 12)]
 LIMITS = (0.005, 0.01, 0.02, 0.05)
 FRESH = 5000
@@ -88,27 +86,22 @@ def measure(case: str, scratch: Path) -> list[dict[str, Any]]:
     return [_solve(case, number, scratch) for number in range(len(SAMPLES))]
 
 
-def _row(title: str, runs: Sequence[dict[str, Any]]) -> list[str]:
-    def share(key: str, among: Sequence[dict[str, Any]]) -> str:
+def _table(found: Figures) -> str:
+    def share(key: str, among: list[Figures]) -> str:
         return f"{sum(run[key] for run in among)} of {len(among)}"
 
-    scored = [run for run in runs if run["status"] != "refused"]
+    scored = [run for runs in found.values() for run in runs if run["status"] != "refused"]
     met = [run for run in scored if run["status"] == "met"]
     confirmed = [run for run in met if run["confirmed"]]
-    counts = str(len(runs)), str(len(runs) - len(scored))
-    return [title, *counts, share("covered", scored), share("over", confirmed), share("over", met)]
+    rows = [
+        ["The loss lay in the reported 95% interval", share("covered", scored)],
+        ["A `met` model was over the limit", share("over", met)],
+        ["A `met` model was over the limit, though its samples confirmed the goal", share("over", confirmed)],
+    ]
+    return table(["On the fresh samples", "Runs"], rows)
 
 
-def sections() -> dict[str, str]:
-    groups: dict[str, list[dict[str, Any]]] = {}
-    for case, runs in SUITE.figures().items():
-        kind, labels, _ = case.split("-")
-        groups.setdefault(f"{kind.capitalize()}s, {labels}", []).extend(runs)
-    if groups:
-        groups["**All**"] = list(itertools.chain(*groups.values()))
-    head = ["Problems", "Runs", "Refused", "Loss in the interval", "Confirmed, and over the limit"]
-    return {"verdicts": table([*head, "`met`, and over the limit"], itertools.starmap(_row, groups.items()))}
-
+SUITE = Suite("verdicts", dict.fromkeys(CASES), {"verdicts": _table}, untimed=["verdicts"])
 
 if __name__ == "__main__":
     serve(measure)

@@ -3,29 +3,25 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from benchmarks.generation import language, llama, peers, speed, texts, tuning
-from benchmarks.generation.rows import ALL_INT4, ROWS, folder, weight_files
-from benchmarks.suite import serve
+from benchmarks.generation.rows import ROWS, folder, weight_files
+from benchmarks.suite import Figures, serve
 
 
-def measure(name: str, scratch: Path) -> dict[str, Any]:
+def measure(name: str, scratch: Path) -> Figures:
     if name not in ROWS:
         return speed.measure(name.removesuffix("-speed"))
     row, kept = ROWS[name], Path(sys.argv[2])
     if kept.exists():  # asked for again; a model without figures is only scored
         shutil.rmtree(folder(name), ignore_errors=True)
         kept.unlink()
-    if name == ALL_INT4 or not row.ablation:
-        kept.with_name(f"{row.key}-speed.json").unlink(missing_ok=True)
+    kept.with_name(f"{row.key}-speed.json").unlink(missing_ok=True)
 
-    if row.tool == "transformers":
-        return language.score_original(name)
     figures = {}
     if row.tool == "lpcore":
         figures = tuning.tune(name)
-        if not figures["saved"]:
+        if not row.model.compared:
             return figures
     else:
         peers.make(name)

@@ -19,28 +19,23 @@ STRETCH = 16  # the models take turns this often, so that they meet the same mac
 
 
 def speeds(names: list[str], prompt: np.ndarray) -> dict[str, dict[str, float]]:
-    """Medians for each row. `speed_up` is in decoding, and over the first row."""
+    """Each row's median speed-up in decoding, over the first row."""
     models, shuffle = {name: _load(name) for name in names}, random.Random(0)
-    first: dict[str, list[float]] = {name: [] for name in names}
-    later: dict[str, list[float]] = {name: [] for name in names}
+    times: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(ROUNDS):
         generators = {name: _generator(model) for name, model in models.items()}
-        for name in shuffle.sample(names, len(names)):
-            start = time.perf_counter()
-            generators[name].append_tokens(prompt)
-            generators[name].generate_next_token()
-            first[name].append(time.perf_counter() - start)
+        for generator in generators.values():
+            generator.append_tokens(prompt)
+            generator.generate_next_token()
         for _ in range(NEW // STRETCH):
             for name in shuffle.sample(names, len(names)):
                 start = time.perf_counter()
                 for _ in range(STRETCH):
                     generators[name].generate_next_token()
-                later[name].append((time.perf_counter() - start) / STRETCH)
+                times[name].append((time.perf_counter() - start) / STRETCH)
     return {
         name: {
-            "first_token_ms": 1000 * median(first[name]),
-            "token_ms": 1000 * median(later[name]),
-            "speed_up": median(base / own for base, own in zip(later[names[0]], later[name], strict=True)),
+            "speed_up": median(base / own for base, own in zip(times[names[0]], times[name], strict=True)),
         }
         for name in names
     }

@@ -11,7 +11,7 @@ import transformers
 
 from benchmarks.generation import data
 from benchmarks.generation.graphs import Graph
-from benchmarks.generation.rows import ROWS, Model, folder
+from benchmarks.generation.rows import MODELS, ROWS, Model, folder
 
 WINDOW = 256
 WINDOWS = 48
@@ -25,28 +25,17 @@ def windows(model: Model) -> np.ndarray:
     return np.array(tokens[: WINDOWS * WINDOW], np.int64).reshape(WINDOWS, WINDOW)
 
 
-def score_original(name: str) -> dict[str, float]:
-    row = ROWS[name]
-    tokens, original = windows(row.model), _original(row.key)
-    losses = [
-        _losses(states @ original["head"].T, window)
-        for states, window in zip(original["states"], tokens, strict=True)
-    ]
-    return {"size_bytes": original["size_bytes"], **_perplexities(losses)}
-
-
 def score(name: str) -> dict[str, float]:
-    """KL, the share of equal top tokens and perplexity; `metric` is the perplexity over all positions."""
+    """The KL divergence from the original, and the perplexity."""
     row = ROWS[name]
     tokens, original = windows(row.model), _original(row.key)
-    losses, divergences, same = [], [], []
+    losses, divergences = [], []
     for window, logits, states in zip(tokens, _logits(name, tokens), original["states"], strict=True):
         expected = (states[SCORED] @ original["head"].T).log_softmax(-1)
         found = logits[SCORED].log_softmax(-1)
         divergences.append((expected.exp() * (expected - found)).sum(-1).mean().item())
-        same.append((expected.argmax(-1) == found.argmax(-1)).float().mean().item())
-        losses.append(_losses(logits, window))
-    return {"kl": float(np.mean(divergences)), "same_top": float(np.mean(same)), **_perplexities(losses)}
+        losses.append(torch.nn.functional.nll_loss(found, torch.from_numpy(window[1:][SCORED])).item())
+    return {"kl": float(np.mean(divergences)), "perplexity": float(np.exp(np.mean(losses)))}
 
 
 def _logits(name: str, tokens: np.ndarray) -> Iterator[torch.Tensor]:
@@ -61,7 +50,7 @@ def _logits(name: str, tokens: np.ndarray) -> Iterator[torch.Tensor]:
 def _original(key: str) -> dict:
     """The original's last hidden states and its head, from which any window's logits follow."""
     if not (file := folder(f"{key}-float") / "states.pt").exists():
-        _save_original(ROWS[f"{key}-float"].model, file)
+        _save_original(MODELS[key], file)
     return torch.load(file, weights_only=True)
 
 
@@ -74,16 +63,6 @@ def _save_original(model: Model, file: Path) -> None:
             [network.base_model(batch, use_cache=False).last_hidden_state for batch in batches]
         ),
         "head": network.get_output_embeddings().weight.detach(),
-        "size_bytes": sum(weight.nbytes for weight in network.parameters()),
     }
     file.parent.mkdir(parents=True, exist_ok=True)
     torch.save(original, file)
-
-
-def _losses(logits: torch.Tensor, window: np.ndarray) -> torch.Tensor:
-    return torch.nn.functional.cross_entropy(logits[:-1], torch.from_numpy(window[1:]), reduction="none")
-
-
-def _perplexities(losses: list[torch.Tensor]) -> dict[str, float]:
-    every = torch.stack(losses).double()
-    return {"perplexity": every[:, SCORED].mean().exp().item(), "metric": every.mean().exp().item()}

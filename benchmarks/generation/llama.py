@@ -1,8 +1,7 @@
-"""Quantizes, scores and times with llama.cpp's programs."""
+"""Quantizes and scores with llama.cpp's programs."""
 
 from __future__ import annotations
 
-import json
 import re
 import shutil
 import subprocess
@@ -33,22 +32,8 @@ def score(name: str) -> dict[str, float]:
     log = _perplexity(name, "--kl-divergence-base", logits, "--kl-divergence")
     return {
         "kl": _figure(r"Mean +KLD:", log),
-        "same_top": _figure(r"Same top p:", log) / 100,
         "perplexity": _figure(r"Mean PPL\(Q\) +:", log),
     }
-
-
-def is_vectorized() -> bool:
-    """Whether the build has SIMD kernels. conda-forge's for x86-64 stops at SSE3, so its times say nothing."""
-    return re.search(r"(AVX2|NEON) = 1", _float_logits()[1]) is not None
-
-
-def speed(name: str, prompt: int, new: int) -> dict[str, float]:
-    """On one thread: the prompt alone, and then new tokens after as many cached ones."""
-    common = ("llama-bench", "-m", folder(name) / FILE, "-t", 1, "-r", 1, "-o", "jsonl")
-    logs = _call(*common, "-p", prompt, "-n", 0), _call(*common, "-p", 0, "-n", new, "-d", prompt)
-    first, rest = (json.loads(re.search(r"^\{.*", log, re.MULTILINE)[0])["avg_ns"] / 1e6 for log in logs)
-    return {"first_token_ms": first, "token_ms": rest / new}
 
 
 def _importance_matrix() -> Path:

@@ -35,7 +35,7 @@ def samples(model: Model) -> list[tuple[Any, str]]:
     ]
 
 
-def score(name: str) -> dict[str, Any]:
+def score(name: str) -> dict[str, float]:
     model, pipeline = ROWS[name].model, pipelines.load(name, THREADS)
     inputs, references = map(list, zip(*sorted(samples(model), key=lambda pair: len(pair[0])), strict=True))
     texts = [
@@ -45,4 +45,4 @@ def score(name: str) -> dict[str, Any]:
         metric = sacrebleu.corpus_chrf(texts, [references]).score / 100  # lpcore's scale
     else:
         metric = jiwer.wer(references, texts, reference_transform=WORDS, hypothesis_transform=WORDS)
-    return {"metric": metric, "texts": texts}
+    return {"metric": metric}

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
 from huggingface_hub.constants import HF_HOME
 
@@ -14,13 +11,13 @@ from benchmarks import environments, runs
 from benchmarks.generation import data
 from benchmarks.generation.peers import snapshot
 from benchmarks.generation.rows import ROWS, folder
+from benchmarks.suite import Figures
 
 CAP_SECONDS = 60 * 60
-CORES = 2
 
 
-def tune(name: str) -> dict[str, Any]:
-    """How the run went, and what lpcore reported. A run that finished earlier is not repeated."""
+def tune(name: str) -> Figures:
+    """How the run went. A run that finished earlier is not repeated."""
     row, out = ROWS[name], folder(name)
     run = runs.read(out)
     if run is None or run.outcome != "finished":
@@ -28,9 +25,7 @@ def tune(name: str) -> dict[str, Any]:
         os.environ["HF_HOME"] = HF_HOME  # a run's caches are cold, but its time is not to include a download
         command = [environments.python("generation"), "-m", "lpcore", "tune", row.model.hub_name]
         command += ["--via", "onnx", "--data", data.folder("seen") / row.model.data, "--out", out]
-        command += ["--config", Path(__file__).with_name("int4.yaml")] * bool(row.ablation)
-        run = runs.record([*map(str, command), *row.setting.split()], out, CAP_SECONDS, CORES, {})
-        print(f"{name}: {run.outcome} after {run.seconds:.0f} s. {run.message}", flush=True)
-    result = json.loads(file.read_bytes()) if (file := out / "result.json").exists() else {}
-    reported = {key: result.get(key) for key in ("status", "baseline", "best", "certainty")}
-    return {"run": asdict(run), "saved": run.outcome == "finished", **reported}
+        run = runs.record([*command, *row.setting.split()], out, CAP_SECONDS)
+    if run.outcome != "finished":
+        raise SystemExit(f"{name}: {run.message}")
+    return {"run": asdict(run)}

@@ -1,4 +1,4 @@
-"""The models, and their data in the forms that people have."""
+"""The models of this suite and of tests/ecosystem, and their data in the forms that people have."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import csv
 import json
 import random
 import shutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,56 +72,27 @@ def queries(role: str, count: int, _folder: Path) -> Any:
 def photographs(role: str, count: int, folder: Path) -> Path:
     """A folder of images."""
     (images := folder / role).mkdir(exist_ok=True)
-    for path, _ in _listed(role, count):
+    lines = asset("imagenet/eval.txt" if role == "data" else "imagenet/calib.txt").read_text().splitlines()
+    for path, _ in map(str.split, lines[:count]):
         shutil.copyfile(asset(f"imagenet/{path}"), images / Path(path).name)
     return images
-
-
-def labelled_photographs(role: str, count: int, folder: Path) -> Path:
-    """A folder of images, with a list of their labels inside."""
-    images = photographs(role, count, folder)
-    lines = (f"{Path(path).name},{label}\n" for path, label in _listed(role, count))
-    (images / "metadata.csv").write_text("file_name,label\n" + "".join(lines))
-    return images
-
-
-def _listed(role: str, count: int) -> list[list[str]]:
-    lines = asset("imagenet/eval.txt" if role == "data" else "imagenet/calib.txt").read_text().splitlines()
-    return [line.split() for line in lines[:count]]
 
 
 @dataclass(frozen=True)
 class Case:
     model: str
     source: Callable[[str, int, Path], Any]
-    samples: int
-    data: str
-    library: str
     needs_torch: bool = True
 
 
 BUILT = "MiniLM with CLS pooling and a Dense layer"
-STS, SENTENCE_TRANSFORMERS = "STS-B as Parquet", "sentence-transformers"
 CASES = {
-    "mpnet": Case("sentence-transformers/all-mpnet-base-v2", rated_pairs, 1500, STS, SENTENCE_TRANSFORMERS),
-    "dense": Case(BUILT, rated_pairs, 1500, STS, SENTENCE_TRANSFORMERS),
-    "xenova": Case(
-        "Xenova/all-MiniLM-L6-v2", sentences, 500, "A list of sentences", "transformers.js", False
-    ),
-    "reranker": Case(
-        "cross-encoder/ms-marco-MiniLM-L6-v2", queries, 1600, "XQuAD in a DataFrame", SENTENCE_TRANSFORMERS
-    ),
-    "sentiment": Case(
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-        reviews,
-        872,
-        "SST-2 in Excel",
-        "Optimum",
-    ),
-    "dinov2": Case("facebook/dinov2-small", photographs, 200, "An image folder", "ONNX Runtime"),
-    "resnet": Case(
-        "microsoft/resnet-50", labelled_photographs, 700, "An image folder with labels", "ONNX Runtime"
-    ),
+    "mpnet": Case("sentence-transformers/all-mpnet-base-v2", rated_pairs),
+    "dense": Case(BUILT, rated_pairs),
+    "xenova": Case("Xenova/all-MiniLM-L6-v2", sentences, needs_torch=False),
+    "reranker": Case("cross-encoder/ms-marco-MiniLM-L6-v2", queries),
+    "sentiment": Case("distilbert/distilbert-base-uncased-finetuned-sst-2-english", reviews),
+    "dinov2": Case("facebook/dinov2-small", photographs),
 }
 
 
@@ -143,7 +113,3 @@ def original(case: Case, folder: Path) -> str:
     if case.model == BUILT and not (folder / "original").exists():
         _build(folder / "original")
     return str(folder / "original") if case.model == BUILT else case.model
-
-
-if __name__ == "__main__":  # so that the library which will load a model is the one that builds it
-    original(CASES[sys.argv[1]], Path(sys.argv[2]))

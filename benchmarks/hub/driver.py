@@ -1,36 +1,25 @@
-"""The table of the cases."""
+"""The suite and its table."""
 
 from __future__ import annotations
 
-from benchmarks.hub.cases import BUILT, CASES
+from benchmarks.hub.cases import CASES
 from benchmarks.markdown import table
-from benchmarks.suite import Suite
-
-SUITE = Suite("hub", dict.fromkeys(CASES), variables={"ORT_DISABLE_TELEMETRY": "1"})
+from benchmarks.suite import Figures, Suite
 
 
-def sections() -> dict[str, str]:
-    rows = [
+def _table(found: Figures) -> str:
+    rows = (
         [
-            CASES[name].model if CASES[name].model == BUILT else f"`{CASES[name].model}`",
-            CASES[name].data,
-            f"`{found['metric']}`",
-            f"{found['baseline']['metric']:.4f} → {found['best']['metric']:.4f}",
-            "{:.4f} → {:.4f}".format(*found["library"]),
-            CASES[name].library,
-            f"{found['best']['speedup']['value']:.2f}×",
-            f"`{found['status']}`, {found['seconds']:.0f} s",
+            f"`{CASES[name].model}`",
+            f"{run['best']['speedup']['value']:.2f}×",
+            f"`{run['metric']}`",
+            f"{run['baseline']['metric']:.4f} → {run['best']['metric']:.4f}",
+            "{:.4f} → {:.4f}".format(*run["library"]),
         ]
-        for name, found in SUITE.figures().items()
-    ]
-    head = [
-        "Model",
-        "Data",
-        "Metric",
-        "lpcore reports",
-        "The library scores",
-        "Loaded with",
-        "Speed-up",
-        "Run",
-    ]
-    return {"hub": table(head, rows)}
+        for name, run in found.items()
+    )
+    return table(["Model", "Speed-up", "Metric", "lpcore reports", "Scored without lpcore"], rows)
+
+
+SAMPLES = {"mpnet": 1500, "reranker": 1600, "dinov2": 200}
+SUITE = Suite("hub", dict.fromkeys(SAMPLES), {"hub": _table})

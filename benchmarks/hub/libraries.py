@@ -7,7 +7,6 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -77,14 +76,14 @@ def reviews(name: str, data: Path, out: Path) -> Scores:
     return accuracy(pipeline(task, name)), accuracy(pipeline(task, tuned, tokenizer=str(out)))
 
 
-def _outputs(name: str, kind: str, images: list[Path], out: Path) -> list[tuple[Any, Any]]:
+def _outputs(name: str, images: list[Path], out: Path) -> list[tuple[Any, Any]]:
     """Each image's outputs, from the original and from the output folder."""
     import torch
     import transformers
     from PIL import Image
 
     Image.open(images[0]).save(out / "a.jpg")  # which the result's lines open
-    session, model = _loaded(out)["session"], getattr(transformers, kind).from_pretrained(name).eval()
+    session, model = _loaded(out)["session"], transformers.AutoModel.from_pretrained(name).eval()
     own, shipped = (transformers.AutoImageProcessor.from_pretrained(place) for place in (name, out))
     with torch.no_grad():
         return [
@@ -97,18 +96,8 @@ def _outputs(name: str, kind: str, images: list[Path], out: Path) -> list[tuple[
 
 
 def photographs(name: str, data: Path, out: Path) -> Scores:
-    pairs = _outputs(name, "AutoModel", sorted(data.iterdir()), out)
+    pairs = _outputs(name, sorted(data.iterdir()), out)
     return 1.0, float(np.mean([list(map(_cosine, *pair)) for pair in pairs], axis=0).min())
-
-
-def labelled_photographs(name: str, data: Path, out: Path) -> Scores:
-    import pandas as pd
-
-    rows = pd.read_csv(data / "metadata.csv")
-    pairs = _outputs(name, "AutoModelForImageClassification", [data / file for file in rows.file_name], out)
-    answers = np.array([[logits.argmax() for (logits,) in pair] for pair in pairs])
-    before, after = np.equal(answers.T, rows.label.to_numpy()).mean(1)
-    return before, after
 
 
 def sentences(name: str, data: list[str], out: Path) -> Scores:
@@ -127,16 +116,15 @@ def sentences(name: str, data: list[str], out: Path) -> Scores:
     return 1.0, float(np.mean(list(map(_cosine, embed(Path(files[0]).parent), embed(out)))))
 
 
-SCORERS: list[Callable[[str, Any, Path], Scores]] = [
-    *(rated_pairs, sentences, reviews, queries, photographs, labelled_photographs)
-]
+SCORERS = {scorer.__name__: scorer for scorer in (rated_pairs, sentences, reviews, queries, photographs)}
 
 
 def scores(case: Case, samples: int, folder: Path) -> Scores:
-    scorer = next(scorer for scorer in SCORERS if scorer.__name__ == case.source.__name__)
+    """By the scorer that has the name of the case's source of data."""
+    scorer = SCORERS[case.source.__name__]
     return scorer(original(case, folder), case.source("data", samples, folder), folder / "out")
 
 
 if __name__ == "__main__":
-    case, folder = CASES[sys.argv[1]], Path(sys.argv[2])
-    (folder / "scores.json").write_text(json.dumps(list(map(float, scores(case, case.samples, folder)))))
+    case, samples, folder = CASES[sys.argv[1]], int(sys.argv[2]), Path(sys.argv[3])
+    (folder / "scores.json").write_text(json.dumps(list(map(float, scores(case, samples, folder)))))

@@ -19,5 +19,4 @@ def tune(case: Case, samples: int, folder: Path, **settings: Any) -> lpcore.Resu
 
 
 if __name__ == "__main__":
-    case, folder = CASES[sys.argv[1]], Path(sys.argv[2])
-    print(tune(case, case.samples, folder, threads=1))
+    print(tune(CASES[sys.argv[1]], int(sys.argv[2]), Path(sys.argv[3]), threads=1))

@@ -1,1 +1,1 @@
-"""Pruning: with training on Fashion-MNIST in both frameworks, and without on ResNet-50."""
+"""Pruning in PyTorch: with training on Fashion-MNIST, and without on ResNet-50."""

@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 import copy
-import tempfile
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch_pruning
 from safetensors.torch import load_file
 from torch.utils.flop_counter import FlopCounterMode
 
 import lpcore
-from benchmarks import exporter
+from benchmarks import exporter, metrics
 from benchmarks.metrics import Array
-from benchmarks.paths import result_folder
+from benchmarks.suite import Figures
 from benchmarks.workloads import WORKLOADS
 
 RATIOS = (0.1, 0.2, 0.3)
 TUNED_ON = 200
 BATCH = 25
-SMALL = 64  # pixels, for the runs that only check where a ratio lands
+SMALL = 64  # pixels, of the image with which the peer traces the model
 WORKLOAD = WORKLOADS["resnet50"]
 
 
-def _split(name: str) -> tuple[Array, Array]:
-    with np.load(WORKLOAD.file(name)) as arrays:
-        return arrays[WORKLOAD.spec.inputs[0]], arrays["labels"]
-
-
-def _macs(model: Any, side: int = 224) -> float:
+def _macs(model: Any) -> float:
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        model(torch.zeros(1, 3, side, side))
+        model(torch.zeros(1, 3, 224, 224))
     return counter.get_total_flops() / 2
 
 
@@ -61,44 +55,28 @@ def _uniform(model: Any, ratio: float, calib: Array) -> torch.nn.Module:
     return peer.eval()
 
 
-def _log_probabilities(model: Any, images: Array) -> torch.Tensor:
-    model = copy.deepcopy(model).to(memory_format=torch.channels_last)
-    with torch.no_grad():
-        return torch.cat([model(batch) for batch in torch.from_numpy(images).split(4)]).log_softmax(-1)
+@torch.no_grad()
+def _top1(model: Any) -> float:
+    model, (images, labels) = (
+        copy.deepcopy(model).to(memory_format=torch.channels_last),
+        WORKLOAD.images("unseen"),
+    )
+    logits = torch.cat([model(batch) for batch in torch.from_numpy(images).split(4)])
+    return metrics.top1(logits.numpy(), labels).value
 
 
-def compare() -> dict[str, Any]:
-    model, calib, (images, labels) = exporter.load(WORKLOAD.spec), _split("calib")[0], _split("unseen")
-    reference, rows = _log_probabilities(model, images), []
+def run(work: Path) -> Figures:
+    model, calib, rows = exporter.load(WORKLOAD.spec), WORKLOAD.images("calib")[0], []
 
     def figures(pruned: torch.nn.Module) -> dict[str, float]:
-        found = _log_probabilities(pruned, images)
-        return {
-            "removed": 1 - _macs(pruned) / _macs(model),
-            "kl": float((reference.exp() * (reference - found)).sum(-1).mean()),
-            "top1": float(np.mean(found.argmax(-1).numpy() == labels)),
-        }
+        return {"removed": 1 - _macs(pruned) / _macs(model), "top1": _top1(pruned)}
 
-    data = tuple(array[:TUNED_ON] for array in _split("eval"))
+    data = tuple(array[:TUNED_ON] for array in WORKLOAD.images("eval"))
     for ratio in RATIOS:  # each resumes from the one before, and so reuses its curves
-        mode = {"resume" if rows else "overwrite": True}
-        out = result_folder("pruning", "resnet50")
-        result = lpcore.prune(model, data=data, calib=calib, ratio=ratio, threads=1, out=out, **mode)
-        ours = figures(_slim(model, result)) | {"seconds": result.details["seconds"]}
-        rows.append({"ratio": ratio, "lpcore": ours, "uniform": figures(_uniform(model, ratio, calib))})
-        print(result, rows[-1], flush=True)
-    return {"top1": float(np.mean(reference.argmax(-1).numpy() == labels)), "rows": rows}
-
-
-def land() -> dict[str, float]:
-    """The share that `--ratio 30%` removes, by channel multiple."""
-    model, removed = exporter.load(WORKLOAD.spec), {}
-    data = _split("calib")[0][:1, :, :SMALL, :SMALL]
-    for multiple in range(1, 17):
-        with tempfile.TemporaryDirectory() as out:
-            options = {"pruning.repair": "none", "allocate.step": 0.25}
-            settings = {"objective": "latency", "threads": 1, "channel_multiple": multiple, "set": options}
-            result = lpcore.prune(model, data=data, ratio=0.3, out=out, **settings)
-            removed[str(multiple)] = 1 - _macs(_slim(model, result), SMALL) / _macs(model, SMALL)
-        print(multiple, removed[str(multiple)], flush=True)
-    return removed
+        result = lpcore.prune(
+            model, data=data, calib=calib, ratio=ratio, threads=1, out=work / "out", resume=bool(rows)
+        )
+        print(result, flush=True)
+        ours, theirs = _slim(model, result), _uniform(model, ratio, calib)
+        rows.append({"ratio": ratio, "lpcore": figures(ours), "uniform": figures(theirs)})
+    return {"top1": _top1(model), "rows": rows}

@@ -1,1 +1,1 @@
-"""The TensorFlow backend, beside the INT8 files of the models' makers."""
+"""The TensorFlow backend: a Keras ResNet-50, and small models beside their makers' int8 files."""

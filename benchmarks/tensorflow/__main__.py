@@ -1,6 +1,4 @@
 from benchmarks.suite import serve
-from benchmarks.tensorflow import resnet50, selfie, tiny
+from benchmarks.tensorflow import resnet50, tiny
 
-MODULES = {"selfie": selfie} | dict.fromkeys(tiny.CASES, tiny)
-
-serve(lambda case, scratch: MODULES.get(case, resnet50).run(case, scratch))
+serve(lambda case, scratch: (tiny if case in tiny.CASES else resnet50).run(case, scratch))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,12 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 import lpcore
+from benchmarks.suite import Figures
 from benchmarks.tensorflow.plain import runner
 from benchmarks.timing import FLOAT, speeds
 from benchmarks.workloads import WORKLOADS
 from lpcore_tf.export.tflite import save_keras
 
-CASES: dict[str, dict[str, Any]] = {
-    "resnet50-static": {"approach": "static", "objective": "size"},
-    "resnet50-weight-only": {"approach": "weight-only", "objective": "size"},
-    "resnet50-onnx": {"via": "onnx"},
-}
 WORKLOAD = WORKLOADS["resnet50"]
 
 
@@ -57,27 +52,24 @@ def build() -> Any:
     return keras.Model(image, loaded(layers.Dense(1000, name="logits"), pooled, head))
 
 
-def _split(name: str) -> list[tuple[Any, Any]]:
-    with np.load(WORKLOAD.file(name)) as stored:
-        images = stored[WORKLOAD.spec.inputs[0]].transpose(0, 2, 3, 1)
-        return [
-            (np.ascontiguousarray(x[None]), y[None]) for x, y in zip(images, stored["labels"], strict=True)
-        ]
+def _singles(split: str) -> list[tuple[Any, Any]]:
+    images, labels = WORKLOAD.images(split)
+    pairs = zip(images.transpose(0, 2, 3, 1), labels, strict=True)
+    return [(np.ascontiguousarray(image[None]), label[None]) for image, label in pairs]
 
 
-def run(case: str, work: Path) -> dict[str, Any]:
-    settings, model, data = CASES[case], build(), _split("eval")
-    start = time.perf_counter()
-    result = lpcore.tune(model, data=data, calib=_split("calib"), threads=1, out=work / "out", **settings)
-    seconds, details = time.perf_counter() - start, result.details
+def run(approach: str, work: Path) -> Figures:
+    model, data, calib = build(), _singles("eval"), _singles("calib")
+    result = lpcore.tune(
+        model, data=data, calib=calib, approach=approach, objective="size", threads=1, out=work / "out"
+    )
     print(result, flush=True)
+    details = result.details
     paths = {
-        FLOAT: lpcore.convert(model, out=work / "float.onnx").path
-        if "via" in settings
-        else save_keras(model, work / "float.tflite"),
+        FLOAT: save_keras(model, work / "float.tflite"),
         "lpcore": result.folder / (details["model"] or details["closest"]),
     }
     timed = speeds({name: runner(path) for name, path in paths.items()}, [image for image, _ in data])
-    metrics = {FLOAT: details["baseline"]["metric"], "lpcore": details["best"]["metric"]}
-    models = {n: timed[n] | {"metric": metrics[n], "size_bytes": p.stat().st_size} for n, p in paths.items()}
-    return {"status": result.status, "seconds": seconds, "models": models}
+    timed[FLOAT]["metric"] = details["baseline"]["metric"]
+    timed["lpcore"] |= {"metric": details["best"]["metric"], "status": result.status}
+    return {name: timed[name] | {"size_bytes": path.stat().st_size} for name, path in paths.items()}

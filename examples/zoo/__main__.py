@@ -1,7 +1,7 @@
-"""Tune the zoo's entries, each in its framework's environment, and write their table into the manual.
+"""Tune the zoo's entries, each in its framework's environment, and write their tables into the manual.
 
 A finished entry is skipped, and a stopped one resumes. With your own --weights, --data, --calib or --config, give
-one entry: its result goes to --out, and the table is left alone.
+one entry: its result goes to --out, and the tables are left alone.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def tune(name: str, out: Path, weights: str | None, own: dict[str, str]) -> bool
 
 
 def publish() -> None:
-    rewrite(PAGE, {"zoo": table.rows(PAGE.read_text("utf-8"))})
+    rewrite(PAGE, table.tables(PAGE.read_text("utf-8")))
 
 
 def main() -> None:

@@ -38,9 +38,8 @@ def fitted(encoder: str, train: str, texts: Sequence[int], label: int, quoted: b
     with path.open(encoding="utf-8", newline="") as file:
         dialect = "excel" if path.suffix == ".csv" else "excel-tab"
         rows = list(csv.reader(file, dialect, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE))
-    rows.sort(
-        key=lambda row: sum(len(row[column]) for column in texts)
-    )  # so that batches need little padding
+    # By length, so that batches need little padding.
+    rows.sort(key=lambda row: sum(len(row[column]) for column in texts))
     labels = [row[label] for row in rows]
     names = sorted(set(labels)) if len(set(labels)) <= MOST_CLASSES else ["score"]
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)

@@ -10,8 +10,8 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
 
-from benchmarks.pytorch import dlrm as criteo
 from benchmarks.resnet import ResNet
+from examples.zoo.loaders import dlrm as criteo
 from examples.zoo.loaders import heads
 from examples.zoo.loaders.seeding import Seeder, picture
 

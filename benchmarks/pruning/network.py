@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-
 import torch
 from torch import nn
 
-from benchmarks import fashion
-from benchmarks.metrics import Array
 from benchmarks.paths import CACHE
+from benchmarks.pruning import fashion
 from benchmarks.resnet import Block
 
 WIDTHS = (48, 96)
 BATCH, RATE = 64, 2e-3
 FIRST_STEPS, FIRST_RATE = 3500, 5e-3
-VIA = None
 
 
 def train(model: nn.Module, steps: int, rate: float = RATE) -> None:
@@ -45,18 +39,3 @@ def trained() -> nn.Module:
         torch.save(model.state_dict(), file)
     model.load_state_dict(torch.load(file))
     return model.to(memory_format=torch.contiguous_format).eval()
-
-
-def laid_out(images: Array) -> Array:
-    return images
-
-
-def runner(path: Path | None, images: Array) -> Callable[[Any], object]:
-    """A saved model, or the original at its fastest: frozen, with its channels last."""
-    feed = torch.from_numpy(images)
-    with torch.no_grad():
-        if path is None:
-            model = torch.jit.freeze(torch.jit.trace(trained().to(memory_format=torch.channels_last), feed))
-        else:
-            model = torch.jit.load(path)
-    return torch.no_grad()(lambda _: model(feed))

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import nn
-from torch.ao import quantization
 
 from benchmarks.metrics import Array
 from benchmarks.paths import asset
-from benchmarks.pytorch.compare import Case, Feed, tensors
 
 DENSE, SPARSE, WIDTH, EPOCHS, BATCH = 13, 26, 64, 2, 100
 
@@ -42,7 +39,7 @@ class Dlrm(nn.Module):
         return self.top(torch.cat([x, products], 1)).sigmoid()
 
 
-def _batches(part: str) -> list[tuple[Feed, Array]]:
+def _batches(part: str) -> list[tuple[dict[str, Array], Array]]:
     table = np.loadtxt(asset(f"criteo/tiny_{part}_input.csv"), np.int64, delimiter=",")
     return [
         ({"dense": rows[:, 1 : DENSE + 1].astype(np.float32), "sparse": rows[:, DENSE + 1 :]}, rows[:, 0])
@@ -57,26 +54,7 @@ def trained() -> Dlrm:
     optimizer = torch.optim.Adagrad(model.parameters(), 0.005)
     for feed, labels in train * EPOCHS:
         optimizer.zero_grad()
-        nn.functional.binary_cross_entropy(
-            model(*tensors(feed))[:, 0], torch.tensor(labels).float()
-        ).backward()
+        clicks = model(*map(torch.from_numpy, feed.values()))[:, 0]
+        nn.functional.binary_cross_entropy(clicks, torch.tensor(labels).float()).backward()
         optimizer.step()
     return model.eval()
-
-
-def case() -> Case:
-    model, train, test = trained(), _batches("train"), _batches("test")
-    configs = {
-        nn.Linear: quantization.default_dynamic_qconfig,
-        nn.EmbeddingBag: quantization.float_qparams_weight_only_qconfig,
-    }
-    return Case(
-        "DLRM, Criteo, by size",
-        model,
-        model,
-        quantization.quantize_dynamic(model, configs),
-        [feed for feed, _ in train[:10]],
-        test,
-        lambda scores, labels: float(roc_auc_score(labels, scores[:, 0])),
-        {"metric": "auc", "objective": "size", "approach": "dynamic"},
-    )

@@ -1,1 +1,0 @@
-"""What a run takes: memory for large models, time against size, and samples under `--confidence`."""
