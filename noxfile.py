@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ import nox
 # Two at a time, since installing leaves a core idle. The short ones come last, so that both end together.
 nox.options.sessions = [
     *("lint", "tests", "pytorch", "generation", "mxnet", "tensorflow", "web", "devices", "ecosystem"),
-    *("oldest", "providers", "wheels"),
+    *("oldest", "providers", "wheels", "docs"),
 ]
 nox.options.parallel = 2
 nox.options.allow_parallel = True
@@ -41,6 +42,7 @@ TEST_TOOLS = [
 ON_TORCH = ("torch", "generation")  # their types are checked where it is installed
 REFERENCES = ["sentence-transformers", "pandas", "datasets"]
 MYPY = ["mypy~=2.5.0", "types-PyYAML"]
+MKDOCS = ["mkdocs~=1.6.1", "mkdocs-material~=9.8.3", "mkdocstrings-python~=2.0.12", "ruff~=0.17.8"]
 LIGHT_TESTS = [
     f"tests/{name}"
     for name in ("core", "numerics", "ort", "openvino", "strategies", "tasks", "compat", "stored")
@@ -123,9 +125,7 @@ def source(plugin: str) -> str:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    install(
-        session, [*COMMON, "server"], "ruff~=0.17.8", "import-linter", *MYPY, extras="testing,cluster"
-    )
+    install(session, [*COMMON, "server"], "ruff~=0.17.8", "import-linter", *MYPY, extras="testing,cluster")
     for plugin in (*ON_TORCH, "tf", "mxnet"):  # whose imports are read, and not run
         session.install("--no-deps", "-e", f"./plugins/lpcore_{plugin}")
     session.run("ruff", "check")
@@ -243,17 +243,17 @@ def oldest(session: nox.Session, part: str) -> None:
 
 @nox.session(reuse_venv=False)
 def wheels(session: nox.Session) -> None:
-    """Installs as a user would, from wheels and from a git URL, and tunes a model outside the checkout."""
+    """Installs from wheels, from a git URL and as the README says. After each, tunes a model outside the checkout."""
     least = [".", "plugins/lpcore_ort", "plugins/lpcore_strategies"]
     with tempfile.TemporaryDirectory() as name, session.chdir(name):
         folder = Path(name)
         for package in [".", *(f"plugins/lpcore_{plugin}" for plugin in PLUGINS)]:
             dist = "least" if package in least else "others"
             session.run("uv", "build", "--quiet", "--wheel", "--out-dir", dist, ROOT / package, external=True)
-        shutil.copy(ROOT / "examples" / "demo" / "demo.py", folder)
+        shutil.copytree(ROOT / "examples" / "demo", folder, dirs_exist_ok=True)
 
         def tune() -> None:
-            # With no hub client installed, the demo takes its built-in model.
+            # Until the README's install brings the hub's client, the demo takes its built-in model.
             session.run("python", "demo.py", "--folder", ".", "--objective", "size")
             result = json.loads((folder / "out" / "result.json").read_text())
             if result["best"]["size_bytes"] * 3 > result["baseline"]["size_bytes"]:
@@ -264,3 +264,15 @@ def wheels(session: nox.Session) -> None:
         urls = [f"git+{ROOT.as_uri()}" + (f"#subdirectory={path}" if path != "." else "") for path in least]
         session.install("--reinstall", "--no-deps", *urls)
         tune()
+        (command,) = re.findall(r"^pip install .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+        session.install("pip")
+        with session.chdir(ROOT):
+            session.run(*command.split(), silent=True)
+        tune()
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Builds the manual into `site/`. A broken link or anchor is an error."""
+    install(session, [], *MKDOCS)
+    session.run("mkdocs", "build", env={"NO_MKDOCS_2_WARNING": "1"})

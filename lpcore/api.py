@@ -41,11 +41,9 @@ def optimize(
     set: Mapping[str, Any] | Sequence[str] | None = None,
     sites: Sequence[Override | Mapping[str, Any]] | None = None, **flags: Any,
 ) -> Result:  # fmt: skip
-    """Search any installed space for the best model that is measured to be within the allowed loss.
+    """Search the installed space that `space` names, such as a plugin's. The rest is as for `tune`.
 
-    `model` is a path or a framework's object, and is never changed. Settings override the `config` file, and
-    `flags` are those of the plugins' options. Without `out`, the output folder is a new temporary one.
-    Raises `InputError` for bad input.
+    `flags` are the plugins' options that have a flag of their own, such as `preprocess`.
     """
     given = {name: value for name, value in locals().items() if name in attrs.fields_dict(Settings)} | flags
     registry = Registry(plugins)
@@ -71,22 +69,31 @@ def _shows_settings_of(full: Callable[Concatenate[str, P], Result]) -> Callable[
 
 @_shows_settings_of(optimize)
 def tune(model: Any, **settings: Any) -> Result:
-    """Search for the best quantized model that is measured to be within the allowed loss. See `optimize`."""
+    """Search for the best quantized model that is measured to be within the allowed loss.
+
+    `model` is a path, a hub name or a framework's object, and is never changed. Every flag of `lpcore tune`
+    is a keyword argument, with underscores. Without `out`, the output folder is a new temporary one.
+
+    `config` names a file of settings, which the other arguments override. `plugins` takes plugin objects that
+    are not installed, and `on_trial` a function that is called with each finished `Trial`.
+
+    Bad input raises `InputError`. After Ctrl-C, the result's status is `interrupted`.
+    """
     return optimize("quantization", model, **settings)
 
 
 @_shows_settings_of(optimize)
 def prune(model: Any, **settings: Any) -> Result:
-    """Remove channels: a `ratio` of the work, by a `threshold` for each group, or as many as `max_loss` allows.
+    """Remove as many channels as `max_loss` allows. The arguments are as for `tune`.
 
-    With `sparsity`, single weights are zeroed instead.
+    `ratio` or `threshold` fixes the amount instead. With `sparsity`, single weights are zeroed.
     """
     return optimize("pruning", model, **settings)
 
 
 @_shows_settings_of(optimize)
 def runtime(model: Any, **settings: Any) -> Result:
-    """Search for runtime settings that are measured to beat the defaults.
+    """Search for runtime settings that are measured to beat the defaults. The arguments are as for `tune`.
 
     Without `data`, inputs are made up. With `quantize`, the model is quantized first.
     """
@@ -130,7 +137,7 @@ def compose_yaml(path: Path) -> Any:
 
 
 def load(folder: Where, *, plugins: Iterable[object] = ()) -> Model:
-    """The model in an output folder."""
+    """Load the model in an output folder. Raises `InputError` if that run did not meet its goal."""
     result = read_result(Path(folder), Registry(plugins))
     if result.model is None:
         raise InputError(f"The run in {folder} has no model, since its status is {result.status}.")

@@ -62,8 +62,10 @@ class Result:
     """A finished or stopped run. `str(result)` is the closing summary."""
 
     def __init__(self, folder: Path, details: Mapping[str, Any], registry: Registry, chosen: Options) -> None:
-        self.folder, self._registry, self._chosen = folder, registry, chosen
-        self.details = details
+        self._registry, self._chosen = registry, chosen
+        self.folder: Path = folder
+        """The output folder."""
+        self.details: Mapping[str, Any] = details
         """The content of `result.json`."""
 
     @cached_property
@@ -73,16 +75,17 @@ class Result:
 
     @property
     def status(self) -> Status:
+        """How the run ended: `met`, `no_gain`, `not_met` or `interrupted`."""
         return self.outcome.status
 
     @property
     def path(self) -> Path | None:
-        """The saved model. None unless the goal was met."""
+        """The saved model's path. None unless the goal was met."""
         return self.folder / self.outcome.model if self.outcome.model else None
 
     @cached_property
     def model(self) -> Model | None:
-        """The saved model, loaded. `model.native` is the framework's own object."""
+        """The saved model, loaded, or None. `model.native` is the framework's own object."""
         if self.path is None:
             return None
         adaptor = self._registry.find("adaptor", (outcome := self.outcome).backend).create()

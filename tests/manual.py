@@ -12,10 +12,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMAND = re.compile(r"^(?:    )?(lpcore(?:-olive)? [a-z]+ .*)$", re.MULTILINE)
 BACKENDS = {".onnx": "ort", ".py": "pytorch", ".keras": "tensorflow", ".h5": "tensorflow", ".json": "mxnet"}
-# These need real models, and the benchmark runs them; or a cluster or device, which their own tests start;
-# or earlier steps.
+# These need real models; or a cluster or device, which their own tests start; or earlier steps.
 RUN_ELSEWHERE = re.compile(
-    r"--tokenizer|imagenet/|faces\.onnx|--scheduler|--device|digits|lpcore (report|cache)|-olive convert|tune [\w-]+/"
+    r"(faces|yolo)\.onnx|--scheduler|--device|digits|lpcore (report|cache)|-olive convert|tune [\w-]+/"
 )
 BRIEFLY = "--max-trials 1 --threads 1"
 
@@ -40,7 +39,7 @@ def commands(page):
 
 def commands_for(backend):
     """As parameters of a test. The model's suffix tells the backend."""
-    found = [line for page in PAGES for line in commands(page) if not RUN_ELSEWHERE.search(line)]
+    found = sorted({line for page in PAGES for line in commands(page) if not RUN_ELSEWHERE.search(line)})
 
     def suffix(line):
         return Path(next(word for word in line.split()[2:] if "." in word).partition(":")[0]).suffix
@@ -56,6 +55,12 @@ def run_command(command, folder):
     done = subprocess.run([Path(sys.executable).with_name(program), *words], cwd=folder, capture_output=True)
     assert done.returncode in ((0, 3) if searches else (0,)), done.stderr.decode()
     assert not searches or list(folder.glob("*/report.html"))
+
+
+def follow_guide(page, options=""):
+    """Runs its first command in the working folder, and loads the result. Size wins whatever the timing."""
+    run_command(f"{commands(page)[0]} --objective size {options}", Path.cwd())
+    return run_code(code(page))
 
 
 def follow_tutorial(framework):

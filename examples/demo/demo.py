@@ -1,9 +1,7 @@
 """Tunes the MiniLM sentence encoder, or a small built-in model where the hub cannot be reached."""
 
 import argparse
-import itertools
 import os
-import random
 import shlex
 import subprocess
 import sys
@@ -13,31 +11,16 @@ import numpy as np
 import onnx
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-WHO = [
-    "A tired engineer",
-    "The night train",
-    "My neighbour's dog",
-    "Nobody in the office",
-    "An old violinist",
-]
-DID = ["waited for hours", "made a terrible noise", "was photographed", "finally arrived", "lost the way"]
-WHERE = ["outside the museum.", "during the storm, to everyone's surprise.", "near the harbour on 3 May."]
+SENTENCES = Path(__file__).with_name("sentences.txt")
 
 
-def pretrained(folder: Path) -> list[object]:
+def pretrained() -> list[object]:
+    """Downloads the model first, to find out whether the hub can be reached."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
 
-    model, tokenizer = (
-        hf_hub_download(MODEL, name, local_dir=folder / "minilm")
-        for name in ("onnx/model.onnx", "tokenizer.json")
-    )
-    sentences = [" ".join(parts) for parts in itertools.product(WHO, DID, WHERE)]
-    random.Random(0).shuffle(sentences)
-    for name, part in (("calib", sentences[:35]), ("data", sentences[35:])):
-        (folder / f"{name}.tsv").write_text("\n".join(["sentence", *part]) + "\n", encoding="utf-8")
-    data = ["--data", folder / "data.tsv", "--calib", folder / "calib.tsv", "--tokenizer", tokenizer]
-    return [model, *data, "--metric", "embedding-similarity"]
+    hf_hub_download(MODEL, "onnx/model.onnx")
+    return [MODEL, "--data", os.path.relpath(SENTENCES)]
 
 
 def built_in(folder: Path) -> list[object]:
@@ -59,13 +42,11 @@ def built_in(folder: Path) -> list[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--folder", type=Path, default=Path(".cache/demo"), help="for the model and the result"
-    )
+    parser.add_argument("--folder", type=Path, default=Path(".cache/demo"), help="for the result")
     known, more = parser.parse_known_args()
     known.folder.mkdir(parents=True, exist_ok=True)
     try:
-        arguments = pretrained(known.folder)
+        arguments = pretrained()
     except Exception as error:  # the hub's client has many ways to fail
         print(f"{MODEL} could not be downloaded ({type(error).__name__}).")
         print("Tuning a small built-in model with random weights instead.")

@@ -46,6 +46,8 @@ class OnDevice:
 
 @frozen
 class Finding:
+    """What a check found out about one model."""
+
     objection: Objection | None = None
     on_device: OnDevice | None = None
     closeness_checked: bool = False
@@ -73,6 +75,8 @@ class CheckRequest:
 
 
 class Check(Protocol):
+    """Examines a candidate whose score passes, and may object to it."""
+
     def examine(self, model: Model, grade: Grade, regrade: Callable[[Runs], Grade] | None) -> Finding:
         """Looks at each model whose score passes, and at the closest miss. `regrade` scores it run otherwise."""
 

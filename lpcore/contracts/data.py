@@ -39,7 +39,7 @@ class Batch:
     inputs: Arrays
     labels: Array | None = None
     mask: Array | None = None
-    """[samples, positions], true where a position is not padding. Defaults to an `attention_mask` input."""
+    """True where a position is not padding, as `[samples, positions]`. Defaults to an `attention_mask` input."""
     extras: Arrays = field(factory=dict)
     """What a reader passes to its metrics beside the labels. The model never sees it.
 
@@ -52,7 +52,7 @@ class Batch:
         return next((len(array) for array in self.inputs.values() if array.ndim), 1)
 
     def unpadded(self, array: Array) -> Array:
-        """The real positions of a [samples, positions, ...] array, stacked. Any other array is unchanged."""
+        """The real positions of a `[samples, positions, ...]` array, stacked. Any other array is unchanged."""
         if self.mask is None or array.ndim < 3 or array.shape[:2] != self.mask.shape or self.mask.all():
             return array
         real: Array = array[self.mask]
@@ -85,5 +85,7 @@ class Dataset:
 
 
 class Reader(Protocol):
+    """Turns a source of data into batches for a model."""
+
     def read(self, source: Any, request: ReadRequest, /) -> Dataset:
         """Read a `Path`, or an object that its descriptor accepts. A bad one raises `InputError`."""

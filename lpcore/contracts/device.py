@@ -57,7 +57,7 @@ class Opening:
     """How a device opens a saved model."""
 
     runner: str
-    """ "module:Name" of a driver's class or function, whose result has a `Model`'s `run`, and `Preloads`."""
+    """A driver's class or function, as "module:Name". Its result has a `Model`'s `run`, and `Preloads`."""
     arguments: Sequence[Any]
     environment: Mapping[str, str] = field(factory=dict)
     on_gpu: bool = False

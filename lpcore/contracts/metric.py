@@ -35,9 +35,13 @@ class Metric(Protocol):
     def needs_reference(self) -> bool: ...
 
     def rows(self, observation: Observation) -> Array:
-        """[samples] or [samples, width], with one width throughout. Raises `InputError` for unfit data."""
+        """Return a row for each sample, as `[samples]` or `[samples, width]`, with one width throughout.
 
-    def value(self, rows: Array) -> float: ...
+        Raises `InputError` for data that the metric cannot score.
+        """
+
+    def value(self, rows: Array) -> float:
+        """The metric over the samples that these rows came from."""
 
 
 @runtime_checkable

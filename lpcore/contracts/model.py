@@ -36,11 +36,15 @@ class Deployment:
 
 
 class Model(Protocol):
-    @property
-    def inputs(self) -> Sequence[TensorSpec]: ...
+    """A loaded model that runs on NumPy arrays."""
 
     @property
-    def outputs(self) -> Sequence[TensorSpec]: ...
+    def inputs(self) -> Sequence[TensorSpec]:
+        """The name, type and shape of each input."""
+
+    @property
+    def outputs(self) -> Sequence[TensorSpec]:
+        """The name, type and shape of each output."""
 
     @property
     def native(self) -> Any:
@@ -51,7 +55,10 @@ class Model(Protocol):
         """The files it was loaded from, main file first. Empty for a model that is only in memory."""
 
     def run(self, inputs: Arrays) -> Arrays:
-        """Every output by name, in the model's order. `require_inputs` has the error for a missing input."""
+        """Run one batch, and return every output by name, in the model's order.
+
+        A missing input raises `InputError`, as `require_inputs` does.
+        """
 
     def save(self, folder: Path) -> Path:
         """Write the model into a folder, and return the path that loads it."""

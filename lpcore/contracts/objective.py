@@ -55,6 +55,8 @@ class Candidate(Protocol):
 
 
 class Objective(Protocol):
+    """Measures what a search improves, such as latency or size."""
+
     @property
     def unit(self) -> str: ...
 
@@ -66,4 +68,4 @@ class Objective(Protocol):
         """What it mostly follows, so that spaces and strategies know what to save."""
 
     def measure(self, candidate: Candidate) -> Estimate:
-        """A positive quantity."""
+        """Return the candidate's value, which must be positive."""

@@ -10,6 +10,8 @@ from lpcore.contracts.data import TensorSpec
 
 
 class Locator(Protocol):
+    """Turns the name of a model into a local file or folder."""
+
     def locate(self, given: Path, can_load: Callable[[Path], bool]) -> Path | None:
         """The local file or folder that a name stands for. `can_load` says whether a backend takes a path.
 
@@ -34,6 +36,8 @@ class Package:
 
 
 class Packager(Protocol):
+    """Chooses the files that ship with a result, and lays them out."""
+
     def companions(self, model: Path, lent: Mapping[str, Path]) -> Mapping[str, Path]:
         """The files that travel with a model, by their names in the output folder. `lent` are the readers'."""
 

@@ -35,7 +35,7 @@ class SpaceRequest:
     target: str
     overrides: Sequence[Override]
     threads: int
-    """Those of the deployment, on which speed is to be judged."""
+    """The threads that the model will be deployed on, and on which speed is to be judged."""
     seed: int
     progress: Progress
     objective: str = "latency"
@@ -45,7 +45,7 @@ class SpaceRequest:
     source: Model | None = None
     """The user's model as its own framework runs it, for a space that needs more than the exported file."""
     cores: int = field(default=Factory(lambda self: self.threads, takes_self=True))
-    """For its own work."""
+    """The cores that the space may use for its own work."""
     model_key: Callable[[], str | None] = lambda: None
     """A hash of the model and of what runs it, under which results may outlast the run. None if they may not."""
     sketch: bool = False
@@ -57,16 +57,18 @@ class SpaceRequest:
 
     @property
     def runtime(self) -> Runtime:
-        """That of the deployment."""
+        """How the model will run once it is deployed."""
         return Runtime(self.threads, self.target, device=self.device)
 
     @property
     def working(self) -> Runtime:
-        """That of the space's own work."""
+        """How to run a model for the space's own work."""
         return Runtime(self.cores, self.target, device=self.device)
 
 
 class Space(Protocol):
+    """Lists what can be chosen about a model, and builds the model of any recipe."""
+
     @property
     def layout(self) -> Layout: ...
 
@@ -75,6 +77,8 @@ class Space(Protocol):
 
 
 class OpensSpace(Protocol):
+    """Opens a space for a model."""
+
     def open_space(self, model: Model, request: SpaceRequest) -> Space:
         """Open the space that `request.kind` names."""
 
@@ -115,12 +119,16 @@ class Previews(Protocol):
 
 @runtime_checkable
 class Describes(Protocol):
+    """A space that can say what a recipe did to the model."""
+
     def describe(self, recipe: Recipe) -> Mapping[str, Any]:
         """Plain facts about the winner, which `result.json` holds under the name of the space."""
 
 
 @runtime_checkable
 class Illustrates(Protocol):
+    """A space that has figures for the report."""
+
     def illustrate(self, recipe: Recipe) -> Mapping[str, Any]:
         """Figures about the winner that only the report shows."""
 

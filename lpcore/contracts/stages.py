@@ -24,6 +24,8 @@ class Bindable(Protocol):
 
 @runtime_checkable
 class Exports(Protocol):
+    """A model that can be written in another format."""
+
     def routes(self, to: str | None) -> Mapping[str, Route]:
         """Ways to write the model, by name and best first. lpcore takes the first that passes its check.
 
@@ -63,11 +65,15 @@ class ExportsItself(Protocol):
 
 @runtime_checkable
 class Trainable(Protocol):
+    """A model that can be trained before a search."""
+
     def trained(self, train_fn: Callable[[Any], Any], request: SpaceRequest) -> Model:
         """A copy that `train_fn` has trained under a simulation of what the space will do to it."""
 
 
 class Converter(Protocol):
+    """Exports a model, and checks the file against it."""
+
     def export(
         self, model: Model, to: str | None, data: Sequence[Batch], stem: Path, load: Any, progress: Progress
     ) -> Conversion:

@@ -97,7 +97,7 @@ class Study(Protocol):
         """How much to remove. If that is given, a trial need not beat the original, and the most accurate wins."""
 
     def evaluate(self, recipes: Sequence[Recipe], *, abandon: bool = False) -> list[Trial]:
-        """The real metric. With `abandon`, an evaluation stops once it plainly cannot pass."""
+        """Give each recipe a trial. With `abandon`, an evaluation stops once it plainly cannot pass."""
 
     def anticipate(self, recipes: Iterable[Recipe]) -> None:
         """Names the recipes that will probably be evaluated next, so that idle workers can start on them."""
@@ -114,7 +114,8 @@ class Study(Protocol):
     def probe(self, recipes: Sequence[Recipe], *, rough: bool = False) -> list[float]:
         """Divergence from the original's outputs on a few dozen samples; on a third of them if `rough`."""
 
-    def measure(self, recipes: Sequence[Recipe]) -> list[Measurement]: ...
+    def measure(self, recipes: Sequence[Recipe]) -> list[Measurement]:
+        """Build each recipe, and measure it on the objective without scoring it."""
 
     def site_costs(self, recipe: Recipe) -> Mapping[str, SiteCost] | None:
         """What each site costs under the recipe. None when the space cannot tell."""
@@ -127,6 +128,8 @@ class Study(Protocol):
 
 
 class Strategy(Protocol):
+    """Decides which recipes to try."""
+
     def search(self, study: Study) -> None:
         """Evaluate promising recipes; the study picks the winner.
 

@@ -24,6 +24,8 @@ def timed(model: Model, feeds: Sequence[Arrays]) -> tuple[float, list[Mapping[st
 
 @frozen
 class Timing:
+    """One model's measured time, beside that of the first model."""
+
     latency_ms: float
     speedup: Estimate
     """Over the first model."""
@@ -44,6 +46,8 @@ class Timing:
 
 @frozen
 class DeviceRequest:
+    """How to reach a device."""
+
     command: str
     """The value of `--device`."""
     folder: str

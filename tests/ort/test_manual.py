@@ -1,4 +1,4 @@
-"""The manual on ONNX models, and its links."""
+"""The manual on ONNX models."""
 
 import re
 
@@ -64,13 +64,16 @@ def test_the_reports_commands(folder):
 
 
 @pytest.mark.slow
-def test_the_readmes_code(folder):
-    result = manual.run_code(manual.code("README.md"), inputs=IMAGES, labels=LABELS)["result"]
+def test_the_python_apis_code(folder):
+    result = manual.run_code(manual.code("api.md"), inputs=IMAGES, labels=LABELS)["result"]
     assert result.details["metric"] == "top1"
 
 
 def test_the_config_file_and_the_metric_function(folder):
-    (folder / "conf.yaml").write_text(*manual.code("reference.md", language="yaml"))
+    (settings,), (sites,) = (
+        manual.code(page, language="yaml") for page in ("reference.md", "quantization.md")
+    )
+    (folder / "conf.yaml").write_text(settings + sites)
     (folder / "mine.py").write_text(*manual.code("metrics.md"))
     result = lpcore.tune("model.onnx", config="conf.yaml", metric="mine.py:within_one", max_trials=1)
     assert result.details["baseline"]["metric"] == 1  # of two classes, each is within one of the other
@@ -82,13 +85,3 @@ def test_the_roundings_comments_are_what_it_prints():
     names = manual.run_code([block])
     for call, stated in re.findall(r"^(requantize.*?)  # (.*)", block, re.MULTILINE):
         assert str(eval(call, names).tolist()) == stated
-
-
-@pytest.mark.parametrize("page", manual.PAGES.values(), ids=manual.PAGES)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]

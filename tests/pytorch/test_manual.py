@@ -5,6 +5,8 @@ import runpy
 import numpy as np
 import pytest
 import torch
+import transformers
+from PIL import Image
 from safetensors.torch import save_file
 
 import lpcore
@@ -52,3 +54,18 @@ def test_the_code(module):
     assert (trained["result"].folder / "trained").exists()
     names |= {"images": X, "labels": LABELS, "one_epoch": trained["train_fn"]}
     assert manual.run_code(manual.code("pruning.md"), model=module, **names)["result"].status == "met"
+
+
+def test_the_guide_to_images(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(hidden_sizes=[64, 128], depths=[1, 1], id2label={0: "cat", 1: "dog"})
+    model = transformers.ResNetForImageClassification(config)
+    model.classifier[1].bias.data = torch.tensor([-9.0, 9.0])
+    model.save_pretrained(local := "microsoft/resnet-50")  # a local folder goes before a hub name
+    transformers.ConvNextImageProcessor(size={"shortest_edge": 32}).save_pretrained(local)
+    (tmp_path / "photos").mkdir()
+    for name in ["photo.jpg", *(f"photos/{index}.jpg" for index in range(16))]:
+        Image.fromarray(torch.randint(256, (40, 48, 3), dtype=torch.uint8).numpy()).save(name)
+    manual.follow_guide("images.md")
+    assert capsys.readouterr().out == "dog\n"
