@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import lpcore
 from lpcore_openvino import driver
 from tests.openvino.support import HAS_BFLOAT16, as_ir, infer, infer_apart, nodes, products
 from tests.ort import transformers
@@ -220,3 +221,10 @@ def test_a_mean_over_tokens_before_a_product_is_right(opened):
     data = [{"x": feed["x"] * np.geomspace(1, 30, 32, dtype=np.float32)} for feed in feeds(4, 12, 32)]
     space = opened(model(text, w=normal(32, 8)), data)
     assert space.error(space.build()) < 0.05
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("double", "float64"), ("float16", "float16")])
+def test_a_model_in_another_float_type_is_declined_for_that(opened, kind, dtype):
+    text = f"({kind}[N, 64] x) => ({kind}[N, 8] y) {{ [head] a = MatMul(x, w)  y = Relu(a) }}"
+    with pytest.raises(lpcore.InputError, match=rf"MatMul \(head\): it computes in {dtype}, .*onnxruntime"):
+        opened(model(text, w=normal(64, 8).astype(dtype)), feeds(4, 64, dtype=dtype))

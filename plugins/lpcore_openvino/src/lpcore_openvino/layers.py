@@ -25,6 +25,7 @@ FREE = (
     *("Add", "Subtract", "Multiply", "Relu", "Clamp", "HSwish", "Swish", "Gelu", "Sigmoid", "MaxPool", "Gather"),
 )  # fmt: skip
 LARGEST_WEIGHT = 1e30
+OTHER_FLOATS = {"f64": "float64", "f16": "float16", "bf16": "bfloat16"}
 
 
 @frozen
@@ -196,7 +197,14 @@ def _operators(graph: Any, floats: tuple[str, ...]) -> Iterator[Operator]:
             yield _weightless(node, floats)
 
 
+def _other_float(node: Any) -> str | None:
+    """The type of a node's result, if that is a float other than float32."""
+    return OTHER_FLOATS.get(node.get_output_element_type(0).get_type_name())
+
+
 def _why_skipped(node: Any) -> str | None:
+    if kind(node) in (*WEIGHTED, *RECURRENT) and (other := _other_float(node)):
+        return f"it computes in {other}, and this backend takes only float32. For ONNX, try --backend onnxruntime"
     if kind(node) in FREE or not any(map(is_float32, node.outputs())):
         return None
     if kind(node) in WEIGHTED:
