@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -54,3 +55,13 @@ def test_other_kinds_of_file_are_left_to_other_readers(tmp_path, name):
 def test_bad_options_are_refused(kind, name, value):
     with pytest.raises(ValueError, match=name):
         kind(**{name: value})
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, "1"), ({"HF_HUB_DISABLE_TELEMETRY": "0"}, "0")])
+def test_the_hubs_telemetry_is_off_before_any_reader_runs(given, expected):
+    variables = {name: value for name, value in os.environ.items() if name != "HF_HUB_DISABLE_TELEMETRY"}
+    code = "import os, lpcore_tasks; print(os.environ['HF_HUB_DISABLE_TELEMETRY'])"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=variables | given, text=True).strip()
+        == expected
+    )

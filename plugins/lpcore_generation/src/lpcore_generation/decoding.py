@@ -9,10 +9,11 @@ from lpcore import Array, Arrays, TensorSpec
 from lpcore_generation.folders import PAST
 from lpcore_generation.rules import Rules
 
-MASK, POSITIONS, STATES = "attention_mask", "position_ids", "encoder_hidden_states"
+MASK, POSITIONS, SWITCH = "attention_mask", "position_ids", "use_cache_branch"
+STATES, ENCODER_MASK = "encoder_hidden_states", "encoder_attention_mask"
 KNOWN_INPUTS = (
-    *("input_ids", MASK, POSITIONS, "cache_position", "use_cache_branch"),
-    *(STATES, "encoder_attention_mask", "decoder_attention_mask"),
+    *("input_ids", MASK, POSITIONS, "cache_position", SWITCH),
+    *(STATES, ENCODER_MASK, "decoder_attention_mask"),
 )
 
 
@@ -43,7 +44,7 @@ class Decoder:
             "decoder_attention_mask": whole,
             POSITIONS: np.maximum(whole.cumsum(1)[:, -length:] - 1, 0),
             "cache_position": np.arange(whole.shape[1] - length, whole.shape[1]),
-            "use_cache_branch": np.array([is_later]),
+            SWITCH: np.array([is_later]),
         }
         if is_later:
             specs = self._graphs[1].inputs
@@ -62,11 +63,14 @@ class Decoder:
         return outputs["logits"]
 
 
+def past_of(present: str) -> str:
+    """The name of the input that takes this output of the step before."""
+    return PAST + present.removeprefix("present")
+
+
 def cache_of(outputs: Arrays) -> dict[str, Array]:
     """The keys and values among a step's outputs, named as the next step's inputs."""
-    return {
-        PAST + name.removeprefix("present"): a for name, a in outputs.items() if name.startswith("present")
-    }
+    return {past_of(name): a for name, a in outputs.items() if name.startswith("present")}
 
 
 def _empty(spec: TensorSpec, rows: int) -> Array:

@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 
 from lpcore import Array, Arrays, InputError, Runtime, TensorSpec, require_inputs
 from lpcore_generation import decoding, divergence, folders
-from lpcore_generation.decoding import MASK, POSITIONS, STATES, Decoder
+from lpcore_generation.decoding import ENCODER_MASK, MASK, POSITIONS, STATES, Decoder
 from lpcore_generation.engines import Engine
 from lpcore_generation.options import Options
 from lpcore_generation.rules import Rules, read_settings
@@ -166,7 +166,7 @@ class Generator:
         states = self.encoder.run(context)["last_hidden_state"]
         return {
             STATES: states,
-            "encoder_attention_mask": context.get(MASK, np.ones(states.shape[:2], np.int64)),
+            ENCODER_MASK: context.get(MASK, np.ones(states.shape[:2], np.int64)),
         }
 
     def decoder(self, context: Arrays) -> Decoder:
@@ -180,9 +180,7 @@ class Generator:
         decoder = self.decoder(self._context(inputs))
         if self.encoder:
             return decoder, *decoding.open_text(decoder, self.rules, len(inputs[COUNT]))
-        prompts = [
-            row[real > 0].tolist() for row, real in zip(inputs["input_ids"], inputs[MASK], strict=True)
-        ]
+        prompts = _unpadded(inputs)
         return decoder, prompts, decoding.read_prompts(decoder, prompts)
 
     def answers(self, inputs: Arrays) -> list[Text]:
@@ -197,9 +195,7 @@ class Generator:
             for _ in decoding.write(decoder, self.rules, texts, scores, self._room(texts, count)):
                 pass
         else:
-            texts = [
-                row[real > 0].tolist() for row, real in zip(inputs["input_ids"], inputs[MASK], strict=True)
-            ]
+            texts = _unpadded(inputs)
             starts = [0] * len(texts)
         return [
             Text({name: array[row : row + 1] for name, array in context.items()}, np.array(text), start)
@@ -261,6 +257,10 @@ class Generator:
             for scores, end, own in zip(logits, lengths, rows, strict=True):
                 found.append(divergence.compare(scores[end - len(own["top"]) : end], own))
         return _mean(found)
+
+
+def _unpadded(inputs: Arrays) -> list[list[int]]:
+    return [row[real > 0].tolist() for row, real in zip(inputs["input_ids"], inputs[MASK], strict=True)]
 
 
 def _divided(inputs: Arrays, size: int) -> Iterator[Arrays]:

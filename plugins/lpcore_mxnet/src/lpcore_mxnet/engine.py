@@ -13,10 +13,8 @@ from lpcore import Array, Arrays
 from lpcore_mxnet.graph import Graph
 from lpcore_mxnet.threads import use_threads
 
-STATIC = {
-    "static_alloc": True,
-    "static_shape": True,
-}  # or else fused operators pack their weights on each call
+# Without these, fused operators pack their weights on each call.
+STATIC = {"static_alloc": True, "static_shape": True}
 REPACKING = ("Convolution", "Deconvolution", "FullyConnected")
 
 

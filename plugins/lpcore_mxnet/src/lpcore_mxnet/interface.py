@@ -79,7 +79,7 @@ def find(
             "An MXNet model does not state the shapes of its inputs. Give data, or --data-shapes, "
             f"as in '{names[0]}:batch,3,224,224'."
         )
-    distinct = list({tuple(array.shape for array in feed.values()): feed for feed in feeds}.values())
+    distinct = _one_of_each_shape(feeds)
     labels = {tuple(len(feed[names[0]]) for feed in distinct): BATCH}
     inputs = declared or [_spec(name, [feed[name] for feed in distinct], labels) for name in names]
     results = zip(_output_names(graph), zip(*map(run, distinct), strict=True), strict=True)
@@ -128,9 +128,13 @@ def _runnable(candidates: Sequence[list[Arrays]], run: Run) -> list[Arrays]:
     raise InputError(f"The model fails on inputs of {shapes}. Check their shapes. MXNet says: {problem}")
 
 
+def _one_of_each_shape(feeds: Sequence[Arrays]) -> list[Arrays]:
+    return list({tuple(array.shape for array in feed.values()): feed for feed in feeds}.values())
+
+
 def _accepted(feeds: Sequence[Arrays], run: Run) -> list[Arrays]:
     accepted = []
-    for feed in {tuple(array.shape for array in feed.values()): feed for feed in feeds}.values():
+    for feed in _one_of_each_shape(feeds):
         with contextlib.suppress(RunError):
             run(feed)
             accepted.append(feed)

@@ -23,6 +23,10 @@ def is_float32(tensor: Any) -> bool:
     return bool(tensor.get_element_type().get_type_name() == "f32")
 
 
+def is_quantized(graph: Any) -> bool:
+    return any(kind(node) == "FakeQuantize" for node in graph.get_ops())
+
+
 def place(port: Any) -> tuple[str, int]:
     """Tells one input of a node from any other."""
     return port.get_node().friendly_name, port.get_index()

@@ -19,6 +19,7 @@ from lpcore import (
 )
 from lpcore.serving import read_settings
 from lpcore_openvino import driver, storage
+from lpcore_openvino.graphs import is_quantized
 from lpcore_openvino.kernels import Kernel
 from lpcore_openvino.runtime.settings import Settings, file_beside
 
@@ -143,7 +144,7 @@ class OpenVinoModel:
             for kind, where in OTHER_CPUS.items()
             if kind in possible and kind != self._precision
         }
-        if any(node.get_type_name() == "FakeQuantize" for node in self.graph.get_ops()):
+        if is_quantized(self.graph):
             found[f"on the integer kernels of {'x86' if driver.is_arm() else 'Arm'} CPUs"] = None
         return found
 

@@ -144,7 +144,7 @@ class OrtBackend(GraphBackend):
             self._kernels = KernelWriter(shares_filters=not sums_exactly(request.runtime))
         regions = equalize.find_regions(self._graphs["off"], self._operators).items()
         self._regions = {name: each for name, each in regions if not (is_integer_only and each.adds_nodes)}
-        self._scales: Mapping[str, Array] = {}
+        self._scales: Mapping[equalize.Region, Array] = {}
         if any("dynamic" in layer.options for layer in self.layers):
             self.knobs.append(INPUT_RANGES)
         sigmoids = (self._nodes[layer.name] for layer in self.layers if layer.kind == "Sigmoid")
@@ -184,9 +184,9 @@ class OrtBackend(GraphBackend):
         ]
 
     def rescale(self, scales: Mapping[str, Array]) -> None:
-        self._scales = scales
+        self._scales = {self._regions[name]: each for name, each in scales.items()}
         for model in self._graphs.values():
-            equalize.rescale(model, self._operators, self._regions, scales)
+            equalize.rescale(model, self._operators, self._scales)
             tidy(model)
 
     def input_errors(self, plan: Plan, layers: Sequence[str], batches: Iterable[Batch]) -> Iterator[Arrays]:
@@ -198,13 +198,9 @@ class OrtBackend(GraphBackend):
 
     def _float_model(self, plan: Plan, fusion: str) -> ir.Model:
         model = self._graphs[fusion]
-        if idle := [
-            name for name in equalize.idle_regions(self._regions, plan.layers) if name in self._scales
-        ]:
+        if idle := {region: each for region, each in self._scales.items() if region.is_idle(plan.layers)}:
             model = model.clone()
-            equalize.restore(
-                model, self._operators, self._regions, {name: self._scales[name] for name in idle}
-            )
+            equalize.restore(model, self._operators, idle)
         return model
 
     def profile(self, plan: Plan, inputs: Arrays) -> tuple[Mapping[str, float], float]:

@@ -11,11 +11,11 @@ from onnx_ir.passes.common import InlinePass
 
 from lpcore import InputError, Runtime
 from lpcore_ort.cleanup.replacing import Replacement
-from lpcore_ort.graphs import Editor, attribute, op, operand, tidy
+from lpcore_ort.graphs import CONTRIB, Editor, attribute, op, operand, tidy
 from lpcore_ort.session import device_facts
 
 # What lpcore writes with operators of `com.microsoft`.
-CONTRIB = frozenset({"attention", "gelu", "int4", "lstm", "product", "silu"})
+CONTRIB_FEATURES = frozenset({"attention", "gelu", "int4", "lstm", "product", "silu"})
 STANDARD_TARGETS = ("tensorrt", "webgpu")
 RENAMED_MODES = {"linear": "bilinear", "cubic": "bicubic"}  # GridSample's, before opset 20
 
@@ -30,7 +30,7 @@ class Dialect:
     @classmethod
     def of(cls, runtime: Runtime, *, standard: bool = False) -> "Dialect":
         facts, standard = device_facts(runtime), standard or runtime.target in STANDARD_TARGETS
-        lacks = frozenset(facts.get("lacks", ())) | (CONTRIB if standard else frozenset())
+        lacks = frozenset(facts.get("lacks", ())) | (CONTRIB_FEATURES if standard else frozenset())
         return cls(standard, lacks, facts.get("opset", math.inf), facts.get("ir_version", math.inf))
 
     def has(self, feature: str) -> bool:
@@ -49,7 +49,7 @@ class Dialect:
                 _lower(model, int(self.opset))
         if self.is_standard and any(not _is_standard(node, model) for node in model.graph.all_nodes()):
             is_changed = True
-            _spell_out_gelus(model, "com.microsoft")
+            _spell_out_gelus(model, CONTRIB)
             if kinds := Counter(n.op_type for n in model.graph.all_nodes() if not _is_standard(n, model)):
                 raise InputError(
                     f"The model has operators that are not standard: {', '.join(kinds)}. "

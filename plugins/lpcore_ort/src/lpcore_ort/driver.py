@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     Config = Mapping[str, Any]
     Feed = Mapping[str, Any]
 
-CPU, CUDA, TENSORRT, WEBGPU = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt", "WebGpu"))
+CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
 MEMORIES = {CUDA: "cuda", TENSORRT: "cuda"}  # in which the runtime can bind a provider's inputs
 OPENMP_LIBRARIES = (b"libgomp", b"libiomp", b"libomp", b"VCOMP1")
 

@@ -6,7 +6,7 @@ channel.
 """
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import onnx_ir as ir
@@ -18,10 +18,8 @@ from lpcore_ort.graphs import Editor, attribute, constant, made_by, op, operand,
 from lpcore_ort.links import GATES, PROPORTIONAL, gated_by, interpolates, moves_values
 from lpcore_ort.operators import Operator
 
-UNSCALING, CEILING = (
-    ".unscaled",
-    ".ceiling",
-)  # end the names of the Mul before a gate, and the Min after a ReLU6
+# These end the names of the Mul before a gate, and of the Min after a ReLU6.
+UNSCALING, CEILING = ".unscaled", ".ceiling"
 
 
 @frozen
@@ -36,6 +34,10 @@ class Region:
     @property
     def adds_nodes(self) -> bool:
         return bool(self.gates or self.clips)
+
+    def is_idle(self, changed: Iterable[str]) -> bool:
+        """Whether its scales would cost time for nothing, since none of its sites is changed."""
+        return self.adds_nodes and self.members.isdisjoint(changed)
 
 
 def _carried(node: ir.Node) -> list[ir.Value | None]:
@@ -163,14 +165,9 @@ def _divide(editor: Editor, operators: Mapping[str, Operator], region: Region, s
         multiply(name, scale.repeat(int(np.prod(slot.shape[2:]))).reshape(slot.groups, 1, -1))
 
 
-def rescale(
-    model: ir.Model,
-    operators: Mapping[str, Operator],
-    regions: Mapping[str, Region],
-    scales: Mapping[str, Array],
-) -> None:
+def rescale(model: ir.Model, operators: Mapping[str, Operator], scales: Mapping[Region, Array]) -> None:
     editor = Editor(model)
-    for region, scale in ((regions[name], scale) for name, scale in scales.items()):
+    for region, scale in scales.items():
         _divide(editor, operators, region, scale)
         spread = scale.reshape(-1, *[1] * (len(operators[region.producers[0]].slots[0].shape) - 2))
         for gate in (editor.nodes[name] for name in region.gates):
@@ -187,15 +184,10 @@ def rescale(
             clip.append(cap)
 
 
-def restore(
-    model: ir.Model,
-    operators: Mapping[str, Operator],
-    regions: Mapping[str, Region],
-    scales: Mapping[str, Array],
-) -> None:
+def restore(model: ir.Model, operators: Mapping[str, Operator], scales: Mapping[Region, Array]) -> None:
     """Undoes `rescale`, with the nodes that it added."""
     editor = Editor(model)
-    for region, scale in ((regions[name], scale) for name, scale in scales.items()):
+    for region, scale in scales.items():
         _divide(editor, operators, region, 1 / scale)
         for gate in (editor.nodes[name] for name in region.gates):
             editor.set_input(gate, 0, unscaled(gate)[0])
@@ -204,9 +196,3 @@ def restore(
             ceiling = np.asarray(constant(cap.inputs[1])).flat[0] * scale[0]
             editor.set_input(clip, 2, editor.constant(ceiling, f"{clip.name}.ceiling"))
             editor.replace(cap.outputs[0], clip.outputs[0])
-
-
-def idle_regions(regions: Mapping[str, Region], changed: Container[str]) -> list[str]:
-    """The regions whose scales would cost time for nothing, since none of their sites is changed."""
-    costly = (name for name, region in regions.items() if region.adds_nodes)
-    return [name for name in costly if not any(member in changed for member in regions[name].members)]

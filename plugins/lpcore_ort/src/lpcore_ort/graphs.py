@@ -11,6 +11,8 @@ from lpcore import Array
 from lpcore_ort.tensors import lazy
 
 SMALLEST_LAZY = 2**22
+CONTRIB = "com.microsoft"  # the domain of ONNX Runtime's own operators
+NORM_OPSET = 17  # from which LayerNormalization is a standard operator
 AXES_AS_INPUT = 18  # the opset from which reductions take them so
 
 
@@ -167,6 +169,13 @@ class Editor:
     def take_name(self, node: ir.Node) -> None:
         """The node that was added last takes over another's name, which is also that of its site."""
         self.added[-1].name, node.name = node.name, self.added[-1].name
+
+
+def forget_types(model: ir.Model) -> None:
+    """Drops the types and shapes of inner values, which rewriting outdates."""
+    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
+        if not value.is_graph_output():
+            value.type = value.shape = None
 
 
 def tidy(model: ir.Model) -> None:

@@ -13,6 +13,7 @@ from attrs import evolve
 from lpcore import Arrays, Deployment, InputError, Opening, Runtime, TensorSpec, require_inputs
 from lpcore.serving import read_settings
 from lpcore_ort import driver
+from lpcore_ort.gpu.providers import GPU_PROVIDERS
 from lpcore_ort.runtime.settings import Settings, file_beside
 from lpcore_ort.session import open_session, session_config, session_options
 
@@ -165,11 +166,7 @@ class OrtModel:
         paths = [path for path in self.files if path != file_beside(self._source)]
         config = self._config(runtime)
         model = shipping.loadable(paths, runtime, work, has_twins=self._has_twins)
-        on_gpu = driver.provider_names(config["providers"])[0] in (
-            driver.CUDA,
-            driver.TENSORRT,
-            driver.WEBGPU,
-        )
+        on_gpu = driver.provider_names(config["providers"])[0] in GPU_PROVIDERS.values()
         arguments = model, config, self._output_names
         return Opening("lpcore_ort.driver:Runner", arguments, self.deployment.environment, on_gpu)
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 from lpcore.numerics import Window
 from lpcore.quantization import NARROWEST_TABLE, Layer
-from lpcore_ort.graphs import attribute, constant, only_consumer, op, operand
+from lpcore_ort.graphs import CONTRIB, attribute, constant, only_consumer, op, operand
 from lpcore_ort.links import activations, clamp_after, interpolates, moves_values, why_no_kernel
 from lpcore_ort.weights import Slot, slots
 
@@ -202,7 +202,7 @@ def why_skipped(node: ir.Node) -> str | None:
         return (
             None if node.op_type == "ZipMap" else "it is a classical ML operator, which has no integer form"
         )
-    if (node.domain, node.op_type) == ("com.microsoft", "Attention"):
+    if (node.domain, node.op_type) == (CONTRIB, "Attention"):
         return "its weights stay fused, since MultiHeadAttention lacks its rotation, its mask or its cache"
     if op(node) in WEIGHTED:
         weight = constant(operand(node, 1))

@@ -8,9 +8,9 @@ import onnxruntime as ort
 
 from lpcore import Call, InputError, call_here
 from lpcore_ort import driver
+from lpcore_ort.gpu.providers import GPU_PROVIDERS
 
 OLDEST_OPSET, OLDEST_IR = 18, 8  # those of ONNX Runtime 1.14
-GPU_PROVIDERS = {"cuda": driver.CUDA, "tensorrt": driver.TENSORRT, "webgpu": driver.WEBGPU}
 NO_OVERFLOW = 255 * 127 * 64  # x86 without VNNI sums pairs of such products in 16 bits
 
 

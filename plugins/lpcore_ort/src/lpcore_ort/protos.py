@@ -44,7 +44,7 @@ def is_plain(model: onnx.ModelProto) -> bool:
     )
 
 
-def make_plain(model: onnx.ModelProto, folder: str = "") -> None:
+def make_plain(model: onnx.ModelProto, folder: str) -> None:
     """Makes sparse tensors dense, and leaves the types of maps for the runtime to infer."""
     notes = {
         TYPE_OF + v.name: v.type.SerializeToString().hex() for v in model.graph.output if _has_maps(v.type)

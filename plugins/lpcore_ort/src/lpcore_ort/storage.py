@@ -24,10 +24,8 @@ MODEL = "model.onnx"
 LARGEST_FILE = 2**31 - 2**26  # a protobuf message holds 2 GB, of which the graph needs some
 SMALLEST_EXTERNAL = 4096  # shape inference cannot read external tensors, so small ones stay inside
 SMALLEST_STREAMED = 2**16
-MARK, PLACE = (
-    uuid.uuid4().bytes,
-    struct.Struct("qq"),
-)  # what stands in for raw data while protobuf has the model
+# What stands in for raw data while protobuf has the model.
+MARK, PLACE = uuid.uuid4().bytes, struct.Struct("qq")
 
 
 def read(source: Path | onnx.ModelProto) -> ir.Model:

@@ -1,9 +1,14 @@
 """Readers for images, text, audio and tables, and the metrics of their tasks. Announcing them imports none."""
 
+import os
+
 from lpcore import Descriptor, ReadRequest, SourceDescriptor, hookimpl
 from lpcore_tasks import options
 from lpcore_tasks.metrics import options as scoring
 from lpcore_tasks.sniffing import reader_for, reader_for_object
+
+# transformers reads this when it is imported, which tokenizers and processors of images and audio all do.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 def _reader(name: str, summary: str, target: str, settings: type) -> SourceDescriptor:

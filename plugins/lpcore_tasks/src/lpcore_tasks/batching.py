@@ -18,10 +18,11 @@ def chunks(items: Iterable[T], size: int, key: Callable[[T], Hashable] = lambda 
             yield chunk
 
 
-def padded(arrays: Sequence[Array], fill: object, length: int = 1) -> Array:
+def padded(arrays: Sequence[Array], fill: object, length: int = 1, *, left: bool = False) -> Array:
     """Arrays stacked, each filled up along its first axis to the longest or to `length`."""
     shape = (len(arrays), max(length, *map(len, arrays)), *arrays[0].shape[1:])
     stack = np.full(shape, fill, np.result_type(*{array.dtype for array in arrays}))
     for row, array in zip(stack, arrays, strict=True):
-        row[: len(array)] = array
+        start = len(row) - len(array) if left else 0
+        row[start : start + len(array)] = array
     return stack

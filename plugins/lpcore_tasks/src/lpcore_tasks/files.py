@@ -32,8 +32,8 @@ def _readable(path: Path, limit: int) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
-def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    with _readable(path, limit):
+def read_bytes(path: Path) -> bytes:
+    with _readable(path, MAX_BYTES):
         return path.read_bytes()
 
 
@@ -114,6 +114,11 @@ def read_json_object(path: Path, encoding: str | None = None) -> dict[str, Any]:
     if others or not isinstance(value, dict):
         raise InputError(f"{path} must hold one JSON object. Check that it is the right file.")
     return value
+
+
+def read_config(path: Path | None) -> dict[str, Any]:
+    """The JSON object of a file that a model may lack. Empty if it does."""
+    return read_json_object(path) if path else {}
 
 
 def check_expansion(path: Path, expanded: int) -> None:

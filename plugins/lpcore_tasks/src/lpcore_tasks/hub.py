@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from lpcore import InputError
 from lpcore.hub import PROCESSOR, SENTENCES, TOKENIZER, Repository, beside, parse_name, standard_files
-from lpcore_tasks.files import read_json_object
+from lpcore_tasks.files import read_config
 
-__all__ = ["as_folder", "beside", "companions", "find", "lent", "model_config", "settings"]
+__all__ = ["as_folder", "beside", "companions", "lent", "model_config"]
 
 
 def companions(source: str | Path) -> dict[str, Path]:
@@ -27,8 +27,10 @@ def companions(source: str | Path) -> dict[str, Path]:
     return found
 
 
-def lent(source: str, kind: Literal["tokenizer", "processor"]) -> dict[str, Path]:
+def lent(source: str | None, kind: Literal["tokenizer", "processor"]) -> dict[str, Path]:
     """The files of `--tokenizer` or `--preprocess` that a result needs beside it."""
+    if not source:
+        return {}
     found, given = companions(source), Path(source).expanduser()
     if given.is_file() and given.absolute() not in found.values():  # under a name of the user's
         as_text = kind == "tokenizer" and given.suffix == ".txt"
@@ -48,17 +50,7 @@ def as_folder(files: Mapping[str, Path]) -> Iterator[Path]:
         yield Path(folder)
 
 
-def find(source: str, name: str) -> Path | None:
-    return companions(source).get(name)
-
-
-def settings(source: str, name: str) -> dict[str, Any]:
-    """A JSON file of `source`; empty if there is none."""
-    path = find(source, name)
-    return read_json_object(path) if path else {}
-
-
 def model_config(model_path: Path, source: str | None = None) -> dict[str, Any]:
     """The `config.json` beside the model, over the one that comes with `source`."""
-    own = beside(model_path, "config.json")
-    return (settings(source, "config.json") if source else {}) | (read_json_object(own) if own else {})
+    lender = companions(source) if source else {}
+    return read_config(lender.get("config.json")) | read_config(beside(model_path, "config.json"))

@@ -4,7 +4,7 @@ from lpcore import ReadRequest, TensorSpec
 
 EMBEDDING_WORDS = ("hidden_state", "embed", "pooler", "pooled")
 NARROWEST_EMBEDDING = 64
-NEW_TOKENS = "max_new_tokens"
+NEW_TOKENS, SURPRISE = "max_new_tokens", "surprise"  # an input and an output of a model that generates
 
 
 def fixed(spec: TensorSpec, axis: int) -> int | None:
@@ -50,7 +50,7 @@ def generates(request: ReadRequest) -> bool:
 
 def is_decoder_only(request: ReadRequest) -> bool:
     """Whether a model that generates also tells how surprising its input is."""
-    return any(spec.name == "surprise" for spec in request.outputs)
+    return any(spec.name == SURPRISE for spec in request.outputs)
 
 
 def describe_inputs(request: ReadRequest) -> str:

@@ -36,6 +36,11 @@ def quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
+def brief(error: object) -> str:
+    """The start of a framework's message, on one line."""
+    return " ".join(str(error).split())[:400]
+
+
 def require(module: str, purpose: str, package: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise InputError(f"{purpose} needs {module}. Install it with `pip install {package}`.")

@@ -88,6 +88,12 @@ def only_user(value: Value) -> Node | None:
     return uses[0].user if len(uses) == 1 else None
 
 
+def mutated(graph: Graph) -> set[Node]:
+    """The nodes whose outputs are changed in place later on."""
+    aliases = graph.alias_db()
+    return {node for node in all_nodes(graph) if any(map(aliases.has_writers, node.outputs()))}
+
+
 class Builder:
     """Adds operators before one node. Their arguments are values, or Python objects that become constants."""
 

@@ -112,7 +112,7 @@ class TorchModel:
             )
         from lpcore_torch.export import onnx, precision, script
 
-        routes: Mapping[str, precision.Route] = onnx.routes() if to else script.ROUTES
+        routes = onnx.routes() if to else script.ROUTES
         if binding.is_float64(self.source.module):
             routes = {name: functools.partial(precision.in_float32, route) for name, route in routes.items()}
         return {name: functools.partial(route, self.source, self.signature) for name, route in routes.items()}

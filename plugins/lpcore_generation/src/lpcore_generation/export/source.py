@@ -13,6 +13,7 @@ from lpcore_generation.options import Options
 from lpcore_generation.rules import Rules, read_settings
 
 CHECKED_SAMPLES = 3
+ONLY_EXPORTED = "The weights are only exported, and the export is what runs."
 
 
 def _speech(config: dict[str, Any]) -> TensorSpec | None:
@@ -62,10 +63,10 @@ class Weights:
 
     @property
     def native(self) -> Any:
-        raise LpcoreError("The weights are only exported, and the export is what runs.")
+        raise LpcoreError(ONLY_EXPORTED)
 
     def run(self, inputs: Arrays) -> Arrays:
-        return dict(self.native)
+        raise LpcoreError(ONLY_EXPORTED)
 
     def save(self, folder: Path) -> Path:
-        return Path(self.native)
+        raise LpcoreError(ONLY_EXPORTED)

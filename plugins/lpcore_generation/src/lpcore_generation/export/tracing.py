@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from lpcore import Arrays, Progress
-from lpcore_generation.decoding import MASK, STATES
+from lpcore_generation.decoding import ENCODER_MASK, MASK, STATES, past_of
 from lpcore_generation.folders import PAST
 from lpcore_generation.graphs.network import Network
 from lpcore_generation.graphs.reading import network_of
@@ -25,7 +25,7 @@ AXES = {
     "input_features": ("batch_size",),
     "input_values": ("batch_size", "samples"),
     STATES: ("batch_size", "encoder_sequence_length"),
-    "encoder_attention_mask": ("batch_size", "encoder_sequence_length"),
+    ENCODER_MASK: ("batch_size", "encoder_sequence_length"),
 }
 
 Tensors = Mapping[str, torch.Tensor]
@@ -62,7 +62,7 @@ class DecoderOfEncoder(Part):
         caches = {kind: _cache(given, kind) for kind in (".decoder", ".encoder")}
         found = self.model(
             encoder_outputs=transformers.modeling_outputs.BaseModelOutput(given[STATES]),
-            attention_mask=given.get("encoder_attention_mask"),
+            attention_mask=given.get(ENCODER_MASK),
             decoder_input_ids=given["input_ids"],
             past_key_values=transformers.EncoderDecoderCache(*caches.values()),
             use_cache=True,
@@ -90,9 +90,7 @@ def _present(caches: Mapping[str, Any]) -> dict[str, torch.Tensor]:
 
 
 def _past(outputs: Tensors) -> dict[str, torch.Tensor]:
-    return {
-        PAST + name.removeprefix("present"): t.contiguous() for name, t in outputs.items() if name != "logits"
-    }
+    return {past_of(name): t.contiguous() for name, t in outputs.items() if name != "logits"}
 
 
 def _axes(name: str) -> Sequence[str | None]:
@@ -152,7 +150,7 @@ def trace(module: Any, example: Arrays, rules: Rules, progress: Progress) -> Net
     else:
         source = {main: torch.tensor(example[main][:1]).repeat_interleave(ROWS, 0)}
     context = {STATES: Encoder(module).named(source)["last_hidden_state"]}
-    context |= {"encoder_attention_mask": source[MASK]} if MASK in source else {}
+    context |= {ENCODER_MASK: source[MASK]} if MASK in source else {}
     part, opening = DecoderOfEncoder(module), {"input_ids": _tokens(PAST_LENGTH)} | context
     feeds = source, opening, opening | {"input_ids": _tokens(LENGTH)} | _past(part.named(opening))
     models = []

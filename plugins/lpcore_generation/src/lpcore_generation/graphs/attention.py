@@ -80,10 +80,8 @@ def _product(scores: ir.Value | None) -> tuple[ir.Node, list[tuple[ir.Value, int
 
 def _next(value: ir.Value, *kinds: str) -> ir.Node | None:
     readers = [node for node in value.consumers() if node.op_type not in ("Shape", "IsNaN")]
-    if len(readers) == 1 and readers[0].op_type in (
-        *COPIES,
-        "Where",
-    ):  # which mends rows that are all padding
+    # A Where mends rows that are all padding.
+    if len(readers) == 1 and readers[0].op_type in (*COPIES, "Where"):
         return _next(readers[0].outputs[0], *kinds)
     return readers[0] if len(readers) == 1 and readers[0].op_type in kinds else None
 

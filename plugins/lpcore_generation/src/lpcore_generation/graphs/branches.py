@@ -5,10 +5,8 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from lpcore import InputError
-from lpcore_generation.folders import PAST
+from lpcore_generation.decoding import SWITCH, past_of
 from lpcore_generation.graphs.network import Builder, replace
-
-SWITCH = "use_cache_branch"
 
 
 def is_merged(model: ir.Model) -> bool:
@@ -55,7 +53,7 @@ def merge(first: ir.Model, later: ir.Model) -> ir.Model:
     """One If, as Optimum has it. Its later steps give empty tensors for the encoder's keys and values."""
     described = {str(value.name): value for model in (later, first) for value in model.graph.inputs}
     # Optimum hands the cache over in the order of the inputs.
-    order = [str(value.name).replace("present", "past_key_values") for value in first.graph.outputs]
+    order = [past_of(str(value.name)) for value in first.graph.outputs]
     names = sorted(described, key=lambda name: order.index(name) if name in order else -1)
     inputs = {name: ir.val(name, type=described[name].type, shape=described[name].shape) for name in names}
     outputs = {str(value.name): value for value in first.graph.outputs}
@@ -84,6 +82,6 @@ def merge(first: ir.Model, later: ir.Model) -> ir.Model:
 
 def _dummy(build: Builder, like: ir.Value, inputs: Mapping[str, ir.Value]) -> ir.Value:
     """No rows of the same input. Of an empty constant, OpenVINO would not know the rank."""
-    empty = build.op("Slice", inputs[PAST + str(like.name).removeprefix("present")], [0], [0], [0])
+    empty = build.op("Slice", inputs[past_of(str(like.name))], [0], [0], [0])
     empty.name, empty.type = like.name, like.type
     return empty

@@ -5,13 +5,10 @@ from collections.abc import Collection
 import onnx_ir as ir
 
 from lpcore_generation.graphs.network import MICROSOFT, Builder, replace
+from lpcore_generation.graphs.norms import NORM, SUM_AND_NORM
 from lpcore_generation.graphs.patterns import made_by
 
-NORMS = {
-    "LayerNormalization": (1, 2),
-    "SimplifiedLayerNormalization": (1,),
-    "SkipSimplifiedLayerNormalization": (2,),
-}
+NORMS = {"LayerNormalization": (1, 2), NORM: (1,), SUM_AND_NORM: (2,)}
 """With the places of the gain and any bias among their inputs."""
 SCALES = 2  # their place among MatMulNBits' inputs
 

@@ -30,13 +30,8 @@ class Use:
     """A step that multiplies by a site's weight, or looks up its rows."""
 
     def __init__(self, node: ir.Node, site: str) -> None:
-        self.site, self.is_lookup, self.inputs, self.outputs = (
-            site,
-            node.op_type == LOOKUP,
-            _read_by([node]),
-            list(node.outputs),
-        )
-        self.inputs = [value for value in self.inputs if not value.is_initializer()]
+        self.site, self.is_lookup, self.outputs = site, node.op_type == LOOKUP, list(node.outputs)
+        self.inputs = [value for value in _read_by([node]) if not value.is_initializer()]
         self._given = node.inputs[0]
 
     def given(self, state: State) -> Array:

@@ -30,9 +30,8 @@ LARGEST_INLINE = 1024  # bytes. Shapes must be in the graph for the runtime to i
 
 def _put_weights_in(model: ir.Model, network: Network, rounded: Mapping[str, Rounded]) -> None:
     build, tables = Builder(model.graph), network.tables()
-    scaled: dict[
-        tuple[ir.Value, str], ir.Value
-    ] = {}  # layers with one input and equal factors share the work
+    # Layers with one input and equal factors share the work.
+    scaled: dict[tuple[ir.Value, str], ir.Value] = {}
     for site, node in [(site, node) for node in model.graph if (site := site_of(node))]:
         (given,), weight = node.inputs, network.weights[site]
         assert given

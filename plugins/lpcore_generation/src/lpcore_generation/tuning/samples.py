@@ -7,7 +7,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from lpcore import Array, Arrays, Batch, Progress
-from lpcore_generation.decoding import MASK, STATES, Decoder
+from lpcore_generation.decoding import ENCODER_MASK, MASK, STATES, Decoder
 from lpcore_generation.model import COUNT, Generator, Text
 
 MOST_TOKENS = 20_000
@@ -84,6 +84,6 @@ def divided(found: Sequence[Text]) -> Texts:
 
 def feeds(model: Generator, text: Text) -> list[Arrays]:
     """For the encoder, if there is one, and for a decoder that reads the whole text. It lacks the encoder's output."""
-    context = {STATES: np.empty(0), "encoder_attention_mask": text.context.get(MASK, np.empty(0))}
+    context = {STATES: np.empty(0), ENCODER_MASK: text.context.get(MASK, np.empty(0))}
     feed = Decoder(model.first, model.later, context).feed_for(text.tokens[None, :-1])
     return [text.context, feed] if model.encoder else [feed]

@@ -15,6 +15,7 @@ from attrs import evolve
 from lpcore import Coverage, InputError, Layout, Recipe, Site, SiteCost, SpaceRequest
 from lpcore.quantization import Store, numeric_pool, return_memory
 from lpcore_generation import formats
+from lpcore_generation.decoding import ENCODER_MASK
 from lpcore_generation.formats import FLOAT, INT8, Rounded
 from lpcore_generation.graphs import reading, rewriting, writing
 from lpcore_generation.graphs.network import PRODUCT, site_of
@@ -159,7 +160,7 @@ class BlockSpace:
                 min(model.options.prompt_tokens, len(texts[0].tokens)),
             )
         source = (
-            float(np.mean([model.encoded(t.context)["encoder_attention_mask"].size for t in texts[:4]]))
+            float(np.mean([model.encoded(t.context)[ENCODER_MASK].size for t in texts[:4]]))
             if model.encoder
             else 0
         )

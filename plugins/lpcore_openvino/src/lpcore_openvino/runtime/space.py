@@ -13,7 +13,7 @@ from lpcore.quantization import QuantizationOptions, QuantizationSpace
 from lpcore.serving import at_most, serving_settings, setting, thread_counts, thread_shares, write_settings
 from lpcore_openvino import Options, driver, probing, storage
 from lpcore_openvino.backend import OpenVinoBackend
-from lpcore_openvino.graphs import kind
+from lpcore_openvino.graphs import is_quantized
 from lpcore_openvino.model import OpenVinoModel
 from lpcore_openvino.runtime.options import RuntimeOptions
 from lpcore_openvino.runtime.settings import Settings, file_beside
@@ -55,7 +55,7 @@ class RuntimeSpace:
     def _offers_int8(self) -> bool:
         if self._request.options.int8 == "off":
             return False
-        if any(kind(node) == "FakeQuantize" for node in self._model.graph.get_ops()):
+        if is_quantized(self._model.graph):
             self._skipped["int8"] = "the model is quantized already"
         elif not self._request.calibration:
             self._skipped["int8"] = NO_DATA

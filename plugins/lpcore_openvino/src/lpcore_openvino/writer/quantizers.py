@@ -18,9 +18,8 @@ from lpcore_openvino.graphs import insert_after, kind, only_reader, place, reade
 from lpcore_openvino.layers import CONVOLUTIONS, Operator
 
 LEVELS = 256
-KEEP_CHANNELS = (
-    "MaxPool",
-)  # rounding before these gives what rounding after would, and they then move bytes
+# Rounding before these gives what rounding after would, and they then move bytes.
+KEEP_CHANNELS = ("MaxPool",)
 MOVES = (*KEEP_CHANNELS, "Reshape", "Transpose", "Squeeze", "Unsqueeze")
 
 

@@ -42,9 +42,8 @@ def _decoded(original: Any, slot: Slot, plan: LayerPlan) -> Any:
         values = np.asarray(constant(original))
         narrow = _bfloat16(values) if plan.option == "bfloat16" else _float16(values)
         widened = ops.convert(narrow, "f32")
-        widened.get_rt_info()["decompression_0"] = (
-            ""  # or it would be folded on load, and take twice the memory
-        )
+        # Unmarked, it would be folded on load, and take twice the memory.
+        widened.get_rt_info()["decompression_0"] = ""
         return widened
     (weight,) = plan.weights
     if weight.form.block:

@@ -28,7 +28,7 @@ from lpcore_ort.cleanup.opset import raise_opset
 from lpcore_ort.cleanup.replacing import Shapes
 from lpcore_ort.cleanup.sides import move_weights_right
 from lpcore_ort.cleanup.tied import tie_transposes
-from lpcore_ort.graphs import name_nodes, tidy
+from lpcore_ort.graphs import forget_types, name_nodes, tidy
 from lpcore_ort.model import OrtModel
 from lpcore_ort.session import open_session, session_options
 
@@ -119,14 +119,14 @@ class _Cleaner:
         self._step(NARROWING, lambda: narrow_double(model))
         model = self._folded(model, "staged", interface)
         if self._expose_weights(model):
-            _forget_types(model)
+            _strip(model)
             model = self._folded(model, "staged-again", interface)
         tie_transposes(model)
         simplify_gemms(model)
         fold_batch_norms(model)
         tidy(model)
         name_nodes(model)
-        _forget_types(model)
+        _strip(model)
         for value in (*model.graph.inputs, *model.graph.outputs):
             value.type, value.shape = interface[value.name]
         return model
@@ -153,7 +153,7 @@ class _Cleaner:
             if self._step(name, run):
                 is_changed = True
                 tidy(model)
-                _forget_types(model)
+                _strip(model)
         return is_changed
 
     def _folded(self, model: ir.Model, stem: str, interface: Collection[str | None]) -> ir.Model:
@@ -174,15 +174,14 @@ class _Cleaner:
         return model
 
 
-def _forget_types(model: ir.Model) -> None:
-    """Drops inner shapes, which rewriting outdates, and exporters' notes, which can outweigh small weights."""
+def _strip(model: ir.Model) -> None:
+    """Drops inner shapes, and exporters' notes, which can outweigh small weights."""
     for node in model.graph.all_nodes():
         node.doc_string = None
         node.metadata_props.clear()
         for value in node.outputs:
             value.metadata_props.clear()
-            if not value.is_graph_output():
-                value.type = value.shape = None
+    forget_types(model)
 
 
 def _fold(path: Path, folded: Path, runtime: Runtime) -> bool:

@@ -10,8 +10,7 @@ import onnx_ir as ir
 
 from lpcore_ort.cleanup import transformer
 from lpcore_ort.cleanup.replacing import Measure, Replacement, Shapes, last_two_swapped
-from lpcore_ort.cleanup.transformer import CONTRIB
-from lpcore_ort.graphs import Editor, attribute, operand
+from lpcore_ort.graphs import CONTRIB, Editor, attribute, operand
 
 WINDOW = ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides")
 

@@ -6,7 +6,8 @@ import onnx
 import onnx_ir as ir
 
 from lpcore import InputError
-from lpcore_ort.cleanup.transformer import NORM_OPSET, NORMS
+from lpcore_ort.cleanup.transformer import NORMS
+from lpcore_ort.graphs import NORM_OPSET
 
 LEAST_OPSET = 13  # for scales by axis
 HALF_SCALES = 19  # from which a quantizer takes float16
@@ -32,10 +33,9 @@ def raise_opset(model: ir.Model, path: Path, target: str) -> None:
         raise InputError(
             f"The model's opset cannot be raised from {opset} to {least}: {error}. Export it for a newer opset."
         ) from error
+    # Before onnx 1.19, the converter forgets where external data lies.
     for tensor in (tensor for tensor in proto.graph.initializer if tensor.name in external):
-        tensor.CopyFrom(
-            external[tensor.name]
-        )  # before onnx 1.19, the converter forgets where their data lies
+        tensor.CopyFrom(external[tensor.name])
     for node in (node for node in proto.graph.node if node.domain == HIDDEN):
         node.domain = ""
     proto.opset_import.remove(next(entry for entry in proto.opset_import if entry.domain == HIDDEN))

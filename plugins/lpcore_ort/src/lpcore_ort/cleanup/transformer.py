@@ -4,11 +4,9 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore_ort.cleanup.replacing import Replacement, Shapes, integers
-from lpcore_ort.graphs import attribute, constant, made_by, operand
+from lpcore_ort.graphs import CONTRIB, attribute, constant, made_by, operand
 
-CONTRIB = "com.microsoft"
 NORMS = ("LayerNormalization", "SkipLayerNormalization", "EmbedLayerNormalization")
-NORM_OPSET = 17  # from which LayerNormalization is a standard operator
 EPSILON = 1e-12  # the fused norms' default
 
 

@@ -13,9 +13,10 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore_ort.fusion.cores import Core, Step, dimension_behind, find_cores
-from lpcore_ort.fusion.graphs import CONTRIB, Builder, integers, is_op, made_by, operands
+from lpcore_ort.fusion.graphs import Builder, integers, is_op, made_by, operands
 from lpcore_ort.fusion.masks import Masks, expressible
 from lpcore_ort.fusion.samples import Sample, Trace, observe
+from lpcore_ort.graphs import CONTRIB
 
 # From [batch, length, heads, width] to the layout in which each operand enters its MatMul.
 _HEADS_FIRST = (0, 2, 1, 3)

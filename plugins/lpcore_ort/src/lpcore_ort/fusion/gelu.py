@@ -9,7 +9,8 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
-from lpcore_ort.fusion.graphs import CONTRIB, Builder, is_op, made_by, only_reader, operands, scalar
+from lpcore_ort.fusion.graphs import Builder, is_op, made_by, only_reader, operands, scalar
+from lpcore_ort.graphs import CONTRIB
 
 Polynomial = dict[tuple[ir.Value, ...], float]
 """Coefficients by monomial, whose factors are sorted by identity."""

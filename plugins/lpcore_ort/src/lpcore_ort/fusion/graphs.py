@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-CONTRIB = "com.microsoft"
-
 
 def is_op(node: ir.Node, *op_types: str) -> bool:
     return node.domain == "" and node.op_type in op_types

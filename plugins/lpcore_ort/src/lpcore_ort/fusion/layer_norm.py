@@ -16,13 +16,12 @@ from lpcore_ort.fusion.graphs import (
     other_operand,
     scalar,
 )
-
-_OPSET = 17
+from lpcore_ort.graphs import NORM_OPSET
 
 
 def fuse_layer_norm(graph: ir.Graph) -> int:
-    opset = graph.opset_imports.get("", _OPSET)
-    if opset < _OPSET and any(map(_changed_since_13, graph.all_nodes())):
+    opset = graph.opset_imports.get("", NORM_OPSET)
+    if opset < NORM_OPSET and any(map(_changed_since_13, graph.all_nodes())):
         return 0
     count = 0
     for division in [node for node in graph if is_op(node, "Div")]:
@@ -34,7 +33,7 @@ def fuse_layer_norm(graph: ir.Graph) -> int:
         output, *bias = _by_channel(output, "Add") or (output,)
         builder = Builder(graph, output)
         builder.replace(builder.op("LayerNormalization", x, scale, *bias, axis=-1, epsilon=epsilon))
-        graph.opset_imports[""] = max(opset, _OPSET)
+        graph.opset_imports[""] = max(opset, NORM_OPSET)
         count += 1
     return count
 

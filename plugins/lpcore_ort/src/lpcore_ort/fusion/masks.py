@@ -12,6 +12,7 @@ import onnx_ir as ir
 from lpcore_ort.fusion.cores import Core, Step
 from lpcore_ort.fusion.graphs import Builder, integers, is_op, made_by, operands, scalar
 from lpcore_ort.fusion.samples import Sample
+from lpcore_ort.graphs import AXES_AS_INPUT
 
 # A Where replaces a score and a bias is added to it. They agree if the sum rounds back to the fill.
 _ABSORBING = -1e30
@@ -119,7 +120,7 @@ def _revive(builder: Builder, bias: ir.Value) -> tuple[ir.Value, ir.Value]:
 
     One multiplication a layer is much cheaper than a search of its output for NaN.
     """
-    if builder.graph.opset_imports[""] >= 18:
+    if builder.graph.opset_imports[""] >= AXES_AS_INPUT:
         highest = builder.op("ReduceMax", bias, builder.constant([3]))
     else:
         highest = builder.op("ReduceMax", bias, axes=[3])

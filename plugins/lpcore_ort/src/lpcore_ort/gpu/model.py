@@ -9,13 +9,12 @@ from attrs import evolve
 
 from lpcore import Model, Runtime
 from lpcore_ort import driver, probing, storage
-from lpcore_ort.cleanup.retyping import make_float
+from lpcore_ort.cleanup.retyping import FLOAT, make_float
+from lpcore_ort.gpu.half import FLOAT16
 from lpcore_ort.gpu.providers import providers_for
 from lpcore_ort.graphs import Editor
 from lpcore_ort.model import OrtModel
 from lpcore_ort.session import open_session, session_config, session_options
-
-FLOAT, FLOAT16 = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
 
 def gpu_config(runtime: Runtime, files: Sequence[Path]) -> dict[str, Any]:
@@ -44,13 +43,11 @@ class GpuModel(OrtModel):
         if self._has_gpu:
             config = gpu_config(runtime, self.files)
             return open_session(self._source, driver.options_of(config), config["providers"])
-        session, options = (
-            super()._open(runtime),
-            session_options(runtime),
-        )  # which says what is wrong with a file
+        session = super()._open(runtime)  # which says what is wrong with a file
         if not stand_in(model := storage.read(self._source)):
             return session
         del session
+        options = session_options(runtime)
         options.add_session_config_entry("session.disable_quant_qdq", "1")  # the CPU's integer kernels differ
         return storage.open_in_memory(model, options)
 

@@ -78,9 +78,8 @@ def _residual(node: ir.Node, depths: Mapping[ir.Value | None, int]) -> tuple[str
     skip = total.inputs[total.inputs[0] is own]
     if skip is None or constant(skip) is not None:
         return None, None
-    if made_by(skip) == "Conv" and only_consumer(
-        skip
-    ):  # of two convolutions, the longer branch takes the sum
+    # Of two convolutions, the longer branch takes the sum.
+    if made_by(skip) == "Conv" and only_consumer(skip):
         main = max(total.inputs, key=lambda value: depths[value])
         if main is not own:
             return None, None

@@ -13,6 +13,9 @@ def names_for(target: str) -> list[str]:
     return [f"{name}ExecutionProvider" for name in CHAINS[target]]
 
 
+GPU_PROVIDERS = {target: names_for(target)[0] for target in CHAINS}
+
+
 def providers_for(target: str, files: Sequence[Path]) -> list[Any]:
     """With TensorRT's engines cached: by the content of `files` on this machine, or without them on a device."""
     first, *others = names_for(target)

@@ -78,8 +78,7 @@ class Ranges:
         assert value is not None
         array = constant(value)
         reach = self._seen[value.name] if array is None else Reach().including(array)
-        is_bias = (
-            array is not None and array.ndim == 1 and array.size > 1
-        )  # which may vanish, unlike an epsilon
+        # A bias may vanish, unlike an epsilon.
+        is_bias = array is not None and array.ndim == 1 and array.size > 1
         vanishes = 0 < reach.largest < SMALLEST and not is_bias
         return reach.largest <= LARGEST_HALF and not vanishes and (may_be_masked or not reach.has_fills)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from lpcore_ort.graphs import Editor, name_nodes, op, tidy
+from lpcore_ort.graphs import Editor, forget_types, name_nodes, op, tidy
 from lpcore_ort.rewriting import activations, layout, scales, widths
 from lpcore_ort.rewriting.affine import fused_by_runtime
 
@@ -44,9 +44,7 @@ def rewrite(model: ir.Model, *, widens: bool = True) -> Counter[str]:
     for rules in (*GROUPS, *[WIDENING] * widens):
         while changes := _sweep(model, rules):
             counts += changes
-    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
-        if not value.is_graph_output():
-            value.type = value.shape = None
+    forget_types(model)
     name_nodes(model)  # each sweep numbers its new nodes afresh
     return counts
 

@@ -9,19 +9,19 @@ from attrs import evolve, field, frozen, validators
 
 from lpcore import GPU_TARGETS, DeviceFacts, Runtime
 from lpcore.serving import COUNT
-from lpcore_ort.driver import CPU
+from lpcore_ort.driver import CPU, CUDA, TENSORRT
 from lpcore_ort.gpu.providers import names_for, providers_for
 from lpcore_ort.runtime import openvino
 from lpcore_ort.session import session_config, session_options
 
 PROVIDERS = {
-    "cpu": "CPUExecutionProvider",
+    "cpu": CPU,
     "openvino": openvino.NAME,
     "dnnl": "DnnlExecutionProvider",
-    "cuda": "CUDAExecutionProvider",
-    "cuda-fp16": "CUDAExecutionProvider",
-    "tensorrt": "TensorrtExecutionProvider",
-    "tensorrt-fp16": "TensorrtExecutionProvider",
+    "cuda": CUDA,
+    "cuda-fp16": CUDA,
+    "tensorrt": TENSORRT,
+    "tensorrt-fp16": TENSORRT,
 }
 LEVELS = {
     "all": "ORT_ENABLE_ALL",

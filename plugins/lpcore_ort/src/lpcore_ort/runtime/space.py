@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from functools import cached_property
@@ -19,11 +18,11 @@ from lpcore_ort import Options, profiling, storage
 from lpcore_ort.backend import OrtBackend
 from lpcore_ort.dialect import Dialect
 from lpcore_ort.gpu.backend import GpuBackend
+from lpcore_ort.operators import QUANTIZED
 from lpcore_ort.runtime import menu
 from lpcore_ort.runtime.settings import VARIABLES, Settings, file_beside
 
 SWITCH = ("off", "on")
-QUANTIZED = re.compile("[qQ]uantize|Integer|QLinear|QGemm|QAttention|NBits")
 
 
 class RuntimeSpace:

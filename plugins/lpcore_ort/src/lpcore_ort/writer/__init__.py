@@ -13,7 +13,7 @@ from lpcore_ort.dialect import Dialect
 from lpcore_ort.equalize import is_ceiling
 from lpcore_ort.graphs import attribute, name_nodes, op, tidy
 from lpcore_ort.links import moves_values, why_no_kernel
-from lpcore_ort.operators import Operator
+from lpcore_ort.operators import STORED, Operator
 from lpcore_ort.rewriting import REWRITTEN
 from lpcore_ort.writer.context import Context, Site
 from lpcore_ort.writer.links import cap_integers, write_link
@@ -45,7 +45,7 @@ class KernelWriter:
     """The runtime cannot emulate Arm on convolutions that share their integers."""
 
     def site(self, context: Context, site: Site) -> None:
-        if site.plan.option in ("float16", "weight-only"):
+        if site.plan.option in STORED:
             write_stored(context, site)
         elif op(site.node) in ("Gemm", "MatMul"):
             write_product(context, site)

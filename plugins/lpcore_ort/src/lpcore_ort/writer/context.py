@@ -14,8 +14,6 @@ from lpcore_ort.dialect import Dialect
 from lpcore_ort.graphs import Editor
 from lpcore_ort.operators import Operator
 
-CONTRIB = "com.microsoft"
-
 
 @frozen
 class Site:

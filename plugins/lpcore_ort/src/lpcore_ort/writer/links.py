@@ -7,9 +7,9 @@ from attrs import evolve
 from lpcore import Array, Knob
 from lpcore.numerics import Grid, fit_grid
 from lpcore_ort.equalize import unscaled
-from lpcore_ort.graphs import attribute, constant, op
+from lpcore_ort.graphs import CONTRIB, attribute, constant, op
 from lpcore_ort.links import SIGMOID_REACH, activations, gated_by
-from lpcore_ort.writer.context import CONTRIB, Context, Integers, Site
+from lpcore_ort.writer.context import Context, Integers, Site
 
 SILU = Knob("silu", ("fused", "integer"), ("static",), affects_cost=True)
 

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from lpcore import Array, Knob
-from lpcore_ort.graphs import AXES_AS_INPUT, op
-from lpcore_ort.writer.context import CONTRIB, Context, Site
+from lpcore_ort.graphs import AXES_AS_INPUT, CONTRIB, op
+from lpcore_ort.writer.context import Context, Site
 from lpcore_ort.writer.stored import TO_FLOAT
 
 INPUT_RANGES = Knob("input_ranges", ("per_tensor", "per_row"), ("dynamic",), last_resort=True)

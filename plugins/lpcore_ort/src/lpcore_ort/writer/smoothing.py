@@ -14,9 +14,9 @@ from attrs import evolve
 from lpcore import Array
 from lpcore.quantization import LayerPlan
 from lpcore_ort.cleanup import WAS_HALF
-from lpcore_ort.graphs import attribute, constant, op, operand
+from lpcore_ort.graphs import CONTRIB, attribute, constant, op, operand
 from lpcore_ort.operators import Operator, bias_operand
-from lpcore_ort.writer.context import CONTRIB, Context
+from lpcore_ort.writer.context import Context
 
 SCALED_BY_OUTPUT = ("dynamic", "static", "weight-only")
 

@@ -1,6 +1,5 @@
 """Prepares sound as the model's own feature extractor does, and makes batches of it."""
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +24,6 @@ def _load(files: Mapping[str, Path]) -> Any:
         raise InputError(
             "Audio needs the model's preprocessor_config.json. Give --preprocess the model's hub name or folder."
         )
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from transformers import AutoFeatureExtractor
 
     try:
@@ -80,13 +78,9 @@ class Extractor:
         return features.values.shape[1:] if self._pads or self._fixed else features.values.shape
 
     def batch(self, recordings: Sequence[Features]) -> Batch:
-        fill, step = self._loaded.padding_value, -1 if self._loaded.padding_side == "left" else 1
-
-        def stacked(arrays: Sequence[Array], fill: object) -> Array:
-            return padded([array[::step] for array in arrays], fill, self._fixed or 1)[:, ::step]
-
-        values = stacked([each.values for each in recordings], fill)
-        mask = stacked([each.mask for each in recordings], False)
+        fill, length, left = self._loaded.padding_value, self._fixed or 1, self._loaded.padding_side == "left"
+        values = padded([each.values for each in recordings], fill, length, left=left)
+        mask = padded([each.mask for each in recordings], False, length, left=left)
         others = {
             MASK: mask.astype(np.int64),
             specs.NEW_TOKENS: np.full(len(mask), self._new_tokens, np.int64),

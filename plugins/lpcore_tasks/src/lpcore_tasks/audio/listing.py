@@ -12,7 +12,7 @@ from lpcore_tasks.files import empty, logger, read_text
 from lpcore_tasks.labels import preview
 from lpcore_tasks.options import AudioOptions
 from lpcore_tasks.sniffing import AUDIO_SUFFIXES, visible_files
-from lpcore_tasks.tables.numbers import is_numeric
+from lpcore_tasks.tables.labels import sole_text_column, worded_columns
 from lpcore_tasks.tables.parsing import read_table
 from lpcore_tasks.tables.table import Table
 
@@ -91,14 +91,8 @@ def _of_list(path: Path, options: AudioOptions, transcribed: bool) -> Iterator[C
 def _transcript_column(table: Table, files: int, options: AudioOptions) -> int | None:
     if options.label_column:
         return table.column(options.label_column)
-    others = [column for column in table.unclaimed([files]) if not is_numeric(table.columns[column])]
-    found = table.named(TRANSCRIPTS)[:1] or others
-    if len(found) > 1:
-        raise InputError(
-            f"{table.path}: any of the columns {table.titles(found)} could be the transcripts. Choose with "
-            "--label-column, which may be none."
-        )
-    return found[0] if found else None
+    found = table.named(TRANSCRIPTS)[:1] or worded_columns(table, [files])
+    return sole_text_column(table, found, "transcripts")
 
 
 def _is_file(path: Path) -> bool:

@@ -30,8 +30,7 @@ class AudioReader:
         options = self.options
         if lacking := [name for name in LIBRARIES if not find_spec(name)]:
             raise InputError(f"Audio needs {', '.join(lacking)}. Install the extra lpcore_tasks[audio].")
-        lent = hub.lent(options.tokenizer, "tokenizer") if options.tokenizer else {}
-        lent |= hub.lent(options.preprocess, "processor") if options.preprocess else {}
+        lent = hub.lent(options.tokenizer, "tokenizer") | hub.lent(options.preprocess, "processor")
         # The lender's config.json does not ship, but an older extractor's class is known only from it.
         lender = options.preprocess or options.tokenizer
         files = (hub.companions(lender) if lender else {}) | hub.companions(request.model_path) | lent

@@ -24,7 +24,7 @@ class GenerationFeeder:
                 "model a folder of recordings."
             )
         self.batch_size, self.decoder_only = request.batch_size, specs.is_decoder_only(request)
-        self.companions = hub.lent(options.tokenizer, "tokenizer") if options.tokenizer else {}
+        self.companions = hub.lent(options.tokenizer, "tokenizer")
         self.tokenizer = tokenizer = Tokenizer(options.tokenizer or request.model_path, light=True)
         has_chat = self.decoder_only and options.chat
         self.chat = ChatTemplate.find(tokenizer) if has_chat else None

@@ -12,6 +12,7 @@ from lpcore_tasks.generation.feeding import GenerationFeeder
 from lpcore_tasks.generation.prompts import Prompt, read_prompts
 from lpcore_tasks.generation.running import read_running_text
 from lpcore_tasks.options import TableOptions
+from lpcore_tasks.tables.labels import chosen_labels, sole_text_column, worded_columns
 from lpcore_tasks.tables.numbers import is_numeric
 from lpcore_tasks.tables.parsing import read_table
 from lpcore_tasks.tables.table import ARRAY, BYTES, Table
@@ -19,17 +20,8 @@ from lpcore_tasks.tables.table import ARRAY, BYTES, Table
 # Usual names of columns, the better ones first.
 CONVERSATIONS = ("messages", "conversation", "conversations")
 PROMPTS = (
-    *(
-        *CONVERSATIONS,
-        "prompt",
-        "instruction",
-        "question",
-        "query",
-        "input",
-        "inputs",
-        "input_text",
-        "source",
-    ),
+    *CONVERSATIONS,
+    *("prompt", "instruction", "question", "query", "input", "inputs", "input_text", "source"),
     *("src", "article", "document", "dialogue", "text", "sentence"),
 )
 CONTEXTS = ("input", "context")  # what an instruction or a question is about
@@ -75,19 +67,15 @@ def _starts_with_name(cells: Sequence[str]) -> bool:
     return cells[0].isidentifier() and cells[0].isascii() and 2 * sum(" " in c for c in cells) > len(cells)
 
 
-def _worded(table: Table, taken: Sequence[int]) -> list[int]:
-    return [column for column in table.unclaimed(taken) if not is_numeric(table.columns[column])]
-
-
 def _prompt_columns(table: Table, options: TableOptions) -> list[int]:
     if options.text_columns:
         return [table.column(choice) for choice in options.text_columns]
-    chosen = [table.column(options.label_column)] if options.label_column and not options.unlabelled else []
+    chosen = chosen_labels(table, options)
     if named := [column for column in table.named(PROMPTS) if column not in chosen]:
         asks = named[0] in table.named(("instruction", "question"))
         return [named[0], *(c for c in table.named(CONTEXTS)[:1] if asks and c not in chosen)]
     references = chosen or table.named(REFERENCES)[:1]
-    found = _worded(table, references)
+    found = worded_columns(table, references)
     if not 1 <= len(found) <= 2 - len(references):
         doubt = f"any of the columns {table.titles(found)} could be" if found else "no column holds"
         raise InputError(f"{table.path}: {doubt} the prompts. Choose with --text-columns.")
@@ -104,13 +92,8 @@ def _reference_column(table: Table, taken: Sequence[int], options: TableOptions)
     classes = [column for column in table.named(("label", "labels")) if is_numeric(table.columns[column])]
     if named := [column for column in named if column not in classes]:
         return named[0]
-    others = [] if taken[0] in table.named(CONVERSATIONS) else _worded(table, taken)
-    if len(others) > 1:
-        raise InputError(
-            f"{table.path}: any of the columns {table.titles(others)} could be the references. Choose with "
-            "--label-column, which may be none."
-        )
-    return others[0] if others else None
+    others = [] if taken[0] in table.named(CONVERSATIONS) else worded_columns(table, taken)
+    return sole_text_column(table, others, "references")
 
 
 def _joined(table: Table, columns: Sequence[int], row: int) -> str:

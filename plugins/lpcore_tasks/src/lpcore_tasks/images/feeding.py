@@ -55,8 +55,7 @@ def image_dataset(
         finally:
             cache.trim()
 
-    source = processor_source(options)
-    return Dataset(batches(), metric, hub.lent(source, "processor") if source else {})
+    return Dataset(batches(), metric, hub.lent(processor_source(options), "processor"))
 
 
 def _stacked(arrays: list[Array]) -> Array:

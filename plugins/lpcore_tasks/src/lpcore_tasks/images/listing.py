@@ -24,13 +24,12 @@ from lpcore_tasks.sniffing import (
 )
 from lpcore_tasks.tables.objects import is_a
 from lpcore_tasks.tables.parsing import read_table
-from lpcore_tasks.tables.table import Table
+from lpcore_tasks.tables.table import BYTES, Table
 
 TABLES = TABLE_SUFFIXES + JSON_SUFFIXES + ARROW_SUFFIXES + SHEET_SUFFIXES
 ROWS_IN_MEMORY = 32
 _LISTED = re.compile(rf"""["']?(.+?{IMAGE_SUFFIX})["']?(?:[\s,;|]+["']?(.*?)["']?)?""")
 _PATH_NAMES = ("image", "path", "file", "filename", "filepath", "imagepath", "mask")
-_BYTES = "<bytes>"  # how a table spells a file that it holds
 
 
 @frozen
@@ -44,7 +43,7 @@ class Listing:
 
     def image_columns(self) -> list[int]:
         """The columns that hold images, or else those that name image files."""
-        return self._columns(lambda cell: cell == _BYTES or cell in self.objects) or self.path_columns()
+        return self._columns(lambda cell: cell == BYTES or cell in self.objects) or self.path_columns()
 
     def path_columns(self) -> list[int]:
         return self._columns(lambda cell: cell.lower().endswith(IMAGE_SUFFIXES))
@@ -69,7 +68,7 @@ class Listing:
                 return Held(place, held)
             return finder.locate(cell, self.roots, place)
 
-        if self.table.typed and _BYTES in cells:
+        if self.table.typed and BYTES in cells:
             return map(picture, range(len(cells)), cells, self._stored(column))
         return [picture(row, cell) for row, cell in enumerate(cells)]
 

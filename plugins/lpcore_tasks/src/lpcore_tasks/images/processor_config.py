@@ -8,7 +8,7 @@ from attrs import frozen
 
 from lpcore import InputError
 from lpcore_tasks import hub
-from lpcore_tasks.files import expecting, read_json_object
+from lpcore_tasks.files import expecting, read_config, read_json_object
 
 CONFIG = "preprocessor_config.json"
 FILES = ("processor_config.json", CONFIG, "config.json")  # in the order in which transformers looks
@@ -51,7 +51,7 @@ def processor_config(source: str | None, model_path: Path) -> ProcessorConfig | 
 
 
 def _identified(path: Path, settings: dict[str, Any], model_config: Path | None) -> ProcessorConfig:
-    model = read_json_object(model_config) if model_config else {}
+    model = read_config(model_config)
     for code in map(dict, (settings.pop("auto_map", ()), model.get("auto_map") or ())):
         if custom := code.get("AutoImageProcessor") or code.get("AutoFeatureExtractor"):
             raise InputError(

@@ -39,6 +39,11 @@ def class_labels(labels: Array, classes: int, ignored: int = IGNORED) -> Array:
     return labels.astype(np.int64)
 
 
+def usual_threshold(scores: Array) -> float:
+    """Where a single score means yes: 0.5 if all are probabilities, and 0 for logits."""
+    return 0.5 if ((scores >= 0) & (scores <= 1)).all() else 0.0
+
+
 def misfit(needs: str, arrays: Iterable[Array]) -> InputError:
     shapes = " and ".join(str(list(array.shape)) for array in arrays)
     return InputError(

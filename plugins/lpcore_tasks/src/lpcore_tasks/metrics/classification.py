@@ -11,7 +11,14 @@ from sklearn import metrics
 from lpcore import Array, Arrays, Batch, InputError, Observation
 from lpcore.numerics import are_probabilities, softmax_divergence
 from lpcore_tasks.labels import IGNORED
-from lpcore_tasks.metrics.base import AgainstLabels, class_labels, misfit, numeric_labels, output
+from lpcore_tasks.metrics.base import (
+    AgainstLabels,
+    class_labels,
+    misfit,
+    numeric_labels,
+    output,
+    usual_threshold,
+)
 from lpcore_tasks.metrics.options import DecisionOptions, OutputOptions
 
 
@@ -41,10 +48,6 @@ def _labelled_scores(observation: Observation, name: str | None) -> tuple[Array,
     if mask is not None and mask.shape == scored.shape:
         scored &= mask
     return labels[scored], scores[scored]
-
-
-def _are_shares(scores: Array) -> bool:
-    return bool(((scores >= 0) & (scores <= 1)).all())
 
 
 @frozen
@@ -89,7 +92,7 @@ class _Decisions(_Scored):
             return np.nan
         labels, answers = np.hsplit(rows[:, :-1], 2)
         if rows[0, -1]:
-            usual = 0.5 if _are_shares(answers) else 0.0
+            usual = usual_threshold(answers)
             answers = answers > (usual if self.options.threshold is None else self.options.threshold)
         if labels.shape[1] == 1:
             labels, answers = labels[:, 0], answers[:, 0]

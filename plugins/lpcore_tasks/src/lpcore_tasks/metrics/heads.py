@@ -118,9 +118,8 @@ class Head:
         if self.scores == "logits":
             return np.asarray(expit(block.astype(np.float64)))
         shares = softmax(block.astype(np.float64), axis=1) if self.scores == "background-logits" else block
-        if (
-            self.classes == shares.shape[1]
-        ):  # among COCO's ids, the background keeps its place as the unused 0
+        # Among COCO's ids, the background keeps its place as the unused 0.
+        if self.classes == shares.shape[1]:
             return np.pad(shares[:, 1:], ((0, 0), (1, 0)), constant_values=-1)
         return shares[:, 1:]
 

@@ -8,8 +8,8 @@ from lpcore.numerics import softmax_divergence
 from lpcore_tasks.labels import IGNORED
 from lpcore_tasks.metrics.base import class_labels, misfit, output
 from lpcore_tasks.metrics.options import OutputOptions
+from lpcore_tasks.specs import SURPRISE
 
-SURPRISE = "surprise"
 PROBED_POSITIONS = 128  # each has a whole vocabulary of scores, so more would cost as much as the model
 
 

@@ -7,7 +7,14 @@ from attrs import frozen
 from PIL import Image
 
 from lpcore import Array, Batch, InputError, Observation
-from lpcore_tasks.metrics.base import AgainstLabels, class_labels, misfit, numeric_labels, output
+from lpcore_tasks.metrics.base import (
+    AgainstLabels,
+    class_labels,
+    misfit,
+    numeric_labels,
+    output,
+    usual_threshold,
+)
 from lpcore_tasks.metrics.options import SegmentationOptions
 
 
@@ -44,7 +51,7 @@ class MeanIou(AgainstLabels):
             answers = class_labels(_resized(planes, labels.shape, Image.Resampling.NEAREST)[0], classes)
         else:
             classes, planes = max(len(planes), 2), _resized(planes, labels.shape, Image.Resampling.BILINEAR)
-            threshold = 0.5 if planes.min() >= 0 and planes.max() <= 1 else 0
+            threshold = usual_threshold(planes)
             answers = planes.argmax(0) if len(planes) > 1 else (planes[0] > threshold).astype(np.int64)
         labels = class_labels(labels, classes, self.options.ignore_label)
         scored = labels != self.options.ignore_label

@@ -11,7 +11,7 @@ import numpy as np
 
 from lpcore import Array, Arrays, Batch, InputError
 from lpcore_tasks import hub
-from lpcore_tasks.files import expecting, read_json_object
+from lpcore_tasks.files import expecting, read_config
 from lpcore_tasks.metrics.base import misfit, output
 from lpcore_tasks.text.light import LightBackend, with_tokens
 from lpcore_tasks.text.tokenizer import VOCABULARIES, Tokenizer
@@ -62,7 +62,7 @@ class Transcriber:
         return real if mask[:, 0].all() else real[:, ::-1]
 
     def _json(self, name: str) -> dict[str, Any]:
-        return read_json_object(self._files[name]) if name in self._files else {}
+        return read_config(self._files.get(name))
 
     @cached_property
     def _config(self) -> dict[str, Any]:

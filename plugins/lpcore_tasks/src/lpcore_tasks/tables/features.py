@@ -12,7 +12,7 @@ from lpcore_tasks.batching import chunks
 from lpcore_tasks.labels import config_names
 from lpcore_tasks.options import TableOptions
 from lpcore_tasks.tables.cells import BLOCK_CELLS
-from lpcore_tasks.tables.labels import read_labels, undecided, unless_withheld
+from lpcore_tasks.tables.labels import chosen_labels, read_labels, undecided, unless_withheld
 from lpcore_tasks.tables.numbers import is_numeric, number_blocks
 from lpcore_tasks.tables.table import ID_NAMES, LABEL_NAMES, SURE_LABEL_NAMES, Table, key
 
@@ -88,10 +88,7 @@ def _own(table: Table, spec: TensorSpec) -> list[int]:
 
 def _free_columns(table: Table, taken: Sequence[int], wanted: int | None, options: TableOptions) -> list[int]:
     """Columns that are empty, or named like row numbers, count only where the model needs just so many more."""
-    chosen = options.label_column
-    labels = (
-        [table.column(chosen)] if chosen and not options.unlabelled else table.named(SURE_LABEL_NAMES)[:1]
-    )
+    labels = chosen_labels(table, options) or table.named(SURE_LABEL_NAMES)[:1]
     usual, numbering = table.unclaimed(taken), table.named(ID_NAMES)
     everything = [column for column in range(len(table.columns)) if column not in taken]
     with_empty = [column for column in everything if column not in numbering]

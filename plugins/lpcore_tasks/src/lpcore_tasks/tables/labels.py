@@ -30,6 +30,26 @@ def label_column(
     return unless_withheld(table, table.column(table.names[named[0]]))
 
 
+def chosen_labels(table: Table, options: LabelOptions) -> list[int]:
+    """The column that `--label-column` names, as a list that is empty if it names none."""
+    return [table.column(options.label_column)] if options.label_column and not options.unlabelled else []
+
+
+def worded_columns(table: Table, taken: Sequence[int]) -> list[int]:
+    """The other columns that hold words, and not numbers."""
+    return [column for column in table.unclaimed(taken) if not is_numeric(table.columns[column])]
+
+
+def sole_text_column(table: Table, candidates: Sequence[int], role: str) -> int | None:
+    """The one column that can hold the expected texts, if any. Raises `InputError` if there are several."""
+    if len(candidates) > 1:
+        raise InputError(
+            f"{table.path}: any of the columns {table.titles(candidates)} could be the {role}. Choose with "
+            "--label-column, which may be none."
+        )
+    return candidates[0] if candidates else None
+
+
 def unless_withheld(table: Table, column: int | None) -> int | None:
     """The column of the labels, unless all are -1, as in a test split that is published without them."""
     if column is None or not all(cell in WITHHELD for cell in table.columns[column]):

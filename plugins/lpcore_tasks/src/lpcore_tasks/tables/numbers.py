@@ -43,9 +43,9 @@ def is_numeric(cells: Sequence[str]) -> bool:
     return 2 * sum(map(is_number, sample)) > len(sample)
 
 
-def numbers(table: Table, columns: Sequence[int], decimal: str | None, missing: float | None = None) -> Array:
+def numbers(table: Table, columns: Sequence[int], decimal: str | None) -> Array:
     """[rows, columns] of float64."""
-    return np.concatenate(list(number_blocks(table, columns, decimal, missing, BLOCK_ROWS)))
+    return np.concatenate(list(number_blocks(table, columns, decimal, None, BLOCK_ROWS)))
 
 
 def number_blocks(

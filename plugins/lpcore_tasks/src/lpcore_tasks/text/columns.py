@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lpcore import InputError
 from lpcore_tasks.files import logger
 from lpcore_tasks.options import TableOptions
-from lpcore_tasks.tables.numbers import is_numeric
+from lpcore_tasks.tables.labels import chosen_labels, worded_columns
 from lpcore_tasks.tables.table import LABEL_NAMES, TEXT_NAMES, Table
 from lpcore_tasks.text.queries import named_columns
 
@@ -14,9 +14,8 @@ def text_columns(table: Table, options: TableOptions) -> list[int]:
     """The user's choice, else those with usual names, else those of prose."""
     if options.text_columns:
         return [table.column(choice) for choice in options.text_columns]
-    chosen = options.label_column
-    labels = [table.column(chosen)] if chosen and not options.unlabelled else table.named(LABEL_NAMES)
-    worded = [column for column in table.unclaimed(labels) if not is_numeric(table.columns[column])]
+    labels = chosen_labels(table, options) or table.named(LABEL_NAMES)
+    worded = worded_columns(table, labels)
     named = [column for column in table.named(TEXT_NAMES) if column not in labels]
     prose = [column for column in worded if _is_prose(table.columns[column])]
     found = named or prose or worded

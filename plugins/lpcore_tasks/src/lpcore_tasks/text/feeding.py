@@ -53,7 +53,7 @@ class Feeder:
                 f"{specs.describe_inputs(request)}. Prepare its data with --data FILE.py:FUNCTION."
             )
         self._options, self._fixed_length = options, specs.fixed(ids[0], 1)
-        self.companions = hub.lent(options.tokenizer, "tokenizer") if options.tokenizer else {}
+        self.companions = hub.lent(options.tokenizer, "tokenizer")
         own = hub.companions(request.model_path)
         self.config = hub.model_config(request.model_path, options.tokenizer)
         found = SentenceModel.read(own if "modules.json" in own else self.companions)
@@ -180,11 +180,8 @@ class Feeder:
 
     def batch(self, samples: Sequence[Sample]) -> Batch:
         def along_tokens(rows: Iterable[Sequence[int] | Array], fill: int) -> Array:
-            step = -1 if self.pads_left else 1
-            filled = padded(
-                [np.asarray(row, np.int64)[::step] for row in rows], fill, self._fixed_length or 1
-            )
-            return np.ascontiguousarray(filled[:, ::step])
+            arrays = [np.asarray(row, np.int64) for row in rows]
+            return padded(arrays, fill, self._fixed_length or 1, left=self.pads_left)
 
         def stacked(arrays: list[Array]) -> Array:
             """Numbers that are not scalars run along the tokens."""

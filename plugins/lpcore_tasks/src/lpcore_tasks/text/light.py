@@ -9,7 +9,7 @@ from typing import Any
 import tokenizers
 
 from lpcore import InputError
-from lpcore_tasks.files import read_json_object, read_text
+from lpcore_tasks.files import read_config, read_json_object, read_text
 from lpcore_tasks.text.classes import AS_IS, BERT, CLASSES, MODEL_TYPES, Json, Settings, TokenizerClass
 
 Files = Mapping[str, Path]
@@ -100,7 +100,7 @@ def with_tokens(settings: Settings, files: Files) -> Json:
     path = None if "added_tokens_decoder" in settings else files.get("special_tokens_map.json")
     return {
         key: value["content"] if key.endswith("_token") and isinstance(value, dict) else value
-        for key, value in {**settings, **(read_json_object(path) if path else {})}.items()
+        for key, value in {**settings, **read_config(path)}.items()
     }
 
 

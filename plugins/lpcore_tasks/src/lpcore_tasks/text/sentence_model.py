@@ -7,7 +7,7 @@ from typing import Any
 from attrs import field, frozen
 
 from lpcore import InputError
-from lpcore_tasks.files import expecting, read_json_object, read_json_values
+from lpcore_tasks.files import expecting, read_config, read_json_values
 
 
 @frozen
@@ -34,8 +34,7 @@ class SentenceModel:
         with expecting(files["modules.json"], "a list of sentence-transformers modules"):
             [(_, entries)] = read_json_values(files["modules.json"])
             modules = tuple(_module(entry["type"], entry["path"], files) for entry in entries)
-        path = files.get("config_sentence_transformers.json")
-        return cls(modules, read_json_object(path) if path else {})
+        return cls(modules, read_config(files.get("config_sentence_transformers.json")))
 
     @property
     def encoder(self) -> Mapping[str, Any]:
@@ -68,8 +67,8 @@ class SentenceModel:
     def check_encoder(self) -> None:
         """Refuses settings under which the library feeds the encoder anything but the tokenized text."""
         config = self.encoder
-        unknown = [key for key in ("processing_kwargs", "query_expansion") if config.get(key)]
-        unknown += [key for key in ("tokenizer_args", "processor_kwargs") if config.get(key)]
+        keys = ("processing_kwargs", "query_expansion", "tokenizer_args", "processor_kwargs")
+        unknown = [key for key in keys if config.get(key)]
         if "message" in (config.get("modality_config") or {}):
             unknown.append("a chat template")
         if self.is_cross_encoder and any(module.kind == "LogitScore" for module in self.modules):
@@ -104,4 +103,4 @@ def _module(kind: str, folder: str, files: Mapping[str, Path]) -> Module:
 
     kind = kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind
     path = find("config.json" if folder and kind != "Transformer" else "sentence_bert_config.json")
-    return Module(kind, folder, read_json_object(path) if path else {}, find("model.safetensors"))
+    return Module(kind, folder, read_config(path), find("model.safetensors"))

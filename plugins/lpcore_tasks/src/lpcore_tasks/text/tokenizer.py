@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lpcore import InputError
 from lpcore_tasks import hub
-from lpcore_tasks.files import read_json_object
+from lpcore_tasks.files import read_config
 from lpcore_tasks.text.library import TransformersBackend
 from lpcore_tasks.text.light import LightBackend, load_bare, load_class
 
@@ -39,7 +39,7 @@ class Tokenizer:
         """
         self._source = source
         self.files = files = _files(source)
-        self.settings = _json(files, "tokenizer_config.json")
+        self.settings = read_config(files.get("tokenizer_config.json"))
         self._backend = _backend(source, files, self.settings, lowercase=lowercase, light=light)
         self._templates = {count: self._template(count) for count in (1, 2)}
         self.size, self.pad_id = self._backend.size, self._backend.pad_id
@@ -109,10 +109,6 @@ class Tokenizer:
         return template
 
 
-def _json(files: Mapping[str, Path], name: str) -> dict[str, Any]:
-    return read_json_object(files[name]) if name in files else {}
-
-
 def _files(source: str | Path) -> dict[str, Path]:
     files = hub.companions(source)
     if isinstance(source, str) and (given := Path(source).expanduser()).is_file():
@@ -144,7 +140,7 @@ def _backend(
     light: bool,
 ) -> LightBackend | TransformersBackend:
     """transformers' own tokenizer where the files name a class and it is installed, and else ours."""
-    config, has_bare = _json(files, "config.json"), bool(files.keys() & BARE)
+    config, has_bare = read_config(files.get("config.json")), bool(files.keys() & BARE)
     named = settings.get("tokenizer_class") or config.get("tokenizer_class")
     # A lone tokenizer.json need not be of the class that is usual for the model beside it.
     model_type = config.get("model_type") if named or settings or not has_bare else None

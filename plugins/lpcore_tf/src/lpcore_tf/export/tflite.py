@@ -12,7 +12,7 @@ from attrs import evolve
 
 from lpcore import InputError
 from lpcore_tf import flatbuffer
-from lpcore_tf.session import quiet
+from lpcore_tf.session import brief, quiet
 from lpcore_tf.sources import keras_models, precision
 from lpcore_tf.sources.source import Source
 from lpcore_tf.specs import DEFAULT_SIGNATURE
@@ -72,7 +72,7 @@ def _cause(message: str) -> str:
     found = re.findall(r"'tf\.(\w+)' op", message)
     if operators := ", ".join(dict.fromkeys(found)):
         return f"LiteRT has no operator for {operators} as the model uses it. Try --via onnx."
-    return " ".join(message.split())[:400]
+    return brief(message)
 
 
 def ways(source: Source) -> dict[str, Callable[[], bytes]]:

@@ -94,9 +94,8 @@ class Flow:
             made = [place for place in made for _ in range(shape[-1])]
         else:
             self._join(given, _along(product.kernel, product.input_axis, shape))
-            self._join(
-                made, made[: len(made) // getattr(layer, "groups", 1)]
-            )  # so that its groups stay equal
+            first_group = made[: len(made) // getattr(layer, "groups", 1)]
+            self._join(made, first_group)  # so that its groups stay equal
         self._join(made, _along(product.bias, 0, [len(made)]) if product.bias else made)
         return made
 

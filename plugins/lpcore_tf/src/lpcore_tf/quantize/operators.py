@@ -16,10 +16,8 @@ from lpcore_tf.quantize.kernels import PRODUCTS, floats, has_integer_weights, mo
 from lpcore_tf.quantize.names import site_names
 from lpcore_tf.quantize.weights import Slot, slots
 
-STORED_WIDTHS = {
-    "float16": 2,
-    "weight-only": 1,
-}  # each is offered where it takes fewer bytes than the file does
+# Bytes for each weight. An option is offered where it takes fewer than the file does.
+STORED_WIDTHS = {"float16": 2, "weight-only": 1}
 CHANNELS_FIRST = " with channels first"  # marks a traced tensor as a convolution's window wants it
 
 

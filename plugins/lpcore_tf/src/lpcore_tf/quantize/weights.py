@@ -34,17 +34,13 @@ def _slot(node: Node, index: int) -> Slot | None:
     if values is None or values.size < 2 or not -1e30 < values.min() <= values.max() < 1e30:
         return None
     shape, axes = values.shape, tuple(range(values.ndim))
-    last_first = (axes[-1], *axes[:-1])
+    last_first, source = (axes[-1], *axes[:-1]), node.inputs[0]
+    depth = source.shape[-1] if source and source.shape else 1
     match node.kind:
         case "CONV_2D":
-            source = node.inputs[0]
-            depth = source.shape[-1] if source and source.shape else 0
             return Slot(index, shape, (0, 3, 1, 2), shape[0], max(1, depth // shape[3]))
         case "DEPTHWISE_CONV_2D":
-            source = node.inputs[0]
-            return Slot(
-                index, shape, last_first, shape[3], source.shape[-1] if source and source.shape else 1
-            )
+            return Slot(index, shape, last_first, shape[3], depth)
         case "FULLY_CONNECTED" | "TRANSPOSE_CONV" | "UNIDIRECTIONAL_SEQUENCE_LSTM":
             return Slot(index, shape, axes, shape[0])
     # A scale and a zero point take 12 bytes, so a vector with one of each for every value would grow.

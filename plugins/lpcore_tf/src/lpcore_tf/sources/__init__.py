@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from lpcore import InputError
 from lpcore_tf import Options
+from lpcore_tf.session import brief
 from lpcore_tf.sources import functions, graphs, keras_models
 from lpcore_tf.sources.source import Source, Unbound
 
@@ -25,8 +26,7 @@ def load(source: Any, options: Options) -> Source | Unbound:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # parsers raise every kind
-        cause = " ".join(str(error).split())[:400]
-        raise InputError(f"{source} cannot be loaded as {kind}: {cause}") from error
+        raise InputError(f"{source} cannot be loaded as {kind}: {brief(error)}") from error
 
 
 def _reader(path: Path) -> tuple[str, Callable[[Path, Options], Source | Unbound], Path]:

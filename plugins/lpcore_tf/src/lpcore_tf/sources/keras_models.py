@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from lpcore import InputError
 from lpcore_tf import Options
+from lpcore_tf.session import brief
 from lpcore_tf.sources.source import Source, Tensors, Unbound
 
 CODE_ADVICE = "Give FILE.py:FUNCTION, where the function returns the loaded model."
@@ -77,7 +78,7 @@ def _loaded(load: Callable[..., Any], path: Path, options: Options) -> Source | 
     except Exception as error:  # each layer's own code runs
         if unknown := re.search(r"(?:Unknown \w+:|Could not locate \w+) '?(\w+)", str(error)):
             raise InputError(f"{path} needs {unknown[1]}, which Keras lacks. {CODE_ADVICE}") from error
-        raise InputError(f"{path} cannot be loaded: {' '.join(str(error).split())[:400]}") from error
+        raise InputError(f"{path} cannot be loaded: {brief(error)}") from error
     return from_model(model, [path])
 
 

@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from lpcore import Arrays
 from lpcore.numerics import SAME_OUTPUT, relative_error, resized
 from lpcore_torch import graphs
-from lpcore_torch.export.tracing import Entry
-from lpcore_torch.signature import Signature, named_tensors, traceable
+from lpcore_torch.export.tracing import traced
+from lpcore_torch.signature import Signature, named_tensors
 
 BY_VALUES = "forward decides by the values of its data, which a trace cannot follow"
 # These give Python facts about a tensor's form. Any other number or array that Python gets is one of its values.
@@ -116,14 +116,13 @@ def single_path(module: Any, signature: Signature, example: Arrays) -> Iterator[
         raise ValueError(BY_VALUES)
     if not (feeds := list(_other_sides(signature, example, watch.compared))):
         return
-    entry = Entry(module, lambda model, *arguments: traceable(signature.call(model, list(arguments))))
-    traced = torch.jit.trace(entry, tuple(signature.fed(example)), strict=False, check_trace=False)
+    entry, trace = traced(module, signature, example)
     for words, feed in feeds:
         try:
             expected = _arrays(entry(*signature.fed(feed)))
         except Exception:  # the comparison only guards against sizes that the model does not take
             continue
-        pairs = zip(expected, _arrays(traced(*signature.fed(feed))), strict=True)
+        pairs = zip(expected, _arrays(trace(*signature.fed(feed))), strict=True)
         if any(relative_error(*pair) > SAME_OUTPUT for pair in pairs):
             raise ValueError(f"forward takes another path where {words}, which a trace cannot follow")
 

@@ -1,7 +1,7 @@
 """ONNX, by either of PyTorch's exporters."""
 
+import functools
 import importlib.util
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ import torch
 
 from lpcore import Arrays, InputError, TensorSpec
 from lpcore_torch import graphs, support
-from lpcore_torch.export.branches import single_path
-from lpcore_torch.export.tracing import Entry, scripted
+from lpcore_torch.export.routes import Route, torchscript_routes
+from lpcore_torch.export.tracing import Entry
 from lpcore_torch.session import exporting
 from lpcore_torch.signature import Signature, named_tensors
 from lpcore_torch.sources import Source
@@ -61,18 +61,6 @@ def _declare(path: Path, signature: Signature) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def _by_tracing(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting():
-        module = scripted(source) if source.is_program else source.module
-        with single_path(module, signature, example):
-            return _write(module, signature, stem, example, dynamo=False)
-
-
-def _by_scripting(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting():
-        return _write(scripted(source), signature, stem, example, dynamo=False)
-
-
 def _by_export(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
     if importlib.util.find_spec("onnxscript") is None:
         raise InputError("this route needs onnxscript. Install lpcore_torch[onnx].")
@@ -80,9 +68,9 @@ def _by_export(source: Source, signature: Signature, stem: Path, example: Arrays
         return _write(source.module, signature, stem, example, dynamo=True)
 
 
-def routes() -> dict[str, Callable[[Source, Signature, Path, Arrays], Path]]:
+def routes() -> dict[str, Route]:
     if importlib.util.find_spec("onnx") is None:
         raise InputError("Converting needs the onnx package. Install lpcore_torch[onnx].")
     if support.why_no_torchscript():
         return {"torch.export": _by_export}
-    return {"tracing": _by_tracing, "scripting": _by_scripting, "torch.export": _by_export}
+    return torchscript_routes(functools.partial(_write, dynamo=False)) | {"torch.export": _by_export}

@@ -1,6 +1,5 @@
 """Makes a float64 module compute in float32, the only type that integer kernels take, behind its own interface."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,10 @@ from torch.utils._pytree import tree_map_only
 from lpcore import Arrays
 from lpcore.numerics import SAME_OUTPUT, relative_error
 from lpcore_torch import binding
+from lpcore_torch.export.routes import Route
 from lpcore_torch.session import exporting
 from lpcore_torch.signature import Signature, traceable
 from lpcore_torch.sources import Source, copied
-
-Route = Callable[[Source, Signature, Path, Arrays], Path]
 
 
 def _narrowed(value: Any) -> Any:

@@ -11,13 +11,11 @@ from attrs import evolve
 
 from lpcore import Arrays
 from lpcore_torch import graphs
-from lpcore_torch.export.branches import single_path
 from lpcore_torch.export.normalize import normalize
-from lpcore_torch.export.tracing import Entry, scripted
+from lpcore_torch.export.routes import torchscript_routes
+from lpcore_torch.export.tracing import traced
 from lpcore_torch.quantize.operators import weight_operand
-from lpcore_torch.session import exporting
-from lpcore_torch.signature import Signature, traceable
-from lpcore_torch.sources import Source
+from lpcore_torch.signature import Signature
 
 OPTIMIZED = ("mkldnn", "prepacked::")
 
@@ -39,9 +37,8 @@ def _layer_names(graph: graphs.Graph) -> Iterator[str]:
 
 
 def _write(module: Any, signature: Signature, stem: Path, example: Arrays) -> Path:
-    entry = Entry(module, lambda model, *arguments: traceable(signature.call(model, list(arguments))))
-    traced = torch.jit.trace(entry, tuple(signature.fed(example)), strict=False, check_trace=False)
-    graph = graphs.of(torch.jit.freeze(traced.eval()))  # which also folds batch norms
+    _, trace = traced(module, signature, example)
+    graph = graphs.of(torch.jit.freeze(trace.eval()))  # which also folds batch norms
     for kind in (node.kind() for node in graphs.all_nodes(graph)):
         if any(word in kind.lower() for word in OPTIMIZED):
             raise ValueError(f"it is optimized already, and holds {kind}. Give its float original")
@@ -49,16 +46,4 @@ def _write(module: Any, signature: Signature, stem: Path, example: Arrays) -> Pa
     return graphs.save(graph, evolve(signature, layers=names), stem.with_name(f"{stem.name}.pt"))
 
 
-def _by_tracing(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting():
-        module = scripted(source) if source.is_program else source.module
-        with single_path(module, signature, example):
-            return _write(module, signature, stem, example)
-
-
-def _by_scripting(source: Source, signature: Signature, stem: Path, example: Arrays) -> Path:
-    with exporting():
-        return _write(scripted(source), signature, stem, example)
-
-
-ROUTES = {"tracing": _by_tracing, "scripting": _by_scripting}
+ROUTES = torchscript_routes(_write)

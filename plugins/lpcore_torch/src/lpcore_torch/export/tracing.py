@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from lpcore_torch.sources import Source, programs
+from lpcore import Arrays
+from lpcore_torch.signature import Signature, traceable
 
 
 class Entry(torch.nn.Module):
@@ -19,6 +20,7 @@ class Entry(torch.nn.Module):
         return self._call(self.model, *arguments)
 
 
-def scripted(source: Source) -> Any:
-    """Scripting keeps branches and loops, but understands only a part of Python."""
-    return programs.Scripted(source.module) if source.is_program else torch.jit.script(source.module)
+def traced(module: Any, signature: Signature, example: Arrays) -> tuple[Entry, Any]:
+    """The module as a function of its arguments in order, and that function's trace on the example."""
+    entry = Entry(module, lambda model, *arguments: traceable(signature.call(model, list(arguments))))
+    return entry, torch.jit.trace(entry, tuple(signature.fed(example)), strict=False, check_trace=False)

@@ -36,10 +36,10 @@ def follow_weights(graph: Graph, anchor: torch.Tensor) -> bool:
 class GpuModel(TorchModel):
     """`source` stays on the CPU, where its graph is read and rewritten."""
 
-    def __init__(self, source: Source, runtime: Runtime, device: str | None = None) -> None:
+    def __init__(self, source: Source, runtime: Runtime) -> None:
         assert source.signature
         super().__init__(source, source.signature, runtime)
-        self._device = torch.device(device or next(iter(gpus()), "cpu"))
+        self._device = torch.device(next(iter(gpus()), "cpu"))
 
     @functools.cached_property
     def native(self) -> Runnable:

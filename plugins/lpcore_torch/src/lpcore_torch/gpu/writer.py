@@ -11,7 +11,7 @@ from lpcore_torch import graphs
 from lpcore_torch.graphs import Builder, Graph, Node, Value
 from lpcore_torch.quantize.operators import Operator
 from lpcore_torch.quantize.stored import write_table
-from lpcore_torch.quantize.writer import smoothed
+from lpcore_torch.quantize.writer import narrowed, smoothed
 from lpcore_torch.session import quiet
 
 TYPES = {"half": torch.float16, "bfloat16": torch.bfloat16}
@@ -56,8 +56,7 @@ class GpuWriter:
         self.graph = graph.copy()
         self.outputs: dict[str, Value] = {}
         self._narrow: dict[int, tuple[Value, torch.dtype]] = {}  # of float32 tensors that are cast from them
-        nodes, aliases = list(graphs.all_nodes(self.graph)), self.graph.alias_db()
-        self._mutated = {node for node in nodes if any(map(aliases.has_writers, node.outputs()))}
+        nodes, self._mutated = list(graphs.all_nodes(self.graph)), graphs.mutated(self.graph)
         by_position = {operator.node: operator for operator in layers.values()}
         for position, node in enumerate(nodes):
             build = Builder(self.graph, node)
@@ -79,13 +78,9 @@ class GpuWriter:
             value = build.inline(_scripted(int8_linear), source, *stored)
         else:
             kind = TYPES[plan.option]
-            given: dict[str, Any] = graphs.operands(node)
-            held, held_kind = self._narrow.get(given["input"].unique(), (None, None))
-            given["input"] = held if held_kind == kind else build("aten::to", given["input"], kind)
-            given |= {
-                n: t.to(kind) for n in ("weight", "bias") if (t := graphs.constant(given[n])) is not None
-            }
-            return self._publish(build, node, build.like(node, list(given.values())).output(), kind)
+            held, held_kind = self._narrow.get(node.inputsAt(0).unique(), (None, None))
+            value = narrowed(build, node, kind, held if held_kind == kind else None)
+            return self._publish(build, node, value, kind)
         node.outputsAt(0).replaceAllUsesWith(value)
         return value
 

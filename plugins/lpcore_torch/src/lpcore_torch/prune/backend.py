@@ -14,7 +14,7 @@ from torch.nn.modules.conv import _ConvNd
 from lpcore import Arrays, InputError, Model, Runtime, SpaceRequest
 from lpcore.pruning import Layer, Norm, Ties
 from lpcore_torch.model import TorchModel
-from lpcore_torch.prune.network import TorchNetwork, tensors_of, watching
+from lpcore_torch.prune.network import TorchNetwork, axes, is_depthwise, state_of, tensors_of, watching
 from lpcore_torch.reparametrized import bake
 from lpcore_torch.sources import copied
 
@@ -23,19 +23,14 @@ class TorchPrunable:
     def __init__(self, request: SpaceRequest, load: Callable[[Path], Model]) -> None:
         source = request.source
         assert isinstance(source, TorchModel)
-        if source.source.is_program or isinstance(source.source.module, torch.jit.ScriptModule):
-            raise InputError(
-                "Pruning needs the module's own code. Give it as a module or as FILE.py:FUNCTION."
-            )
+        source.source.require_code("Pruning")
         if importlib.util.find_spec("torch_pruning") is None:
             raise InputError("Pruning needs torch-pruning. Install lpcore_torch[prune].")
         self._request, self._signature, self.load = request, source.signature, load
         self._module = copied(source.source.module)
         bake(self._module)
         self.tensors = tensors_of(self._module)
-        self._names = {
-            id(t): name for name, t in (*self._module.named_parameters(), *self._module.named_buffers())
-        }
+        self._names = {id(t): name for name, t in state_of(self._module).items()}
         self.layers = list(self._layers())
         self.norms = [
             Norm(self._names[id(part.running_mean)], self._names[id(part.running_var)])
@@ -60,15 +55,15 @@ class TorchPrunable:
 
         with watching(parts, count), torch.no_grad():
             self._call(self._module)
-        for name, count_ in positions.items():
-            part, is_transposed = parts[name], getattr(parts[name], "transposed", False)
+        for name, total in positions.items():
+            output_axis, input_axis = axes(part := parts[name])
             yield Layer(
                 name=name or "model",
                 kind="Linear" if isinstance(part, nn.Linear) else "Conv",
                 weight=self._names[id(part.weight)],
-                output_axis=int(is_transposed),
-                input_axis=int(not is_transposed),
-                macs=count_ * part.weight.numel(),
+                output_axis=output_axis,
+                input_axis=input_axis,
+                macs=total * part.weight.numel(),
                 observable=bool(name) and getattr(part, "groups", 1) == 1,
             )
 
@@ -98,7 +93,7 @@ class TorchPrunable:
 
     def assemble(self, tensors: Arrays, sizes: Mapping[Hashable, int]) -> TorchNetwork:
         replaced: dict[int, Any] = {}
-        for name, old in (*self._module.named_parameters(), *self._module.named_buffers()):
+        for name, old in state_of(self._module).items():
             if name in tensors:
                 new = torch.from_numpy(tensors[name]).to(old.dtype)
                 replaced[id(old)] = (
@@ -123,7 +118,7 @@ def _fit_to_weights(part: Any) -> None:
         part.out_features, part.in_features = part.weight.shape
     elif isinstance(part, _ConvNd):
         first, second = part.weight.shape[:2]
-        if part.groups == part.in_channels > 1 and not part.transposed:
+        if is_depthwise(part):
             part.groups = first * part.in_channels // part.out_channels
         widths = (second * part.groups, first)
         part.in_channels, part.out_channels = widths[::-1] if part.transposed else widths

@@ -12,21 +12,11 @@ from torch.nn.modules.conv import _ConvNd
 
 from lpcore import InputError
 from lpcore.pruning import Place, Ties
+from lpcore_torch.prune.network import axes, is_depthwise, state_of
 from lpcore_torch.session import quiet
 from lpcore_torch.signature import named_tensors
 
 BY_CHANNEL = (_NormBase, nn.GroupNorm, nn.PReLU)
-Side = tuple[Any, bool]
-"""A node of the graph, and whether its outputs are meant."""
-
-
-def is_depthwise(layer: nn.Module) -> bool:
-    return isinstance(layer, _ConvNd) and layer.groups == layer.in_channels > 1 and not layer.transposed
-
-
-def axes(layer: nn.Module) -> tuple[int, int]:
-    """Of the weight: for outputs, and for inputs."""
-    return (1, 0) if getattr(layer, "transposed", False) else (0, 1)
 
 
 class _Finder:
@@ -104,7 +94,7 @@ def _pairs(mine: Sequence[int], theirs: Sequence[int], count: int, other: int) -
 
 def find_ties(module: nn.Module, call: Callable[[nn.Module], Any], layers: Sequence[nn.Module]) -> Ties:
     """The module's parameters must require gradients, since the library follows autograd's graph."""
-    names = {id(tensor): name for name, tensor in (*module.named_parameters(), *module.named_buffers())}
+    names = {id(tensor): name for name, tensor in state_of(module).items()}
     try:
         with quiet(), torch.enable_grad():
             graph = torch_pruning.DependencyGraph().build_dependency(

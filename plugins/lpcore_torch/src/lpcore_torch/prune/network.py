@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.conv import _ConvNd
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from lpcore import Array, Arrays, Runtime
@@ -20,8 +21,22 @@ from lpcore_torch.sources import Source
 from lpcore_torch.training import run_train_fn
 
 
+def state_of(module: nn.Module) -> dict[str, torch.Tensor]:
+    """The parameters and buffers by name, each once."""
+    return dict((*module.named_parameters(), *module.named_buffers()))
+
+
+def is_depthwise(layer: nn.Module) -> bool:
+    return isinstance(layer, _ConvNd) and layer.groups == layer.in_channels > 1 and not layer.transposed
+
+
+def axes(layer: nn.Module) -> tuple[int, int]:
+    """The weight's axis of outputs, and its axis of inputs."""
+    return (1, 0) if getattr(layer, "transposed", False) else (0, 1)
+
+
 def _held(module: nn.Module) -> dict[str, torch.Tensor]:
-    return {n: t for n, t in (*module.named_parameters(), *module.named_buffers()) if t.is_floating_point()}
+    return {n: t for n, t in state_of(module).items() if t.is_floating_point()}
 
 
 def tensors_of(module: nn.Module) -> dict[str, Array]:

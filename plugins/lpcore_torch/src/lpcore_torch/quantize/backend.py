@@ -147,9 +147,8 @@ def _clipped(array: Array, bounds: tuple[float, float] | None) -> Array:
 def _why_no_layers(graph: graphs.Graph) -> str:
     if count := kernels.count_integer_operators(graph):
         return f"The model is quantized already: {count} of its operators run on integers. Give its float original."
-    if any(
-        node.kind() in operators.KINDS for node in graphs.all_nodes(graph)
-    ):  # only a result loses their names
+    # Only a result has layers, and has lost their names.
+    if any(node.kind() in operators.KINDS for node in graphs.all_nodes(graph)):
         return "The model is a result of `lpcore tune`. Give its float original."
     return "The model has no convolution, product with a constant matrix, LSTM, GRU or embedding to quantize."
 

@@ -175,10 +175,9 @@ class Finder:
             return evolve(layer, window=window(node)) if kind == "Conv" else evolve(layer, can_smooth=True)
         if kind in ("LSTM", "GRU"):
             given = {name: constant(value) for name, value in operands(node).items()}
-            is_plain = len(held) == 2 * given["num_layers"] * (
-                1 + given["bidirectional"]
-            )  # has no projection
-            return evolve(layer, options=(*STORED, "dynamic")) if is_plain and given["has_biases"] else layer
+            has_projection = len(held) != 2 * given["num_layers"] * (1 + given["bidirectional"])
+            if given["has_biases"] and not has_projection:
+                return evolve(layer, options=(*STORED, "dynamic"))
         return layer
 
     def _feeding_layers(self) -> set[int]:
@@ -229,9 +228,8 @@ class Finder:
         inputs = [
             held[1] if held else self._tensor(v) for held, v in zip(earlier, sources(node), strict=True)
         ]
-        if not self._aliases.has_writers(
-            end.output()
-        ):  # or the float copy would change, and the integers would not
+        # A change in place would reach the float copy, and not the integers.
+        if not self._aliases.has_writers(end.output()):
             self._integer[end.output().unique()] = layer.name, self._tensor(end.output())
         layer = evolve(
             layer,

@@ -120,8 +120,7 @@ def _simulated(module: nn.Module, request: SpaceRequest) -> Iterator[tuple[nn.Mo
 
 
 def train(source: Source, signature: Signature, train_fn: Callable[[Any], Any], request: SpaceRequest) -> Any:
-    if source.is_program or isinstance(source.module, torch.jit.ScriptModule):
-        raise InputError("Training needs the module's own code. Give it as a module or as FILE.py:FUNCTION.")
+    source.require_code("Training")
     module = copied(source.module)
     bake_hooks(module)  # which leave no parameter to round
     before = [parameter.detach().clone() for parameter in module.parameters()]

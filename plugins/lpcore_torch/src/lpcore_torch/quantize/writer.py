@@ -25,8 +25,7 @@ class Writer:
         self.outputs: dict[str, Value] = {}
         self._integers: dict[int, Value] = {}  # of float tensors that are decoded from them
         nodes, following = list(graphs.all_nodes(self.graph)), graphs.successors(self.graph)
-        aliases = self.graph.alias_db()
-        self._mutated = {node for node in nodes if any(map(aliases.has_writers, node.outputs()))}
+        self._mutated = graphs.mutated(self.graph)
         self.clock = Recorder(self.graph, torch.IntType.get()) if timed else None
         shared: dict[Any, Any] = {}
         by_position = {operator.node: operator for operator in layers.values()}
@@ -55,7 +54,7 @@ class Writer:
         if operator.layer.is_table:
             values = [write_table(build, node, plan)]
         elif plan.option == "bfloat16":
-            values = [_in_bfloat16(build, node)]
+            values = [build("aten::to", narrowed(build, node, torch.bfloat16), torch.float32)]
         elif plan.option != "dynamic":
             values = list(write_stored(build, node, plan).outputs())
         elif operator.layer.kind == "Linear":
@@ -111,10 +110,9 @@ def smoothed(build: Builder, value: Value, operator: Operator, plan: LayerPlan) 
     return build("aten::mul", value, factors.reshape(-1, *spread))
 
 
-def _in_bfloat16(build: Builder, node: Node) -> Value:
+def narrowed(build: Builder, node: Node, kind: torch.dtype, source: Value = None) -> Value:
+    """The output of a layer that computes in a 16-bit type. `source` is its input in that type, if there is one."""
     given: dict[str, Any] = graphs.operands(node)
-    given["input"] = build("aten::to", given["input"], torch.bfloat16)
-    given |= {
-        n: held.bfloat16() for n in ("weight", "bias") if (held := graphs.constant(given[n])) is not None
-    }
-    return build("aten::to", build.like(node, list(given.values())).output(), torch.float32)
+    given["input"] = source or build("aten::to", given["input"], kind)
+    given |= {n: t.to(kind) for n in ("weight", "bias") if (t := graphs.constant(given[n])) is not None}
+    return build.like(node, list(given.values())).output()

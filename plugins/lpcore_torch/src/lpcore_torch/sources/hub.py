@@ -34,9 +34,8 @@ def load(folder: Path) -> Source:
         raise
     except Exception as error:  # its errors for configs and formats share no base
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        cause = (
-            " ".join(str(error).split()) if isinstance(error, ImportError) else cause
-        )  # with what to install
+        if isinstance(error, ImportError):  # whose later lines say what to install
+            cause = " ".join(str(error).split())
         raise InputError(f"{folder} cannot be loaded as a Hugging Face model: {cause}") from error
     finally:
         logging.set_verbosity(verbosity)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from attrs import frozen
 from torch import nn
 
@@ -29,6 +30,13 @@ class Source:
     """Inputs that models of its kind take, which the data may overrule."""
     is_program: bool = False
     """It is a graph of ATen operators, from `torch.export`."""
+
+    def require_code(self, purpose: str) -> None:
+        """Refuses a graph, which cannot be changed and trained as a module can."""
+        if self.is_program or isinstance(self.module, torch.jit.ScriptModule):
+            raise InputError(
+                f"{purpose} needs the module's own code. Give it as a module or as FILE.py:FUNCTION."
+            )
 
     def guessed(self, name: str) -> tuple[TensorSpec, ...]:
         """The input that the first layer would take."""
