@@ -42,6 +42,8 @@ def _run_tools(workload: Workload, folder: Path) -> dict[str, runs.Run]:
 
     done = {name: of_peer(name, tool) for name, tool in PEERS.items()}
     done |= {name: runs.run(folder / name, workload, tool) for name, tool in OURS.items()}
+    if failed := [name for name in (*OURS, "nncf-openvino") if done[name].outcome != "finished"]:
+        raise SystemExit(f"{workload.name}: no model from {', '.join(failed)}. The logs are under {folder}.")
     plain = samples.in_openvino(folder / "nncf-openvino" / "model.xml")
     before, after = (
         samples.score(workload, model, samples.load(workload, "eval")).value

@@ -22,7 +22,7 @@ def keeps_loss(original: dict[str, Any], model: dict[str, Any], max_loss: float)
 def speed_up(original: dict[str, Any], model: dict[str, Any], max_loss: float, note: str = "") -> str:
     """A model's speed-up with the note in brackets, struck out if the model loses too much."""
     text = f"{model['speed_up']:.2f}×" + (f" ({note})" if note else "")
-    return text if keeps_loss(original, model, max_loss) else f"~~{text}~~"
+    return text if keeps_loss(original, model, max_loss) else f"<del>{text}</del>"
 
 
 def rewrite(page: Path, parts: dict[str, str]) -> None:

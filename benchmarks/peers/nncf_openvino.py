@@ -3,37 +3,22 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import nncf
 import openvino
 
-from benchmarks import samples
-from benchmarks.metrics import Score
 from benchmarks.paths import model_file
+from benchmarks.peers.nncf import calibration, controlled
 from benchmarks.workloads import WORKLOADS, Workload
 
 
 def quantize(workload: Workload, output: Path, is_controlled: bool) -> None:
-    def validate(model: openvino.CompiledModel, items: Iterable[samples.Sample]) -> Score:
-        return samples.score(workload, lambda feed: model(feed)[0], list(items))
-
-    calibration = samples.feeds(samples.load(workload, "calib"))
-    given = openvino.Core().read_model(model_file(workload.model)), nncf.Dataset(calibration)
-    kind = nncf.ModelType.TRANSFORMER if workload.spec.transformer else None
+    original = openvino.Core().read_model(model_file(workload.model))
     if is_controlled:
-        model = nncf.quantize_with_accuracy_control(
-            *given,
-            nncf.Dataset(samples.load(workload, "eval"), lambda sample: sample.feeds[0]),
-            validate,
-            max_drop=workload.max_loss,
-            drop_type=nncf.DropType.RELATIVE,
-            subset_size=len(calibration),
-            model_type=kind,
-        )
+        model = controlled(workload, original, lambda compiled: lambda feed: compiled(feed)[0])
     else:
-        model = nncf.quantize(*given, subset_size=len(calibration), model_type=kind)
+        model = nncf.quantize(original, **calibration(workload))
     openvino.save_model(model, output, compress_to_fp16=False)
 
 
