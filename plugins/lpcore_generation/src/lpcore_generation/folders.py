@@ -48,7 +48,7 @@ def generates(config: dict[str, Any]) -> bool:
 
 
 def holds_weights(source: object) -> bool:
-    """Or is to hold them: of a repository, only the config has been fetched when this is asked."""
+    """Whether a folder holds a generating model's weights, or will: a repository's config is fetched first."""
     if not (isinstance(source, Path) and generates(read_object(source / CONFIG))):
         return False
     is_embedder = (source / "modules.json").is_file()

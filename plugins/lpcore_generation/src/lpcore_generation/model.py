@@ -79,7 +79,10 @@ class Text:
 
 
 class Generator:
-    """`native` holds the runtime's object for each graph, by file name."""
+    """A folder's graphs as one model that generates.
+
+    `native` holds the runtime's object for each graph, by file name.
+    """
 
     def __init__(self, path: Path, engine: type[Engine], runtime: Runtime, options: Options) -> None:
         if not (paths := folders.graphs(path)):
@@ -144,7 +147,10 @@ class Generator:
 
     @property
     def _takes_padding(self) -> bool:
-        """A decoder that takes no positions may count its padding among them."""
+        """Whether rows of different lengths can share a call.
+
+        A decoder that takes no positions may count its padding among them.
+        """
         return bool(self.encoder) or POSITIONS in self.first.inputs
 
     def _parts(self, inputs: Arrays) -> Iterator[Arrays]:
@@ -245,7 +251,10 @@ class Generator:
         return trail
 
     def follow(self, inputs: Arrays, trail: Arrays) -> Mapping[str, float]:
-        """Rows are run together, so that what they do to one another's ranges shows."""
+        """How far this model's scores are from the original's `trail`.
+
+        Rows are run together, so that what they do to one another's ranges shows.
+        """
         found: list[dict[str, float]] = []
         for part in self._parts(inputs):
             rows = [_row_of(trail, len(found) + row) for row in range(len(part[COUNT]))]
@@ -273,6 +282,6 @@ def _row_of(trail: Arrays, row: int) -> Arrays:
 
 
 def _mean(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Of each figure, over those that have it."""
+    """The mean of each figure, over those that have it."""
     names = dict.fromkeys(name for each in figures for name in each)
     return {name: float(np.mean([each[name] for each in figures if name in each])) for name in names}

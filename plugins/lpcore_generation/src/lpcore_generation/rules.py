@@ -53,7 +53,7 @@ def _read(path: Path | None) -> dict[str, Any]:
 
 
 def _stated(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those that are unset, or are transformers' own notes, such as the path that the model was loaded from."""
+    """The settings, less those that are unset or are transformers' own notes, such as the model's path."""
     return {key: value for key, value in settings.items() if value is not None and not key.startswith("_")}
 
 
@@ -63,7 +63,10 @@ def _listed(value: Any) -> list[int]:
 
 @frozen
 class Rules:
-    """Sampling is left out, since its luck would be measured as loss: the likeliest token is taken."""
+    """The settings that decide each next token.
+
+    Sampling is left out, since its luck would be measured as loss: the likeliest token is taken.
+    """
 
     settings: Mapping[str, Any]
 

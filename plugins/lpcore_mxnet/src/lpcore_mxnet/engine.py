@@ -23,7 +23,7 @@ class RunError(RuntimeError):
 
 
 def cause(error: BaseException) -> str:
-    """MXNet's messages carry a stack trace of its C++ code."""
+    """An error's message, without the stack trace of MXNet's C++ code."""
     lines = [line.strip() for line in str(error).split("Stack trace:")[0].splitlines()]
     told = " ".join(line for line in lines if line and not line.startswith(("Traceback", "File ", "[bt]")))
     return re.sub(r"MXNetError: |\[[\d:]+\] \S+:\d+: ", "", told)[:400]
@@ -46,7 +46,10 @@ def on_cpu(array: Array) -> Any:
 
 
 def _check_reshapes(graph: Graph, inputs: Mapping[str, Any]) -> None:
-    """With oneDNN, a reshape to another size, as of a model with a fixed batch, writes past its buffer."""
+    """Refuses inputs that a Reshape does not fit.
+
+    With oneDNN, a reshape to another size, as of a model with a fixed batch, writes past its buffer.
+    """
     reshapes = [node for node in graph.nodes.values() if node.op == "Reshape"]
     if not reshapes:
         return
@@ -58,7 +61,7 @@ def _check_reshapes(graph: Graph, inputs: Mapping[str, Any]) -> None:
 
 
 class Executor:
-    """As a hybridized Gluon block runs a graph."""
+    """Runs a graph as a hybridized Gluon block does."""
 
     def __init__(self, graph: Graph, threads: int) -> None:
         self._graph, self._symbol, self._threads = graph, symbol_of(graph), threads
@@ -69,7 +72,7 @@ class Executor:
         self._operator: Any = None
 
     def start(self, inputs: Mapping[str, Any]) -> list[Any]:
-        """From NDArrays to NDArrays, which the engine has yet to fill."""
+        """Starts a run on NDArrays, and returns the NDArrays that the engine has yet to fill."""
         use_threads(self._threads)
         shapes = [(inputs[name].shape, inputs[name].dtype) for name in self._graph_inputs]
         if shapes != self._shapes:
@@ -80,7 +83,10 @@ class Executor:
         return outputs if isinstance(outputs, list) else [outputs]
 
     def _prepare(self) -> None:
-        """Kernels serve one shape, and unfused layers repack their weights in place for it."""
+        """Makes the operator for a new shape.
+
+        Kernels serve one shape, and unfused layers repack their weights in place for it.
+        """
         mx.nd.waitall()
         if not self._params or any(node.op in REPACKING for node in self._graph.nodes.values()):
             self._params = {name: on_cpu(array) for name, array in self._graph.params.items()}

@@ -60,7 +60,7 @@ class Graph:
         return [name for name, node in self.nodes.items() if node.op == VARIABLE and name not in self.params]
 
     def readers(self) -> Mapping[Tensor, list[Node | None]]:
-        """None stands for an output of the model."""
+        """The nodes that read each tensor. None stands for an output of the model."""
         readers: dict[Tensor, list[Node | None]] = defaultdict(list)
         for node in self.nodes.values():
             for tensor in node.inputs:
@@ -114,7 +114,10 @@ def fresh(name: str, taken: Container[str]) -> str:
 
 
 def parse(symbol: str | Mapping[str, Any], params: Mapping[str, Array]) -> Graph:
-    """Operators may share a name in MXNet, and get their own here. Variables of one name are one variable."""
+    """The graph of a symbol's JSON.
+
+    Operators may share a name in MXNet, and get their own here. Variables of one name are one variable.
+    """
     stored = json.loads(symbol) if isinstance(symbol, str) else symbol
     taken = {entry["name"] for entry in stored["nodes"] if entry["op"] == VARIABLE}
     names: list[str] = []
@@ -145,7 +148,7 @@ class Builder:
         return self.replaced.get(tensor, tensor)
 
     def keep(self, node: Node) -> None:
-        """A node of the old graph, which now reads whatever has replaced its inputs."""
+        """Keeps a node of the old graph, which now reads whatever has replaced its inputs."""
         self.nodes[node.name] = evolve(node, inputs=tuple(map(self.current, node.inputs)))
 
     def put(self, node: Node) -> Tensor:

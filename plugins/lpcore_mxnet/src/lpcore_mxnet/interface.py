@@ -24,7 +24,7 @@ class Interface:
 
 
 def declared_inputs(text: str | None, graph: Graph, names: Sequence[str]) -> list[TensorSpec]:
-    """From `--data-shapes`, or from the symbol's variables. Empty unless all inputs have a shape."""
+    """The inputs as `--data-shapes` or the symbol's variables state them. Empty unless all inputs have a shape."""
     if text is None:
         shapes = {name: graph.nodes[name].get("__shape__") for name in names}
         if not all(shape and min(shape[1:], default=1) > 0 for shape in shapes.values()):
@@ -53,7 +53,7 @@ def declared_inputs(text: str | None, graph: Graph, names: Sequence[str]) -> lis
 
 
 def example(specs: Sequence[TensorSpec], extra: int = 0) -> Arrays:
-    """`extra` lengthens every dynamic axis."""
+    """Inputs of ones. `extra` lengthens every dynamic axis."""
 
     def shape(axes: Sequence[int | str | None]) -> list[int]:
         free = [2] + [224 if len(axes) == 4 else 32] * len(axes)
@@ -142,7 +142,7 @@ def _accepted(feeds: Sequence[Arrays], run: Run) -> list[Arrays]:
 
 
 def _spec(name: str, arrays: Sequence[Array], labels: dict[tuple[int, ...], str]) -> TensorSpec:
-    """Axes whose lengths vary together get one label."""
+    """The spec that fits these arrays. Axes whose lengths vary together get one label."""
     shape = tuple(
         lengths[0] if len(set(lengths)) == 1 else labels.setdefault(lengths, f"{name}_{axis}")
         for axis, lengths in enumerate(zip(*(array.shape for array in arrays), strict=False))

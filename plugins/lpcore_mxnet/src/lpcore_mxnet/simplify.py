@@ -22,7 +22,10 @@ def simplified(graph: Graph) -> Graph:
 
 
 def without_losses(graph: Graph) -> Graph:
-    """A model from training ends in a loss, which demands a label that inference never reads."""
+    """The graph with plain outputs in place of its losses.
+
+    A model from training ends in a loss, which demands a label that inference never reads.
+    """
     new = Builder(graph)
     for node in graph.nodes.values():
         if node.op in REGRESSIONS:

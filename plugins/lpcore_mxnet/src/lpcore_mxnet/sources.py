@@ -87,7 +87,7 @@ def _leaves(value: Any) -> list[Any]:
 
 
 def _traced(block: Any) -> Source:
-    """Calling a block on symbols neither hybridizes nor changes it."""
+    """The graph of a Gluon block. Calling a block on symbols neither hybridizes nor changes it."""
     kind = type(block).__name__
     if not isinstance(block, mx.gluon.HybridBlock):
         raise InputError(f"{kind} is no HybridBlock, so it has no graph. Build it of hybrid blocks only.")

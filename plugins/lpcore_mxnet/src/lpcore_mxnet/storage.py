@@ -43,7 +43,7 @@ def locate(path: Path, params: str | None) -> tuple[Path, Path]:
 
 
 def stored_interface(symbol: Path) -> Interface | None:
-    """None unless lpcore saved the file."""
+    """The interface that a symbol file states, or None unless lpcore saved it."""
     try:
         note = json.loads(json.loads(symbol.read_bytes())["attrs"][NOTE][1])
         inputs, outputs = (
@@ -82,7 +82,7 @@ def arrays(held: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def checkpoint(graph: Graph) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """As `mx.model.load_checkpoint` returns it."""
+    """The graph as `mx.model.load_checkpoint` returns one."""
     symbol = symbol_of(graph)
     arguments, states = (
         {name: on_cpu(graph.params[name]) for name in names if name in graph.params}

@@ -11,9 +11,10 @@ NO_ARRAYS = (None, 0, None, 0)
 
 
 class _Threads:
-    """MXNet caches kernels with scratch space for the threads that they met, and crashes if more arrive.
+    """Sets MXNet's number of threads.
 
-    So once it may have run anything, the count can only go down.
+    MXNet caches kernels with scratch space for the threads that they met, and crashes if more arrive. So once it
+    may have run anything, the count can only go down.
     """
 
     def __init__(self) -> None:

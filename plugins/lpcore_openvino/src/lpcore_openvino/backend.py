@@ -96,7 +96,7 @@ class OpenVinoBackend:
         return storage.write(self._written(plan)[0], folder)
 
     def _kernels(self, plan: Plan, inputs: Arrays | None = None) -> tuple[list[Kernel], Mapping[str, str]]:
-        """Those that run where the model is timed, and the layer that each node belongs to."""
+        """The kernels that run where the model is timed, and the layer that each node belongs to."""
         (graph, owner), request = self._written(plan), self._request
         if request.call is not call_here:
             graph = Shipment(storage.files_of(storage.write(graph, request.work / "profiled")))

@@ -24,7 +24,7 @@ core = functools.lru_cache(None)(ov.Core)
 
 
 def compile_model(graph: Any, threads: int, **options: object) -> Any:
-    """Under OpenVINO's defaults, except that no thread is pinned to a core that another process may be using."""
+    """Compiles under OpenVINO's defaults, but pins no thread to a core that another process may be using."""
     source = os.fspath(graph) if isinstance(graph, os.PathLike) else graph
     return core().compile_model(
         source, "CPU", {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False, **options}
@@ -109,7 +109,7 @@ def profile(graph: Any, threads: int, feed: Mapping[str, Any] | None) -> list[di
     request = compiled.create_infer_request()
 
     def spent_after(runs: int) -> dict[str, float]:
-        """The counters are means over all runs so far."""
+        """Runs once more, and returns each kernel's total seconds. The counters are means over all runs so far."""
         request.infer(dict(feed))
         return {each.node_name: each.real_time.total_seconds() * runs for each in request.profiling_info}
 

@@ -69,7 +69,7 @@ def insert_after(tensor: Any, make: Callable[[Any], Any]) -> None:
 
 
 def substitute(node: Any, new: Any) -> None:
-    """`new` takes the node's name, and the readers of its first output."""
+    """Gives `new` the node's name, and the readers of its first output."""
     for port in node.output(0).get_target_inputs():
         port.replace_source_output(new.output(0))
     new.friendly_name = node.friendly_name

@@ -102,7 +102,7 @@ def _window(node: Any, slot: Slot) -> Window:
 
 
 def bias_shape(node: Any, slot: Slot) -> tuple[int, ...]:
-    """In which a value for each output broadcasts against a layer's result."""
+    """The shape in which a value for each output broadcasts against a layer's result."""
     if kind(node) == "MatMul":
         return (slot.shape[slot.output_axis],)
     return (1, math.prod(slot.shape[: 1 + slot.is_grouped]), *[1] * (len(slot.shape) - 2 - slot.is_grouped))

@@ -128,7 +128,7 @@ class OpenVinoModel:
         return str(stated or driver.default_precision())
 
     def _in_memory(self, precision: str) -> Model:
-        """Without files, which a worker would load in its own CPU's precision."""
+        """The model in that precision, and without files, which a worker would load in its own CPU's precision."""
         options = self._options | {driver.PRECISION: precision}
         return OpenVinoModel(self.graph, None, self._runtime, self._settings, **options)
 

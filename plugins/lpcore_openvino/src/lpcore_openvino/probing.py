@@ -16,5 +16,5 @@ def default_precision(device: DeviceFacts | None) -> str:
 
 
 def saturates(device: DeviceFacts | None) -> bool:
-    """Here, where models are scored, or on the device."""
+    """Whether integer products overflow here, where models are scored, or on the device."""
     return driver.saturates() or bool(device and device.runtimes.get(NAME, {}).get("saturates", True))

@@ -44,7 +44,7 @@ def _named(graph: Any) -> Any:
 
 
 def name_of(port: Any) -> str:
-    """Of an input or output. Among several, it is the one that its node has too."""
+    """The name of an input or output. Among several, it is the one that its node has too."""
     own = OUTPUT_SUFFIX.sub("", port.get_node().friendly_name)
     return own if own in port.get_names() else str(port.get_any_name())
 

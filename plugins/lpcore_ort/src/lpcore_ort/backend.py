@@ -62,7 +62,7 @@ class GraphBackend(abc.ABC):
 
     @abc.abstractmethod
     def _writer(self, fusion: str) -> Writer:
-        """For one model, of the graph with that value of the knob."""
+        """A writer for one model, from the graph with that value of the knob."""
 
     def _float_model(self, plan: Plan, fusion: str) -> ir.Model:
         return self._graphs[fusion]

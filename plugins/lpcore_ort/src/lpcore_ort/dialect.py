@@ -66,7 +66,10 @@ def _is_standard(node: ir.Node, model: ir.Model) -> bool:
 
 
 def _lower(model: ir.Model, opset: int) -> None:
-    """From opset 18 on, most versions of an operator only add types, or attributes whose defaults change nothing."""
+    """Rewrites the model in an older opset.
+
+    From opset 18 on, most versions of an operator only add types, or attributes whose defaults change nothing.
+    """
     newer = model.opset_imports[""]
     if not onnx.defs.has("Gelu", opset, ""):
         _spell_out_gelus(model, "")

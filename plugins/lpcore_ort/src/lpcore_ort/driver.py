@@ -54,7 +54,7 @@ def provider_names(providers: Sequence[Any]) -> list[str]:
 
 
 def _with_engines(provider: Any, source: Any) -> Any:
-    """Unless TensorRT is told where, it keeps its engines beside a shipped model, whose folder is named by its hash."""
+    """The provider, with TensorRT told to keep its engines beside the model unless it has a place already."""
     if isinstance(provider, str):
         return provider
     name, own = provider
@@ -158,7 +158,7 @@ def kernel_times(
 
 
 def answers(trials: Mapping[str, tuple[bytes, str]]) -> dict[str, float]:
-    """Of small models without inputs, each on a provider: the first number of each that runs."""
+    """Runs small models without inputs, each on its provider. Returns the first number of each that ran."""
     found = {}
     for name, (model, provider) in trials.items():
         try:

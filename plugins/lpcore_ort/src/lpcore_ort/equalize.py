@@ -80,7 +80,10 @@ def _connected(start: ir.Value) -> list[ir.Value]:
 
 
 def find_regions(model: ir.Model, operators: Mapping[str, Operator]) -> dict[str, Region]:
-    """A region is closed: only convolutions write into it, and only gates and layers with weights read it."""
+    """The regions that can be rescaled, by their first convolution.
+
+    A region is closed: only convolutions write into it, and only gates and layers with weights read it.
+    """
     users = Counter(key for operator in operators.values() for key in operator.layer.weights)
     own = {name: o for name, o in operators.items() if o.layer.input and users[o.layer.weights[0]] == 1}
     rounded = {tensor for operator in operators.values() for tensor in operator.layer.quantized}
@@ -129,7 +132,10 @@ def _width(operator: Operator) -> int:
 
 
 def _reads_channels(node: ir.Node) -> bool:
-    """A matrix product reads the last axis, which holds the channels only after a Flatten."""
+    """Whether a layer's weight runs over its input's channels.
+
+    A matrix product reads the last axis, which holds the channels only after a Flatten.
+    """
     return op(node) == "Conv" or made_by(node.inputs[0]) == "Flatten"
 
 

@@ -88,7 +88,7 @@ class Editor:
         return _unused(stem, self._taken)
 
     def constant(self, array: Array | np.generic, stem: str) -> ir.Value:
-        """A large view, such as a transpose, is laid out only when it is written."""
+        """Adds a constant. A large view, such as a transpose, is laid out only when it is written."""
         return self.computed(lambda: np.asarray(array), stem)
 
     def computed(self, compute: Callable[[], Array], stem: str) -> ir.Value:
@@ -142,7 +142,7 @@ class Editor:
         node.replace_input_with(index, value)
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
-        """`new` takes the name and the uses of `old`, whose node is left for dead."""
+        """Gives `new` the name and the uses of `old`, whose node is left for dead."""
         name, old.name = old.name, self.fresh(f"{new.name}_replaced")
         new.name, new.type, new.shape = name, old.type, old.shape
         old.replace_all_uses_with(new, replace_graph_outputs=True)

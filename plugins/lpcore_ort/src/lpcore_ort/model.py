@@ -83,7 +83,7 @@ class OrtModel:
         self._earlier_calls, self._session = self.calls, None
 
     def _config(self, runtime: Runtime) -> dict[str, Any]:
-        """As a device gets it."""
+        """The driver's config, as a device gets it."""
         return self._settings.config(runtime, ()) if self._settings else session_config(runtime)
 
     def _open(self, runtime: Runtime) -> Any:
@@ -108,7 +108,10 @@ class OrtModel:
         return storage.open_in_memory(source, options)
 
     def _open_file(self, path: Path, options: Any) -> Any:
-        """A model that is alone is opened as its user will open it, since its memory may be measured."""
+        """Opens a session, with a large file's weights mapped.
+
+        A model that is alone is opened as its user will open it, since its memory may be measured.
+        """
         if not self._runtime.alone and path.stat().st_size > LARGEST_PARSED:
             from lpcore_ort import storage
 
@@ -131,7 +134,7 @@ class OrtModel:
 
     @cached_property
     def optional_inputs(self) -> Sequence[str]:
-        """Those that have a default, apart from the weights that old exporters list among them."""
+        """The inputs that have a default, apart from the weights that old exporters list among them."""
         if not self.native.get_overridable_initializers():
             return []
         from lpcore_ort import storage

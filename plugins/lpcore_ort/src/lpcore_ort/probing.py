@@ -67,7 +67,7 @@ def probe(call: Call) -> dict[str, Any]:
 
 
 def _gpus(call: Call, installed: list[str]) -> list[str]:
-    """A provider can be installed, and lack its driver or a GPU."""
+    """The GPU targets whose providers run a model. A provider can be installed, and lack its driver or a GPU."""
     trials = {target: (_model(PLAIN), name) for target, name in GPU_PROVIDERS.items() if name in installed}
     return list(call(driver.answers, trials)) if trials else []
 

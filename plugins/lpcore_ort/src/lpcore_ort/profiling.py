@@ -65,7 +65,7 @@ def share_of_provider(
 
 
 def conversion_seconds(request: SpaceRequest) -> float:
-    """For one value: between integer and float convolutions it changes type once, and layout twice."""
+    """The seconds that one value takes between integer and float convolutions: one change of type, two of layout."""
     model = ir.from_onnx_text("""
         <ir_version: 8, opset_import: ["": 13]>
         round_trip (float[1, 64, 56, 56] x) => (float[1, 56, 56, 64] y, uint8[1, 56, 56, 64] z)

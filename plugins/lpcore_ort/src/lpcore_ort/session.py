@@ -36,14 +36,17 @@ def sums_exactly(runtime: Runtime) -> bool:
 
 
 def session_config(runtime: Runtime) -> dict[str, Any]:
-    """The driver's, for where the model is timed."""
+    """The driver's config, for where the model is timed."""
     # An idle session's spinning threads would slow down the one whose turn it is.
     entries = {} if runtime.alone else {"session.force_spinning_stop": "1"}
     return {"threads": runtime.threads, "entries": entries, "providers": PROVIDERS}
 
 
 def session_options(runtime: Runtime, config: Mapping[str, Any] | None = None) -> Any:
-    """For this machine. Where its integer kernels saturate and the target's do not, slower ones take their place."""
+    """A session's options for this machine.
+
+    Where its integer kernels saturate and the target's do not, slower ones take their place.
+    """
     options = driver.options_of(config or session_config(runtime))
     if sums_exactly(runtime):
         from lpcore_ort.probing import saturates

@@ -29,7 +29,7 @@ MARK, PLACE = uuid.uuid4().bytes, struct.Struct("qq")
 
 
 def read(source: Path | onnx.ModelProto) -> ir.Model:
-    """Weights stay where they are until they are used. The source is never written to."""
+    """Reads a model, whose weights stay where they are until they are used. The source is never written to."""
     model = _parse(source)
     if isinstance(source, Path):
         # Links may lead into the folder of the model's own file, as the Hugging Face cache's do. That is ONNX
@@ -109,7 +109,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def _may_have_external(path: Path) -> bool:
-    """A quick look, which spares most models being deserialized."""
+    """Whether the file may have external data, by a quick look that spares most models being deserialized."""
     return b"location" in skeleton(path)[0].SerializeToString()
 
 
@@ -162,7 +162,7 @@ def save(model: ir.Model, path: Path, *, embeds: bool = False) -> Path:
 
 
 def write(model: ir.Model, folder: Path) -> Path:
-    """One file where the weights fit, or else two. The folder stands alone and can be moved."""
+    """Writes one file where the weights fit, or else two. The folder stands alone and can be moved."""
     tensors, path = _tensors(model), folder / MODEL
     held = [tensor for tensor in tensors if tensor.dtype != ir.DataType.STRING]
     if sum(tensor.nbytes for tensor in held) > LARGEST_FILE:
@@ -176,7 +176,7 @@ def write(model: ir.Model, folder: Path) -> Path:
 
 
 def write_apart(model: ir.Model, path: Path) -> Path:
-    """The weights go in a side file, from which they can be mapped and need not be parsed."""
+    """Writes a model with its weights in a side file, from which they can be mapped and need not be parsed."""
     ir.save(
         model,
         path,

@@ -35,7 +35,10 @@ def array_in(path: str | Path, offset: int, dtype: ir.DataType, shape: ir.Shape)
 
 
 class ExternalTensor(ir.ExternalTensor):
-    """onnx_ir's own maps the whole file for each tensor, and keeps it open."""
+    """An external tensor that maps only its own part of the file.
+
+    onnx_ir's own maps the whole file for each tensor, and keeps it open.
+    """
 
     @classmethod
     def like(cls, tensor: ir.ExternalTensor, location: Any, folder: Any) -> "ExternalTensor":

@@ -17,7 +17,10 @@ from lpcore_ort.storage import open_beside
 def trace(
     model: ir.Model, batches: Iterable[Batch], tensors: Sequence[str], runtime: Runtime, work: Path
 ) -> Iterator[tuple[Batch, Arrays]]:
-    """`work` is the folder that holds the model's weights."""
+    """Yields each batch with the named tensors that the model computes on it.
+
+    `work` is the folder that holds the model's weights.
+    """
     model = model.clone()
     values = ir.convenience.create_value_mapping(model.graph, include_subgraphs=False)
     computed = [name for name in tensors if values[name].producer() is not None]

@@ -36,7 +36,10 @@ def config_names(config: Mapping[str, Any]) -> list[str]:
 
 
 def class_numbers(names: Sequence[str]) -> dict[str, int]:
-    """By folded name. ImageNet's `n01440764 tench, Tinca tinca` also answers to each of its parts."""
+    """Each class's number, by its folded name.
+
+    ImageNet's `n01440764 tench, Tinca tinca` also answers to each of its parts.
+    """
     numbers: dict[str, int] = {}
     shared: set[str] = set()
     for number, name in enumerate(names):

@@ -106,7 +106,7 @@ def is_columnar(source: Any) -> bool:
 
 @lru_cache(maxsize=8)
 def _file_reader(path: Path, _modified: int) -> str:
-    """Every reader asks, and a workbook is slow to open."""
+    """The table's reader, remembered since every reader asks, and a workbook is slow to open."""
     return _table_reader(path)
 
 
@@ -137,7 +137,7 @@ def labels_folder(images: Path) -> Path | None:
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """Those at any depth, but for hidden ones."""
+    """The files at any depth, but for hidden ones."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))

@@ -15,7 +15,7 @@ def fixed(spec: TensorSpec, axis: int) -> int | None:
 
 
 def assumed(spec: TensorSpec, dtype: str, shape: tuple[int | None, ...] | None = None) -> TensorSpec:
-    """An input that the model leaves open is taken to be what is usual for the data."""
+    """The input, with the type and shape that are usual for the data if the model leaves it open."""
     return TensorSpec(spec.name, dtype, spec.shape or shape) if spec.dtype == "any" else spec
 
 
@@ -29,7 +29,7 @@ def output_width(request: ReadRequest) -> int | None:
 
 
 def class_count(request: ReadRequest) -> int | None:
-    """A single score stands for two classes."""
+    """How many classes the model tells apart. A single score stands for two classes."""
     width = output_width(request)
     return width and max(width, 2)
 

@@ -60,7 +60,7 @@ def fed(array: Any, details: Details) -> Any:
 
 
 def plain(output: Any) -> Any:
-    """LiteRT, like TensorFlow, gives text as bytes."""
+    """An output as an array, with text decoded, since LiteRT and TensorFlow give it as bytes."""
     array = np.asarray(output)
     return np.char.decode(array.astype(bytes), "utf-8", "replace") if array.dtype.kind in "OS" else array
 
@@ -73,7 +73,7 @@ def _read(array: Any, details: Details) -> Any:
 
 
 def _in_graph_order(named: Mapping[str, Details], listed: list[Details]) -> dict[str, Details]:
-    """LiteRT sorts a signature's names."""
+    """A signature's tensors in the graph's order, since LiteRT sorts them by name."""
     places = {details["index"]: place for place, details in enumerate(listed)}
     return dict(sorted(named.items(), key=lambda item: places.get(item[1]["index"], 0)))
 
@@ -109,7 +109,7 @@ def opened(path: str, threads: int, signature: str | None) -> Runner:
 
 
 def least_seconds(models: Sequence[tuple[bytes, Sequence[Any]]], threads: int) -> list[float]:
-    """For each model, whose first graph takes those arrays in order."""
+    """The least seconds of each model, whose first graph takes those arrays in order."""
     found = []
     for content, arrays in models:
         model = interpreter(content, threads)

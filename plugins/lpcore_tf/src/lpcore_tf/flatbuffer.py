@@ -99,7 +99,7 @@ class Program:
     description: bytes | None = None
 
     def signature(self, key: str | None) -> Signature:
-        """Without a key, that of the first graph, by its tensors' names."""
+        """The signature of that key, or without one that of the first graph, by its tensors' names."""
         if key:
             return self.signatures[key]
         sides = self.graphs[0].inputs, self.graphs[0].outputs

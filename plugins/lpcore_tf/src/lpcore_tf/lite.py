@@ -45,7 +45,10 @@ def _spec(name: str, details: Mapping[str, Any]) -> TensorSpec:
 
 
 class LiteModel:
-    """Quantized inputs and outputs appear as float32, so that any file can be scored on the same data."""
+    """A .tflite file under LiteRT.
+
+    Quantized inputs and outputs appear as float32, so that any file can be scored on the same data.
+    """
 
     keras = None
 

@@ -17,7 +17,10 @@ LOGGERS = ("tensorflow", "absl", "tf2onnx")
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """Native code logs straight to the file descriptor, whatever its settings say. Errors are still raised."""
+    """Silences TensorFlow and LiteRT.
+
+    Native code logs straight to the file descriptor, whatever its settings say. Errors are still raised.
+    """
     levels = {logger: logger.level for logger in map(logging.getLogger, LOGGERS)}
     sys.stderr.flush()
     saved = os.dup(2)
@@ -47,7 +50,7 @@ def require(module: str, purpose: str, package: str) -> None:
 
 
 def import_tensorflow(threads: int) -> None:
-    """A process that has imported it already keeps its own settings."""
+    """Imports TensorFlow on so many threads. A process that has imported it already keeps its own settings."""
     if "tensorflow" in sys.modules:
         return
     require("tensorflow", "Anything but tuning a .tflite file", "tensorflow")

@@ -11,7 +11,10 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 def spec(name: str, dtype: Any, shape: Iterable[int | None] | None) -> TensorSpec:
-    """An axis of None or -1 is dynamic, and is named after its place, so that inputs vary together."""
+    """An input's or output's spec.
+
+    An axis of None or -1 is dynamic, and is named after its place, so that inputs vary together.
+    """
 
     def axis(place: int, length: int | None) -> int | str:
         return int(length) if length is not None and length >= 0 else f"axis{place}" if place else "batch"

@@ -17,7 +17,7 @@ MOST_ATTEMPTS = 32  # combinations of types, for each way of calling
 
 
 def parameters(module: Any) -> dict[str, bool]:
-    """Those of `forward` that have names, and whether each must be given."""
+    """The named parameters of `forward`, and whether each must be given."""
     if isinstance(module, torch.jit.ScriptModule):
         method: Any = module.forward
         return {a.name: not a.has_default_value() for a in method.schema.arguments[1:]}
@@ -54,7 +54,7 @@ def is_float64(module: Any) -> bool:
 
 
 def _types(arrays: Sequence[Array], real: str) -> list[str]:
-    """Likeliest first. A table gives ids as floats, and images come as bytes."""
+    """The types in which to try an input, likeliest first. A table gives ids as floats, and images come as bytes."""
     if arrays[0].dtype.kind == "f":
         return [real, *["int64"] * all((array == np.rint(array)).all() for array in arrays)]
     return list(dict.fromkeys([arrays[0].dtype.name, "int64", real]))
@@ -84,7 +84,7 @@ def _working_call(module: Any, examples: Sequence[Arrays]) -> tuple[Signature, d
 
 
 def _labelled(examples: Sequence[Arrays], dtypes: Mapping[str, str]) -> dict[str, list[int | str | None]]:
-    """Axes that may be dynamic: samples, the positions of ids, and whatever varies in the data."""
+    """Each input's shape, labelled on the axes that may be dynamic: samples, positions of ids, and any that vary."""
     aligned = all(len({len(e[name]) for name in dtypes if e[name].ndim}) == 1 for e in examples)
     labels: dict[object, str] = {}
 

@@ -39,7 +39,7 @@ def of(module: Any) -> Graph:
 
 
 def all_nodes(block: Graph) -> Iterator[Node]:
-    """In running order, those of branches and loops too. A copy of the graph gives the same order."""
+    """The nodes in running order, those of branches and loops too. A copy of the graph gives the same order."""
     for node in block.nodes():
         yield node
         for inner in node.blocks():
@@ -59,7 +59,7 @@ def successors(block: Graph) -> dict[Node, Node]:
 
 
 def all_values(block: Graph) -> Iterator[tuple[str, Value]]:
-    """Each under a name that it has in any copy of the graph too."""
+    """Every value, under a name that it has in any copy of the graph too."""
     parts = [block, *(inner for node in all_nodes(block) for inner in node.blocks())]
     outputs = (value for node in all_nodes(block) for value in node.outputs())
     for number, value in enumerate([*(value for part in parts for value in part.inputs()), *outputs]):
@@ -72,7 +72,7 @@ def operands(node: Node) -> dict[str, Value]:
 
 
 def constant(value: Value) -> Any:
-    """None too for a value that is computed."""
+    """The Python object that a value holds, or None if it is computed."""
     if value.node().kind() == "prim::ListConstruct":
         items = [constant(item) for item in value.node().inputs()]
         return None if any(item is None for item in items) else items
@@ -109,13 +109,13 @@ class Builder:
             return self._graph.insertConstant(item)
 
     def __call__(self, kind: str, *arguments: Any) -> Value:
-        """The overload is chosen, and defaults are filled in, as in TorchScript code."""
+        """Adds an operator. The overload is chosen, and defaults are filled in, as in TorchScript code."""
         values = [self.value(argument) for argument in arguments]
         with self._graph.insert_point_guard(self._before):
             return self._graph.insert(kind, values)
 
     def node(self, kind: str, arguments: list[Any], *types: Any) -> Node:
-        """An operator with every argument given."""
+        """Adds an operator with every argument given."""
         node = self._graph.create(kind, [self.value(argument) for argument in arguments], len(types))
         for output, kind_of_output in zip(node.outputs(), types, strict=True):
             output.setType(kind_of_output)
@@ -152,7 +152,7 @@ def named(graph: Graph, signature: Signature) -> Graph:
 
 
 def save(graph: Graph, signature: Signature, path: Path) -> Path:
-    """An ordinary TorchScript archive."""
+    """Saves the graph as an ordinary TorchScript archive, with its signature."""
     with quiet():
         torch.jit.save(runnable(named(graph, signature)), saved := io.BytesIO())
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as archive:

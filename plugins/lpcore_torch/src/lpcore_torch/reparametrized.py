@@ -8,7 +8,10 @@ from torch.nn.utils.weight_norm import WeightNorm
 
 
 def _untie(holder: nn.Module, name: str) -> None:
-    """PyTorch writes the computed weight into the stored one, which another layer may share."""
+    """Gives a layer its own copy of a parameter.
+
+    PyTorch writes the computed weight into the stored one, which another layer may share.
+    """
     if isinstance(stored := getattr(holder, name, None), nn.Parameter):
         setattr(holder, name, nn.Parameter(stored.detach().clone(), stored.requires_grad))
 

@@ -13,7 +13,7 @@ NO_ASSERTIONS = "TRANSFORMERS_DISABLE_TORCH_CHECK"
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Tracing warns of every shape that it sees, and lpcore checks the outcome instead."""
+    """Silences warnings. Tracing warns of every shape that it sees, and lpcore checks the outcome instead."""
     models = logging.getLogger("transformers.modeling_utils")  # which warns when a trace lists its attributes
     was_disabled, models.disabled = models.disabled, True
     try:

@@ -78,7 +78,10 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
 
 
 def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    """Whatever is no tensor, such as a cache object or None, is left out."""
+    """Each tensor in a nest of outputs, with its name.
+
+    Whatever is no tensor, such as a cache object or None, is left out.
+    """
     if isinstance(value, torch.Tensor):
         yield name or "output", value
     elif (fields := _fields(value)) is not None:

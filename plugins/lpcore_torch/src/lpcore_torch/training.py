@@ -11,7 +11,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 @contextmanager
 def _on_best_device(module: nn.Module) -> Iterator[None]:
-    """Tensors are moved there and back, so a `train_fn` that was written for the CPU works as it is."""
+    """Keeps the module on the GPU, if there is one.
+
+    Tensors are moved there and back, so a `train_fn` that was written for the CPU works as it is.
+    """
     if not torch.cuda.is_available():
         yield
         return
@@ -30,7 +33,7 @@ def _on_best_device(module: nn.Module) -> Iterator[None]:
 
 
 def run_train_fn(module: nn.Module, train_fn: Callable[[Any], Any], seed: int) -> None:
-    """It leaves the module on the CPU, in evaluation mode."""
+    """Trains the module with `train_fn`, and leaves it on the CPU, in evaluation mode."""
     with (
         _on_best_device(module),
         torch.random.fork_rng(range(torch.cuda.device_count())),

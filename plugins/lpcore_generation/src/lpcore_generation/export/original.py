@@ -23,7 +23,7 @@ PROMPT_OF_RUNNING_TEXT = 24
 
 
 def cause(error: BaseException) -> str:
-    """Exporters wrap the cause in pages of advice."""
+    """The innermost error in one line, since exporters wrap it in pages of advice."""
     while error.__cause__:
         error = error.__cause__
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:300]}"

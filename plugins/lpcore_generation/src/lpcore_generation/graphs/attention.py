@@ -23,7 +23,7 @@ class Rotation:
 
 @frozen
 class Attention:
-    """Its values are [batch, heads, positions, size]."""
+    """The parts of one attention, whose values are [batch, heads, positions, size]."""
 
     query: ir.Value
     key: ir.Value

@@ -50,7 +50,10 @@ def _inlined(model: ir.Model, side: str) -> ir.Model:
 
 
 def merge(first: ir.Model, later: ir.Model) -> ir.Model:
-    """One If, as Optimum has it. Its later steps give empty tensors for the encoder's keys and values."""
+    """Joins the first step and the later ones in one If, as Optimum has it.
+
+    Its later steps give empty tensors for the encoder's keys and values.
+    """
     described = {str(value.name): value for model in (later, first) for value in model.graph.inputs}
     # Optimum hands the cache over in the order of the inputs.
     order = [past_of(str(value.name)) for value in first.graph.outputs]
@@ -81,7 +84,7 @@ def merge(first: ir.Model, later: ir.Model) -> ir.Model:
 
 
 def _dummy(build: Builder, like: ir.Value, inputs: Mapping[str, ir.Value]) -> ir.Value:
-    """No rows of the same input. Of an empty constant, OpenVINO would not know the rank."""
+    """An empty output, made of no rows of the same input. Of an empty constant, OpenVINO would not know the rank."""
     empty = build.op("Slice", inputs[past_of(str(like.name))], [0], [0], [0])
     empty.name, empty.type = like.name, like.type
     return empty

@@ -148,7 +148,7 @@ class Fuser:
         return functools.reduce(functools.partial(self._build.op, "Add"), terms)
 
     def _merged(self, heads: ir.Value) -> ir.Value:
-        """As [batch, positions, heads · size], which it usually was two steps before."""
+        """The heads as [batch, positions, heads · size], which they usually were two steps before."""
         swap = swaps_heads(heads)
         split = swap and made_by(swap.inputs[0], "Reshape")
         if split and (before := split.inputs[0]) in self._example and self._example[before].ndim == 3:
@@ -164,7 +164,10 @@ class Fuser:
         return is_plain and size % ROTATED_MULTIPLE == 0 and (query.cos, query.sin) == (key.cos, key.sin)
 
     def _made_table(self, angles: ir.Value, size: int) -> ir.Value:
-        """A row for each new token. The operator wants at least as many rows as there are positions."""
+        """A table of angles with a row for each new token.
+
+        The operator wants at least as many rows as there are positions.
+        """
         op = self._build.op
         rows = op("Reshape", op("Slice", angles, [0], [size // 2], [2]), [-1, size // 2])
         return op("Pad", rows, op("Concat", [0, 0], self._total, [0], axis=0))
@@ -181,7 +184,7 @@ class Fuser:
 
     @functools.cached_property
     def _total(self) -> ir.Value:
-        """By the mask where there is one, since onnxruntime-genai hands over a cache with room to spare."""
+        """The number of positions, by any mask, since onnxruntime-genai hands over a cache with room to spare."""
         if MASK in self._inputs:
             return self._length_of(MASK, 1)
         return self._build.op("Add", self._past_length, self._length_of("input_ids", 1))

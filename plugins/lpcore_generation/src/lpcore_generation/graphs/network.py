@@ -83,7 +83,7 @@ class Builder:
         return self.node(kind, *inputs, domain=domain, **attributes).outputs[0]
 
     def node(self, kind: str, *inputs: Any, domain: str = "", outputs: int = 1, **attributes: Any) -> ir.Node:
-        """Inputs that are not values become constants."""
+        """Adds a node. Inputs that are not values become constants."""
         values = [
             each if each is None or isinstance(each, ir.Value) else self.constant(each) for each in inputs
         ]
@@ -92,7 +92,7 @@ class Builder:
         return node
 
     def constant(self, given: Any, name: str | None = None) -> ir.Value:
-        """Those that are given one name are one."""
+        """Adds a constant. Those with one name are stored once."""
         if name is None:
             return self.op("Constant", value=ir.tensor(np.asarray(given)))
         if name not in self.graph.initializers:

@@ -41,7 +41,7 @@ def _norm(node: ir.Node | None) -> tuple[ir.Value, float] | None:
 
 
 def _fused(build: Builder, rows: ir.Value, gain: ir.Value | None, epsilon: float) -> ir.Value:
-    """It takes in the sum before it, where that adds a layer's output to the stream which the last norm read."""
+    """Adds a fused norm. It takes in the sum before it, if that adds a layer's output to what the last norm read."""
     total = made_by(rows, "Add")
     terms = [term for term in total.inputs if term] if total else []
     neighbours = [node for term in terms for node in (term.producer(), *term.consumers()) if node]

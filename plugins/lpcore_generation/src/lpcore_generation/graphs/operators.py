@@ -30,7 +30,7 @@ def float_lookup(build: Builder, tokens: ir.Value, site: str, weight: Weight) ->
 
 
 def _packed(integers: Array, bits: int) -> Array:
-    """Two values of 4 bits share a byte, the first in its lower half."""
+    """The integers as bytes. Two values of 4 bits share one, the first in its lower half."""
     if bits == 8:
         return integers
     even = np.pad(integers, [(0, 0), (0, integers.shape[1] % 2)])
@@ -47,7 +47,7 @@ def _grid(build: Builder, site: str, rounded: Rounded) -> list[ir.Value]:
 
 
 def product(build: Builder, rows: ir.Value, site: str, rounded: Rounded) -> ir.Value:
-    """Of rows that have been multiplied by any `input_factors`."""
+    """Multiplies rows by a rounded weight. They must have been multiplied by any `input_factors`."""
     outputs, inputs = rounded.integers.shape
     if rounded.block is None:
         integers, scale, zero = build.node("DynamicQuantizeLinear", rows, outputs=3).outputs
@@ -61,7 +61,10 @@ def product(build: Builder, rows: ir.Value, site: str, rounded: Rounded) -> ir.V
 
 
 def lookup(build: Builder, tokens: ir.Value, site: str, rounded: Rounded) -> ir.Value:
-    """A table that is also the head has that one's bytes, which the file then holds once."""
+    """Looks tokens up in a rounded table.
+
+    A table that is also the head has that one's bytes, which the file then holds once.
+    """
     table = build.constant(_packed(rounded.integers, rounded.bits), f"{site}.rows")
     form = {"bits": rounded.bits, "block_size": rounded.block, "gather_axis": 0, "quantize_axis": 1}
     rows = build.op(

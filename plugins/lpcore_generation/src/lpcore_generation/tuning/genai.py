@@ -21,7 +21,7 @@ SEARCH = (
 
 
 def write_config(model: Generator, network: Network, folder: Path) -> None:
-    """Nothing for a model in several graphs, which it cannot run."""
+    """Writes `genai_config.json`, unless the model is in several graphs, which onnxruntime-genai cannot run."""
     if network.encoder or network.later:
         return
     graph, settings, ends = network.first.graph, model.rules.settings, model.rules.ends or [0]

@@ -23,14 +23,14 @@ def _form(option: str, inputs: int) -> WeightFormat:
 
 
 def _input_factors(moments: Moments, form: WeightFormat) -> Array:
-    """They halve each input's distance from the others, in logarithms, so that both sides round better."""
+    """Smoothing factors that halve each input's distance from the others, in logarithms, so both sides round better."""
     sizes = np.sqrt(np.sqrt(moments.products.diagonal()) if form.block else moments.peaks)
     usual = float(np.median(sizes)) or 1.0
     return np.asarray(usual / np.maximum(sizes, usual / LARGEST_FACTOR), np.float32)
 
 
 def rounded(weights: Array, option: str, moments: Moments | None, options: RoundingOptions) -> Rounded:
-    """Without moments, as for a table, each weight is rounded to the nearest."""
+    """Rounds a weight into a format. Without moments, as for a table, each weight is rounded to the nearest."""
     form, factors = _form(option, weights.shape[1]), None
     if moments and options.smooth:
         factors = _input_factors(moments, form)

@@ -28,7 +28,7 @@ def _chat(batch: Batch) -> Arrays:
 
 
 def texts(model: Generator, batches: Sequence[Batch], progress: Progress) -> Iterator[Text]:
-    """As many as the limits on time and memory allow."""
+    """The calibration texts, as many as the limits on time and memory allow."""
     tokens = values = 0
     for number, batch in enumerate(batches):
         progress("Decoding for calibration", number, len(batches))
@@ -44,7 +44,7 @@ def texts(model: Generator, batches: Sequence[Batch], progress: Progress) -> Ite
 
 
 def packed(found: Iterable[Text]) -> dict[str, Array]:
-    """As flat arrays, for a store."""
+    """The texts as flat arrays, for a store."""
     parts = ({**text.context} | {"tokens": text.tokens, "start": np.array(text.start)} for text in found)
     return {f"{number} {name}": array for number, part in enumerate(parts) for name, array in part.items()}
 
@@ -66,7 +66,7 @@ class Texts:
 
 
 def divided(found: Sequence[Text]) -> Texts:
-    """Probes take the starts of a few texts from all over the data."""
+    """Divides the texts between fitting and probing. Probes take the starts of a few texts from all over the data."""
     probed: dict[int, Text] = {}
     for number in np.random.default_rng(0).permutation(len(found))[
         : min(MOST_PROBED, math.ceil(len(found) / 4))
@@ -83,7 +83,7 @@ def divided(found: Sequence[Text]) -> Texts:
 
 
 def feeds(model: Generator, text: Text) -> list[Arrays]:
-    """For the encoder, if there is one, and for a decoder that reads the whole text. It lacks the encoder's output."""
+    """The inputs of any encoder, and of a decoder that reads the whole text, less the encoder's output."""
     context = {STATES: np.empty(0), ENCODER_MASK: text.context.get(MASK, np.empty(0))}
     feed = Decoder(model.first, model.later, context).feed_for(text.tokens[None, :-1])
     return [text.context, feed] if model.encoder else [feed]

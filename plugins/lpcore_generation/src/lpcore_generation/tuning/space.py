@@ -31,7 +31,10 @@ DAMAGE = (
 
 
 class BlockSpace:
-    """Opening it rounds each weight in each format, or finds that done under `request.work`."""
+    """The formats that a model's weights can take.
+
+    Opening it rounds each weight in each format, or finds that done under `request.work`.
+    """
 
     def __init__(self, model: Generator, request: SpaceRequest) -> None:
         self._model, self._request, self._options = model, request, request.options

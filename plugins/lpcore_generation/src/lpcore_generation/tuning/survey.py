@@ -16,7 +16,7 @@ def _rows(walk: Walk, use: Use) -> Array:
 
 
 def float_moments(network: Network, walk: Walk) -> Iterator[tuple[str, Moments]]:
-    """Of the input of each site that multiplies, in the float model."""
+    """The moments of the input of each site that multiplies, in the float model."""
     left, given, moments, each = network.products(), None, None, walk.each
     while left and (use := walk.next_use()):
         if not use.is_lookup and use.site in left:

@@ -59,7 +59,7 @@ def _products(option: str, inputs: int, count: int) -> ir.Model:
 
 
 def pace(option: str, inputs: int, weights: int, engine: type[Engine], runtime: Runtime, work: Path) -> Pace:
-    """For layers with so many inputs, in a model with so many weights."""
+    """Times a format on layers with so many inputs, in a model with so many weights."""
     most = MOST_WEIGHTS // (4 if option == formats.FLOAT else 1)
     count = max(1, min(weights, most) // (OUTPUTS * inputs))
     with tempfile.TemporaryDirectory(dir=work) as folder:

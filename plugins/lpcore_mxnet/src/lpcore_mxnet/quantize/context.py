@@ -27,7 +27,10 @@ class Integers(NamedTuple):
 
 
 def calibrated_range(grid: Grid, *, signed: bool, ceiling: float = np.inf) -> dict[str, str]:
-    """MXNet's integers have no zero point, so they cover the larger side of the grid."""
+    """A grid's range as MXNet's attributes.
+
+    MXNet's integers have no zero point, so they cover the larger side of the grid.
+    """
     reach = min(float(np.abs(grid.dequantize(np.array([grid.low, grid.high]))).max()), ceiling)
     high = reach * (INT8_RANGE / 127 if signed else UINT8_RANGE / 255)
     return {"min_calib_range": f"{-high if signed else 0:.9g}", "max_calib_range": f"{high:.9g}"}

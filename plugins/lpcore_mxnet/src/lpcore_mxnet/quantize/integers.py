@@ -73,7 +73,10 @@ def convolution(operator: Operator, plan: LayerPlan, new: Context) -> None:
 
 
 def fully_connected(operator: Operator, plan: LayerPlan, new: Context) -> None:
-    """The kernel takes our integers only with one scale and an 8-bit bias, so both are applied after it."""
+    """Writes a product on integers.
+
+    The kernel takes our integers only with one scale and an 8-bit bias, so both are applied after it.
+    """
     node, (weight,) = operator.node, plan.weights
     integers, scale = _centred(weight)
     data, shift = _unsigned_rows(node, plan.grids[0], plan.input_scales, new)
@@ -117,7 +120,7 @@ def _unsigned_rows(node: Node, grid: Grid, smoothing: Array | None, new: Context
 
 
 def carry(node: Node, new: Context) -> None:
-    """A pooling or concatenation of tensors that are all integers."""
+    """Writes a pooling or concatenation of tensors that are all integers."""
     parts = [new.integers[tensor] for tensor in node.inputs]
     inputs = (*(part.values for part in parts), *(end for part in parts for end in part[1:]))
     op = f"_contrib_quantized_{node.op.lower()}"

@@ -17,7 +17,7 @@ CONVERSIONS = ("_contrib_quantize_v2", "_contrib_dequantize")
 
 
 def saturates(threads: int) -> bool:
-    """By a known answer: x86 without VNNI sums pairs of products in 16 bits, which 255 · 127 · 2 overflows."""
+    """Whether integer products overflow, as on x86 without VNNI, which sums pairs of them in 16 bits."""
     use_threads(threads)
     data, weight = np.full((1, 64, 4, 4), 255, np.uint8), np.full((16, 64, 1, 1), 127, np.int8)
     low, zero, high = (mx.nd.array([end], mx.cpu()) for end in (-1, 0, 1))
@@ -52,7 +52,10 @@ def _part(graph: Graph, names: Sequence[str]) -> tuple[Graph, list[Tensor]]:
 def profile(
     graph: Graph, layers: Mapping[str, Sequence[str]], inputs: Arrays, threads: int
 ) -> tuple[dict[str, float], float]:
-    """MXNet's profiler knows operators only by type, so each layer is timed alone, on its real inputs."""
+    """Seconds for each layer, and for the whole graph.
+
+    MXNet's profiler knows operators only by type, so each layer is timed alone, on its real inputs.
+    """
     parts = {}
     for layer, names in layers.items():
         # Conversions are counted apart, as the cost of a handover.

@@ -44,7 +44,7 @@ class Operator:
 
 
 def moves_integers(node: Node) -> bool:
-    """It has an integer kernel that needs no range of its own. A global mean is left its extra precision."""
+    """Whether it has an integer kernel that needs no range of its own. A global mean is left its extra precision."""
     if node.op == "Pooling":
         is_plain = node.get("pooling_convention", "valid") in ("valid", "full") and not node.get(
             "global_pool"
@@ -65,7 +65,7 @@ def _window(node: Node) -> Window:
 
 
 def _is_rectifier(node: Node) -> bool:
-    """Only these commute with the output's scale, which oneDNN applies first."""
+    """Whether it is a ReLU or a leaky one. Only these commute with the output's scale, which oneDNN applies first."""
     return (node.op, node.get("act_type", "leaky")) in (("Activation", "relu"), ("LeakyReLU", "leaky"))
 
 

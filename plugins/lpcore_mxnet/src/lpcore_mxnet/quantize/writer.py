@@ -57,7 +57,7 @@ def write(graph: Graph, found: Finder, plans: Mapping[str, LayerPlan], *, satura
 
 
 def _is_relu_of_norm(node: Node, graph: Graph) -> bool:
-    """As in networks that normalize before each convolution, where there is nothing to fold a norm into."""
+    """Whether it is a ReLU after a batch norm, as where a network has no layer to fold its norms into."""
     if node.op != "Activation" or node.get("act_type") != "relu":
         return False
     before = graph.nodes[node.inputs[0].node]

@@ -43,7 +43,7 @@ class RuntimeSpace:
         self.layout = evolve(self.layout, presets=self._presets())
 
     def _precisions(self) -> list[str]:
-        """An IR file runs in the CPU's default today, and an ONNX file in float32."""
+        """The float types to try, the baseline's first: the CPU's default for an IR file, and float32 for ONNX."""
         default = probing.default_precision(self._request.device)
         if self._model.files[0].suffix.lower() == ".xml":
             return list(dict.fromkeys([default, "f32"]))

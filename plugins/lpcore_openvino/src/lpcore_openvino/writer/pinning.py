@@ -50,7 +50,7 @@ def _product(node: Any) -> None:
 
 
 def _max_pool(node: Any) -> None:
-    """As the first version of the operator, to which the runtime would convert it."""
+    """Writes a MaxPool in the operator's first version, to which the runtime would convert it."""
     stated = node.get_attributes()
     is_plain = set(stated.get("dilations", ())) <= {1} and stated["rounding_type"] in ("floor", "ceil")
     if node.get_output_size() > 1 and is_plain and not readers(node.output(1)):

@@ -40,7 +40,10 @@ class Quantizer:
 def add_quantizers(
     nodes: Mapping[str, Any], operators: Mapping[str, Operator], plan: Plan, bits: int
 ) -> None:
-    """Layers that read a tensor in the same form share its quantizer."""
+    """Quantizes the inputs of the plan's integer layers.
+
+    Layers that read a tensor in the same form share its quantizer.
+    """
     inputs: dict[tuple[str, bool, int], tuple[Quantizer, list[Any]]] = {}
     for name, own in ((name, own) for name, own in plan.layers.items() if own.grids):
         operator, scales, (grid, *others) = operators[name], own.input_scales, own.grids

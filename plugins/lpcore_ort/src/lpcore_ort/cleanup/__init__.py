@@ -64,7 +64,7 @@ def clean(source: Path, expected: Expected, samples: Sequence[Batch], runtime: R
 
 
 class _Cleaner:
-    """One attempt. It adds the optional steps that it takes to `taken`."""
+    """One attempt to clean a model. It adds the optional steps that it takes to `taken`."""
 
     def __init__(
         self,

@@ -47,7 +47,7 @@ def unblock(model: ir.Model, measure: Measure) -> bool:
 
 @functools.cache
 def block_size() -> int:
-    """That of this CPU, by which the runtime reads the original too."""
+    """The channels in a block on this CPU, by which the runtime reads the original too."""
     model = ir.from_onnx_text(f"""
         <ir_version: 8, opset_import: ["": 13, "{NCHWC}": 1]>
         probe (float[1, 4, 1, 1] x) => (float[1, C, 1, 1] y) {{ y = {NCHWC}.ReorderInput(x) }}
@@ -91,7 +91,7 @@ def _widths(blocked: Iterable[ir.Value], shapes: Shapes) -> dict[ir.Value | None
 
 
 def _channels_needed(value: ir.Value, shapes: Shapes) -> int:
-    """By the nodes that make and read this tensor, leaving aside those that only pass channels on."""
+    """The channels that a tensor's maker and readers need, leaving aside nodes that only pass channels on."""
     maker, needed = value.producer(), 1
     assert maker
     for node in (maker, *value.consumers()):
@@ -109,7 +109,10 @@ def _channels_needed(value: ir.Value, shapes: Shapes) -> int:
 
 
 def _weight(node: ir.Node) -> Array:
-    """As [outputs, inputs, height, width]. Inputs come in blocks only if they fill one."""
+    """A blocked convolution's weight as [outputs, inputs, height, width].
+
+    Inputs come in blocks only if they fill one.
+    """
     stored, block = np.asarray(constant(node.inputs[1])), block_size()
     outputs, inputs, *kernel = stored.shape
     inner = block if inputs >= block else 1
@@ -155,6 +158,6 @@ def _resize(new: Replacement) -> ir.Value:
 
 
 def _pool_attributes(node: ir.Node) -> dict[str, ir.Attr]:
-    """Without dilations of 1, which an AveragePool cannot state before opset 19."""
+    """A pool's attributes, without dilations of 1, which an AveragePool cannot state before opset 19."""
     is_dilated = any(step != 1 for step in attribute(node, "dilations", ()))
     return {name: held for name, held in node.attributes.items() if name != "dilations" or is_dilated}

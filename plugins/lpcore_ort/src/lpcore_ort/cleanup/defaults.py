@@ -84,7 +84,7 @@ def _is_weight(node: ir.Node, index: int, fixed: set[ir.Value]) -> bool:
 
 
 def _is_parameter(node: ir.Node, index: int) -> bool:
-    """Besides plain ones: the bias of a product, and the gain and shift of a layer norm that is spelled out."""
+    """Whether that input is a parameter. A product's bias counts, as do a spelled-out layer norm's gain and shift."""
     if op(node) not in ("Add", "Mul"):
         return node.op_type in WITH_PARAMETERS and index > 0
     value, other = node.inputs[index], operand(node, 1 - index)

@@ -55,7 +55,7 @@ def _has_type(value: ir.Value, kind: ir.DataType) -> bool:
 
 
 def _as_float(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-    """It is converted when it is used. What is finite stays so, as the fill of a mask must."""
+    """The tensor in float32, converted when it is used. What is finite stays so, as the fill of a mask must."""
 
     def converted() -> Array:
         array, limit = tensor.numpy(), np.finfo(np.float32).max

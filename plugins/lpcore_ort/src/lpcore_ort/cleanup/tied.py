@@ -48,7 +48,10 @@ def _is_multiplied(node: ir.Node, index: int) -> bool:
 
 
 def _is_transpose(one: ir.Value, other: ir.Value) -> bool:
-    """A symmetric matrix does not count, since it equals its transpose by chance."""
+    """Whether one constant is the other's transpose.
+
+    A symmetric matrix does not count, since it equals its transpose by chance.
+    """
     a, b = np.asarray(constant(one)), np.asarray(constant(other))
     return np.array_equal(a, b.T) and not np.array_equal(a, b)
 

@@ -11,7 +11,10 @@ EPSILON = 1e-12  # the fused norms' default
 
 
 def attention(new: Replacement, shapes: Shapes) -> None:
-    """Three products and a MultiHeadAttention. A form that the latter cannot express is left as it is."""
+    """Spells an Attention out as three products and a MultiHeadAttention.
+
+    A form that the latter cannot express is left as it is.
+    """
     node = new.node
     x, packed, packed_bias, mask, past, scores_bias = (operand(node, index) for index in range(6))
     weight, bias = constant(packed), constant(packed_bias)

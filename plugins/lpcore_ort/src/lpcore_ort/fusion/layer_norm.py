@@ -39,7 +39,7 @@ def fuse_layer_norm(graph: ir.Graph) -> int:
 
 
 def _changed_since_13(node: ir.Node) -> bool:
-    """Between opsets 13 and 17, every other operator only gained types or options."""
+    """Whether the node means something else in opset 17 than in 13. Other operators only gained types or options."""
     return is_op(node, "RoiAlign") or (is_op(node, "BatchNormalization") and len(node.outputs) > 1)
 
 

@@ -109,7 +109,7 @@ def _replay(builder: Builder, steps: list[Step]) -> ir.Value:
 
 
 def _expand(builder: Builder, bias: ir.Value, query: ir.Value, key: ir.Value) -> ir.Value:
-    """The kernel broadcasts over batch and heads only, so the two lengths are spelled out."""
+    """Expands the bias to the lengths of queries and keys, since the kernel broadcasts only over batch and heads."""
     axis = builder.constant([1])
     lengths = [builder.op("Gather", builder.op("Shape", x), axis) for x in (query, key)]
     return builder.op("Expand", bias, builder.op("Concat", builder.constant([1, 1]), *lengths, axis=0))

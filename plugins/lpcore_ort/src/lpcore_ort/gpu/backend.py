@@ -54,7 +54,7 @@ class GpuBackend(GraphBackend):
         return 0.0  # a GPU's kernels convert as they read
 
     def _config(self, files: Sequence[Path]) -> Mapping[str, Any] | None:
-        """For those files on the GPU, if there is one to reach."""
+        """The driver's config for those files on the GPU, or None if there is none to reach."""
         request = self._request
         if request.call is not call_here:
             return gpu_config(request.runtime, ())

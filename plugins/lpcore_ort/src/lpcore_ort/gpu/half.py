@@ -21,7 +21,7 @@ MASKED = -30000.0  # two masks still add up to a finite number, so a row that is
 
 
 class HalfWriter:
-    """For one model."""
+    """Writes one model in float16."""
 
     def __init__(
         self, graph: ir.Graph, operators: Mapping[str, Operator], ranges: Ranges, was_half: bool
@@ -87,7 +87,7 @@ class HalfWriter:
 
 
 def typed(value: ir.Value) -> ir.Value:
-    """The file states which values are float16, for `stand_in`."""
+    """Marks a value as float16 in the file, which `stand_in` goes by."""
     value.type = ir.TensorType(FLOAT16)
     return value
 

@@ -18,9 +18,10 @@ from lpcore_ort.session import open_session, session_config, session_options
 
 
 def gpu_config(runtime: Runtime, files: Sequence[Path]) -> dict[str, Any]:
-    """`files` are those of a model that runs on this machine. A device caches engines by itself.
+    """The driver's config for the runtime's GPU target.
 
-    TensorRT gets the graph as it is, since ONNX Runtime would round biases to int32, which TensorRT refuses.
+    `files` are those of a model that runs on this machine. A device caches engines by itself. TensorRT gets the
+    graph as it is, since ONNX Runtime would round biases to int32, which TensorRT refuses.
     """
     level = "ORT_DISABLE_ALL" if runtime.target == "tensorrt" else "ORT_ENABLE_ALL"
     return session_config(runtime) | {
@@ -52,7 +53,7 @@ class GpuModel(OrtModel):
         return storage.open_in_memory(model, options)
 
     def exact(self) -> Model:
-        """On the CPU, since a GPU computes float32 products with 10 bits."""
+        """The model on the CPU, since a GPU computes float32 products with 10 bits."""
         return OrtModel(self._source, evolve(self._runtime, target="portable"))
 
     def variants(self) -> Mapping[str, Model | None]:

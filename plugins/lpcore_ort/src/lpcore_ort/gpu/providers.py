@@ -17,7 +17,7 @@ GPU_PROVIDERS = {target: names_for(target)[0] for target in CHAINS}
 
 
 def providers_for(target: str, files: Sequence[Path]) -> list[Any]:
-    """With TensorRT's engines cached: by the content of `files` on this machine, or without them on a device."""
+    """The target's providers. TensorRT caches engines by the content of `files`, which are empty for a device."""
     first, *others = names_for(target)
     stem = engine_stem(files) if files and target == "tensorrt" else None
     if target != "tensorrt" or (files and not stem):

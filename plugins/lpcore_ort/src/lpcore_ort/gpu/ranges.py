@@ -44,7 +44,7 @@ def masks_scores(node: ir.Node | None) -> bool:
 
 
 class Ranges:
-    """Of the float32 values in a main graph. They are known by name, and so in any copy of it."""
+    """The ranges of the float32 values in a main graph. They are known by name, and so in any copy of it."""
 
     def __init__(self, graph: ir.Graph, trace: Callable[[Sequence[str]], Iterable[Arrays]]) -> None:
         values = (*graph.inputs, *(value for node in graph for value in node.outputs))

@@ -65,7 +65,7 @@ def _stated(value: ir.Value, is_half: bool) -> ir.Value:
 
 
 def _stored(scale: Array, is_half: bool) -> Array:
-    """A scale must be positive and finite in its own type."""
+    """A scale in float32 or float16, held positive and finite in that type."""
     if not is_half:
         return np.asarray(scale, np.float32)
     return np.asarray(np.clip(scale, float(HALF.smallest_subnormal), float(HALF.max)), np.float16)
@@ -74,7 +74,10 @@ def _stored(scale: Array, is_half: bool) -> Array:
 def _rounded(
     context: Context, before: ir.Node, value: ir.Value | None, grid: Grid, is_half: bool
 ) -> ir.Value:
-    """A tensor that is never negative was calibrated for 255 steps, and gets 127."""
+    """Quantizes a value to signed int8, and dequantizes it.
+
+    A tensor that is never negative was calibrated for 255 steps, and gets 127.
+    """
     step = grid.scale * (grid.high - grid.zero_point) / 127
     grid_operands = context.shared(_stored(step, is_half), "scale"), context.shared(np.int8(0), "zero")
 

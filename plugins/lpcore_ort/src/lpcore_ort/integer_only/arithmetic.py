@@ -33,7 +33,7 @@ class Arithmetic:
         return self._plus(self("Cast", value, to=ir.DataType.INT32), -grid.zero_point.astype(np.int32))
 
     def requantized(self, sums: ir.Value, scale: ArrayLike, grid: Grid) -> ir.Value:
-        """From int64 that fits in 32 bits to uint8. `scale` broadcasts against the sums."""
+        """Requantizes int64 sums that fit in 32 bits to uint8. `scale` broadcasts against the sums."""
         ratio = np.asarray(scale, np.float32).astype(np.float64) / float(grid.scale)
         mantissa, exponent = fixed_point(np.minimum(ratio, SATURATING))
         product, divisor = self("Mul", sums, mantissa), np.int64(1) << FRACTION_BITS - exponent
@@ -62,7 +62,10 @@ class Arithmetic:
         return self("Add", value, addend) if addend.any() else value
 
     def _floor(self, value: ir.Value, divisor: Array) -> ir.Value:
-        """ONNX has no shift for signed integers, and its Div cuts toward zero. Mod takes the divisor's sign."""
+        """Divides, and rounds down.
+
+        ONNX has no shift for signed integers, and its Div cuts toward zero. Mod takes the divisor's sign.
+        """
         return self("Div", self("Sub", value, self("Mod", value, divisor)), divisor)
 
     def _floor_above_zero(

@@ -24,7 +24,7 @@ READERS = ("Shape", "Size", "ArgMax", "ArgMin")
 
 @frozen
 class Tensor:
-    """As one batch showed it."""
+    """A tensor's type and shape, as one batch showed them."""
 
     dtype: np.dtype[np.generic]
     shape: tuple[int, ...]
@@ -51,7 +51,7 @@ def activations(node: ir.Node) -> list[ir.Value]:
 
 
 def last_node(node: ir.Node, tail: ir.Node | None) -> ir.Node:
-    """Of a layer: a Relu or Clip after it, or after its bias, is done by its saturation."""
+    """A layer's last node: a Relu or Clip that its saturation stands for, or else its bias's Add, or the node."""
     end = tail if tail and op(node) == "MatMul" else node
     return clamp_after(end) or end
 
@@ -102,7 +102,7 @@ def _is_interface(node: ir.Node) -> bool:
 
 
 def _is_answer(value: ir.Value) -> bool:
-    """It only leaves the model, so it need not be rounded to 8 bits."""
+    """Whether a value only leaves the model, and so need not be rounded to 8 bits."""
     reader = only_consumer(value)
     return _is_interface(reader) if reader else value.is_graph_output() and not value.uses()
 

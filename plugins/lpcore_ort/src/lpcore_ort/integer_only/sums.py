@@ -66,7 +66,10 @@ def product(emit: Arithmetic, node: ir.Node, a: Operand, b: Operand) -> Sums:
 
 
 def linear(emit: Arithmetic, node: ir.Node, operands: Sequence[Operand]) -> Sums:
-    """Whole factors bring all terms to one fine scale, so that their sum is rounded only once."""
+    """The sums of an Add, a Sub, a batch norm, or a Mul or Div by a constant.
+
+    Whole factors bring all terms to one fine scale, so that their sum is rounded only once.
+    """
     factors, offset = _coefficients(node, len(operands[0].shape))
     steps = [
         np.asarray(factor, np.float64) * float(x.grid.scale)
@@ -103,7 +106,7 @@ def _coefficients(node: ir.Node, rank: int) -> tuple[list[Array | float], Array]
 
 
 def mean(emit: Arithmetic, node: ir.Node, x: Operand) -> Sums:
-    """The count comes from the input's shape, which may differ from one run to the next."""
+    """The sums of a mean. The count comes from the input's shape, which may differ from one run to the next."""
     if op(node) == "GlobalAveragePool":
         axes = list(range(2, len(x.shape)))
     else:

@@ -115,7 +115,10 @@ def _snapped(number: float, exact: float) -> float:
 
 
 def exact_sixth(editor: Editor, node: ir.Node) -> bool:
-    """The runtime fuses hard-swish only if its slope is the float32 nearest to a sixth."""
+    """Makes a HardSigmoid's slope exactly a sixth if it is nearly so.
+
+    The runtime fuses hard-swish only if its slope is the float32 nearest to a sixth.
+    """
     if op(node) != "HardSigmoid" or (alpha := attribute(node, "alpha", 0.2)) == _snapped(alpha, SIXTH):
         return False
     node.attributes["alpha"] = ir.AttrFloat32("alpha", SIXTH)

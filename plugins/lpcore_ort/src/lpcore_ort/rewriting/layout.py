@@ -22,7 +22,10 @@ def fold_pad(editor: Editor, node: ir.Node) -> bool:
 
 
 def cancel_transposes(editor: Editor, node: ir.Node) -> bool:
-    """Two in a row become one or none. The clean-up did that for all but those that folding has brought together."""
+    """Merges two Transposes in a row into one or none.
+
+    The clean-up did that for all but those that folding has brought together.
+    """
     if op(node) != "Transpose" or made_by(node.inputs[0]) != "Transpose":
         return False
     first = node.predecessors()[0]

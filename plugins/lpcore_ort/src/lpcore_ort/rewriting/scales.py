@@ -40,7 +40,10 @@ def _set_constants(editor: Editor, node: ir.Node, weight: Array, bias: Array) ->
 
 
 def fold_backward(editor: Editor, node: ir.Node) -> bool:
-    """Into the convolution before. A positive scale also goes back through a Relu or a maximum."""
+    """Folds a scale and shift into the convolution before it.
+
+    A positive scale also goes back through a Relu or a maximum.
+    """
     if not (affine := step(node)):
         return False
     value = affine.source
@@ -81,7 +84,7 @@ def _passes_on(node: ir.Node, is_first: bool, scale: Array, shift: Array) -> boo
 
 
 def spatial_pads(node: ir.Node) -> Array | None:
-    """As [starts and ends, axes], for a Pad that adds zeros around a convolution's input."""
+    """The pads as [starts and ends, spatial axes], if the Pad only adds zeros around a convolution's input."""
     pads, filling = constant(operand(node, 1)), operand(node, 2)
     if pads is None or attribute(node, "mode", "constant") != "constant" or operand(node, 3) is not None:
         return None
@@ -116,7 +119,7 @@ def _by_channel(affine: Affine) -> tuple[Array, Array] | None:
 
 
 def fold_forward(editor: Editor, node: ir.Node) -> bool:
-    """Into the convolutions that read the result, directly or through pools and gates."""
+    """Folds a scale and shift into the convolutions that read the result, directly or through pools and gates."""
     if not (affine := _ending_at(node)) or not (parts := _by_channel(affine)):
         return False
     (scale, shift), output = parts, node.outputs[0]

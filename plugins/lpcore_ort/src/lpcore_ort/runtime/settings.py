@@ -68,7 +68,7 @@ class Settings:
 
     @property
     def providers(self) -> list[Any]:
-        """As a session takes them. Each hands what it cannot run to the next."""
+        """The providers, as a session takes them. Each hands what it cannot run to the next."""
         if self.gpu:
             return names_for(self.gpu)
         if self.provider == "openvino":
@@ -79,7 +79,7 @@ class Settings:
         return list(dict.fromkeys([PROVIDERS[self.provider], CPU]))
 
     def config(self, runtime: Runtime, files: Sequence[Path]) -> dict[str, Any]:
-        """The driver's, within the runtime's threads. `files` are those of a model that runs on this machine."""
+        """The driver's config, within the runtime's threads. `files` are the model's, if it runs on this machine."""
         own, usual = (
             evolve(self, intra_threads=min(self.intra_threads, runtime.threads)),
             session_config(runtime),
@@ -94,7 +94,7 @@ class Settings:
         }
 
     def options(self, runtime: Runtime, config: Mapping[str, Any]) -> Any:
-        """Those of a session on this machine, with its provider if that is a plugin."""
+        """The options of a session on this machine, with its provider if that is a plugin."""
         options = session_options(runtime, config)
         if self.uses_plugin():
             options.add_provider_for_devices(

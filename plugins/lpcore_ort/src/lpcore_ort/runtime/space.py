@@ -87,7 +87,7 @@ class RuntimeSpace:
         return OrtBackend(self._model, self._for_layers(), self._options)
 
     def _open_quantization(self, gpu: str | None) -> QuantizationSpace:
-        """With a backend of its own, since it rescales the float graph."""
+        """Opens a quantization space on a backend of its own, since it rescales the float graph."""
         request = self._for_layers(gpu)
         return QuantizationSpace(
             (GpuBackend if gpu else OrtBackend)(self._model, request, self._options), request

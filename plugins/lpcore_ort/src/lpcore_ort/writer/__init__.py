@@ -34,12 +34,12 @@ class Writer(Protocol):
     def site(self, context: Context, site: Site) -> None: ...
 
     def other(self, context: Context, node: ir.Node) -> None:
-        """For a node that the plan does not name."""
+        """Writes a node that the plan does not name."""
 
 
 @frozen
 class KernelWriter:
-    """For the runtime's fast kernels."""
+    """Writes each site in the form that gets the runtime's fast kernels."""
 
     shares_filters: bool = True
     """The runtime cannot emulate Arm on convolutions that share their integers."""
@@ -73,7 +73,10 @@ def write_plan(
     keep: Collection[str] = (),
     dialect: Dialect | None = None,
 ) -> Written:
-    """The values named in `keep` become outputs, so that they survive even where nothing reads them."""
+    """Writes the plan into a copy of the clean model.
+
+    The values named in `keep` become outputs, so that they survive even where nothing reads them.
+    """
     context = Context(clean.clone(), plan.knobs, dialect)
     layers = share_with_tables(operators, fold_smoothing(context, operators, plan.layers, keep))
     for pool in (node for node in context.nodes.values() if op(node) == "AveragePool"):

@@ -53,7 +53,7 @@ class Context(Editor):
         self._made: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """So that shared weights stay shared, and a tensor is quantized once for all its readers."""
+        """Makes a thing once for each key, so that shared weights stay shared, and a tensor is quantized once."""
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]

@@ -22,7 +22,7 @@ UNIT = _covering(0, 1)
 
 
 def write_link(context: Context, site: Site) -> None:
-    """Its output's grid stands in for a Relu after it."""
+    """Writes an operator without weights on integers. Its output's grid stands in for a Relu after it."""
     write = {"HardSigmoid": _hard_sigmoid, "Sigmoid": _sigmoid, "PRelu": _prelu, "Resize": _resize}
     context.publish(site.node, site.output, write.get(site.node.op_type, _fused_by_runtime)(context, site))
 
@@ -83,7 +83,7 @@ def _channelwise(
 
 
 def _hard_sigmoid(context: Context, site: Site) -> Integers:
-    """A line, which rounding to a grid from 0 to 1 clips."""
+    """Writes a HardSigmoid as a line, which rounding to a grid from 0 to 1 clips."""
     node, (source, scales) = site.node, unscaled(site.node)
     slope, middle = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
     held = context.quantize(node, source, site.plan.grids[0])

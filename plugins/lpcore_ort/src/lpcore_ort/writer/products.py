@@ -75,7 +75,7 @@ def _dynamic(context: Context, site: Site, source: ir.Value | None, bias: ir.Val
 def _scaled_sums(
     context: Context, site: Site, values: ir.Value, input_scale: ir.Value, input_zero_point: ir.Value
 ) -> ir.Value:
-    """Standard operators, in the pattern that the runtime fuses into one."""
+    """A scaled integer product, in the pattern of standard operators that the runtime fuses into one."""
     node, (weight, scale, zero_point) = site.node, _weight_operands(context, site)
     zero_point = zero_point or context.own(np.int8(0), "zero")
     sums = context.add(node, "MatMulInteger", [values, weight, input_zero_point, zero_point])

@@ -11,7 +11,7 @@ from lpcore_ort.writer.stored import TO_FLOAT
 
 
 def write_convolution(context: Context, site: Site, shares_filters: bool) -> None:
-    """Its output's grid stands in for a Relu after it."""
+    """Writes a convolution on integers. Its output's grid stands in for a Relu after it."""
     node, (input_grid, *output_grids) = site.node, site.plan.grids
     held = context.quantize(node, node.inputs[0], input_grid)
     if not output_grids:
@@ -25,7 +25,7 @@ def write_convolution(context: Context, site: Site, shares_filters: bool) -> Non
 
 
 def _write_unrounded(context: Context, site: Site, held: Integers) -> None:
-    """A pointwise convolution as a matrix product, in the pattern that the runtime fuses into one that gives floats."""
+    """Writes a pointwise convolution as a matrix product that gives floats, in a pattern that the runtime fuses."""
     node, (weight,), axes = site.node, site.plan.weights, len(site.operator.slots[0].shape)
     rows = context.add(node, "Transpose", [held.values], {"perm": [0, *range(2, axes), 1]})
     matrix = context.shared(weight.integers[0].T, "matrix", weight.key)

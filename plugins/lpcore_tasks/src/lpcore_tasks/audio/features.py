@@ -67,7 +67,7 @@ class Extractor:
         return samples / self.rate if samples else None
 
     def features(self, sound: Array) -> Features:
-        """Of one recording alone, so that they do not depend on its batch."""
+        """The features of one recording alone, so that they do not depend on its batch."""
         asked = {"return_attention_mask": True} if MASK in self._names else {}
         found = self._loaded(sound, sampling_rate=self.rate, return_tensors="np", **asked)
         values = np.asarray(found[self._loaded.model_input_names[0]][0], np.float32)

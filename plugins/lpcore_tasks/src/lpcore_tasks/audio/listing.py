@@ -30,7 +30,10 @@ class Clip:
 
 
 def find_clips(source: Path, options: AudioOptions, *, transcribed: bool) -> list[Clip]:
-    """Either all have a transcript, or none has. Those are looked for only if `transcribed`."""
+    """The recordings of a folder, a list or one file.
+
+    Either all have a transcript, or none has. Those are looked for only if `transcribed`.
+    """
     if source.is_dir():
         clips = _of_folder(source, options, transcribed)
     elif source.suffix.lower() in AUDIO_SUFFIXES:

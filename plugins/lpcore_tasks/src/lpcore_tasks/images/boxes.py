@@ -26,7 +26,10 @@ ROUNDING = 0.05  # how far outside the image a labelling tool may leave a box
 
 
 def _item(path: Path, rows: list[list[float]], stated: tuple[float, float] | None, extras: Arrays) -> Item:
-    """`rows` are (class, left, top, width, height, crowd), measured on an image of the `stated` size."""
+    """An image with its boxes.
+
+    `rows` are (class, left, top, width, height, crowd), measured on an image of the `stated` size.
+    """
     table = np.array(rows, np.float64).reshape(len(rows), 6)
 
     def annotate(_preparer: Preparer, size: tuple[int, int]) -> tuple[Array, Arrays]:
@@ -113,7 +116,7 @@ class YoloReader:
         return image_dataset(items, request, self.options, "coco-map")
 
     def _split_of(self, folder: Path) -> Path:
-        """A data set's own folder stands for one of its splits, never for training and validation mixed."""
+        """The split that a data set's own folder stands for, so that training and validation never mix."""
         images = folder / "images" if (folder / "images").is_dir() else folder
         splits = sorted(
             child for child in images.iterdir() if child.is_dir() and not child.name.startswith(".")
@@ -163,7 +166,7 @@ class YoloReader:
 
 
 def _yolo_box(line: str, place: str) -> list[float]:
-    """From `class x y width height`, or from `class x y x y ...`, which outlines the object."""
+    """Parses `class x y width height`, or `class x y x y ...`, which outlines the object."""
     try:
         kind, *numbers = (float(cell.replace(",", ".")) for cell in line.split())
     except ValueError:

@@ -74,7 +74,7 @@ def _opened(path: Picture, content: bytes | Image.Image) -> Iterator[Image.Image
 
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip deeper pixels to black or white."""
+    """The image with 8 bits a channel. Pillow's own conversion would clip deeper pixels to black or white."""
     if image.mode[0] not in "IF":
         return image
     pixels = np.asarray(image)
@@ -120,7 +120,7 @@ def decode_mask(mask: Picture, preparer: Preparer, original: Size, *, is_binary:
 
 
 class Cache:
-    """Only saves time: a damaged entry is decoded again, and a read-only folder is left alone."""
+    """Decoded images on disk. A damaged entry is decoded again, and a read-only folder is left alone."""
 
     def __init__(self, megabytes: int) -> None:
         self._folder = (

@@ -27,9 +27,10 @@ class Item(NamedTuple):
 def image_dataset(
     items: Iterable[Item], request: ReadRequest, options: ImageOptions, metric: str | None = None
 ) -> Dataset:
-    """Batches carry `placement`: each image's size, then its scale and shift into the input, in x and y.
+    """The items as batches for the model.
 
-    With a processor of transformers it has to be measured, so only batches with boxes carry it.
+    Batches carry `placement`: each image's size, then its scale and shift into the input, in x and y. With a
+    processor of transformers it has to be measured, so only batches with boxes carry it.
     """
     spec = _image_input(request)
     preparer, cache = preparer_for(spec, request.model_path, options), Cache(options.cache_mb)

@@ -15,7 +15,10 @@ _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 
 
 def composed(name: str) -> str:
-    """macOS writes é as e and an accent, and most other systems as one character."""
+    """The name in Unicode's composed form.
+
+    macOS writes é as e and an accent, and most other systems as one character.
+    """
     return unicodedata.normalize("NFC", name)
 
 

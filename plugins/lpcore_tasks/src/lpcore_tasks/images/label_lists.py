@@ -111,7 +111,7 @@ def _completed(listing: Listing, images: Sequence[Path]) -> Listing | None:
 def _labelling(
     listing: Listing, folder: Path, images: Sequence[Path], options: ImageListOptions, words: Collection[str]
 ) -> LabelList | None:
-    """None unless the list names images of the folder, and has labels for them."""
+    """The labels that a list gives the folder's images, or None if it names none of them or has no labels."""
     if not (located := _rooted(listing, folder, images) or _completed(listing, images)):
         logger.warning("%s is not used for labels: no column names images of its folder.", listing.source)
         return None
@@ -128,7 +128,10 @@ def _labelling(
 def _label_column(
     listing: Listing, files: Sequence[int], options: ImageListOptions, words: Collection[str]
 ) -> int | None:
-    """Nobody named this list, so a column of captions, sizes or boxes must not pass for labels."""
+    """The column of labels in a list that was only found.
+
+    Nobody named this list, so a column of captions, sizes or boxes must not pass for labels.
+    """
     table = listing.table
     if options.label_column:
         return label_column(table, options, files, lambda: None)

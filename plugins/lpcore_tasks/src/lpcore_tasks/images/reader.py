@@ -98,7 +98,7 @@ class ImageReader:
         return {name: number for number, name in enumerate(classes)}
 
     def _listed(self, listing: Listing, request: ReadRequest, column: int | None = None) -> Samples:
-        """`column` has the labels, if that is known already."""
+        """The samples of a list of images. `column` has the labels, if that is known already."""
         table, files = listing.table, listing.image_columns()
         if not files:
             raise InputError(f"No column of {table.path} names image files. Write `path label` on each line.")

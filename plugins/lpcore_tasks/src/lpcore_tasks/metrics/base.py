@@ -53,6 +53,6 @@ def misfit(needs: str, arrays: Iterable[Array]) -> InputError:
 
 
 def score_divergence(observation: Observation, name: str | None) -> float:
-    """Between the original's class distributions and this model's, leaving out padding."""
+    """The divergence between the original's class distributions and this model's, leaving out padding."""
     sides = (output(side, name) for side in (observation.reference, observation.outputs))
     return softmax_divergence(*map(observation.batch.unpadded, sides))

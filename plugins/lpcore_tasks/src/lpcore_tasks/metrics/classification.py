@@ -66,9 +66,10 @@ class _Scored(AgainstLabels):
 
 @frozen
 class _Decisions(_Scored):
-    """A row holds the labels, as many answers, and whether those are still scores.
+    """A metric of the classes that a model answers with.
 
-    Scores meet their threshold in `value`, since one batch may not show whether they are logits.
+    A row holds the labels, as many answers, and whether those are still scores. Scores meet their threshold in
+    `value`, since one batch may not show whether they are logits.
     """
 
     options: DecisionOptions
@@ -154,7 +155,7 @@ class Matthews(_Decisions):
 
 
 class Auc(_Scored):
-    """With more than two classes, the mean over those present of each against the rest."""
+    """Area under the ROC curve. With more than two classes, the mean over those present of each against the rest."""
 
     def rows(self, observation: Observation) -> Array:
         labels, scores = _labelled_scores(observation, self.options.output)

@@ -34,7 +34,7 @@ class Detector:
         return seen
 
     def detections(self, outputs: Arrays, batch: Batch) -> Iterator[Detections]:
-        """In each image's own pixels, and within it."""
+        """Each image's detections, in its own pixels and within it."""
         size, head = input_size(batch)[0], self.head
         placements = batch.extras.get("placement", np.tile([*size, 1, 1, 0, 0], (batch.size, 1)))
         for sample, placement in enumerate(placements):

@@ -26,7 +26,10 @@ class EmbeddingSimilarity(Embedder):
 
 
 class EmbeddingPearson(Embedder, AgainstLabels):
-    """Successive samples are a pair, and a row holds its label and its similarity."""
+    """The correlation of pairs' similarities with their ratings.
+
+    Successive samples are a pair, and a row holds its label and its similarity.
+    """
 
     ranked = False
 

@@ -21,7 +21,10 @@ OPENING, CLOSING = ("B", "S", "U"), ("E", "L", "S", "U")
 
 
 def entities(tags: Iterable[str]) -> set[tuple[str, int, int]]:
-    """(kind, first word, last word). An `I-` tag also opens an entity, so IOB1, IOB2 and BIOES all work."""
+    """Each entity as (kind, first word, last word).
+
+    An `I-` tag also opens an entity, so IOB1, IOB2 and BIOES all work.
+    """
     found: list[tuple[str, int, int]] = []
     open_kind = None
     for position, tag in enumerate(tags):

@@ -93,7 +93,7 @@ class Head:
         return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
 
     def candidates(self, table: Array, boxes: Array, min_score: float) -> Detections:
-        """Before suppression. A box is a candidate for every class in which it scores."""
+        """The detections before suppression. A box is a candidate for every class in which it scores."""
         block = table[:, 4 : table.shape[1] - self.extras.columns]
         if self.scores in ("listed", "class-first"):
             scores, classes = block.T if self.scores == "listed" else block.T[::-1]

@@ -65,7 +65,7 @@ class Head:
 
     @classmethod
     def of(cls, modules: Sequence[Module]) -> "Head":
-        """From the modules after the encoder. Raises `InputError` for any that it cannot reproduce."""
+        """The head that the modules after the encoder make. Raises `InputError` for any that it cannot reproduce."""
         if not modules or modules[0].kind != "Pooling":
             raise _unknown(f"the module {modules[0].kind}" if modules else "no Pooling module")
         if not (config := modules[0].config):

@@ -16,7 +16,7 @@ _INNER_APOSTROPHE = re.compile(r"(?<=\w)['\u2019](?=\w)")
 
 
 def normalised(text: str) -> str:
-    """In lower case, with a space for each punctuation mark other than the apostrophe inside a word."""
+    """The text in lower case, with a space for each punctuation mark other than the apostrophe inside a word."""
     parts = _INNER_APOSTROPHE.split(unicodedata.normalize("NFKC", text).lower())
     bare = ("".join(" " if unicodedata.category(c).startswith("P") else c for c in part) for part in parts)
     return " ".join("'".join(bare).split())
@@ -33,7 +33,7 @@ def edits(answer: str, reference: str) -> tuple[int, ...]:
 
 
 def error_rate(counts: Array) -> float:
-    """Of rows of errors and lengths."""
+    """The error rate, from rows of errors and lengths."""
     errors, length = counts.sum(0)
     return float(errors / length) if length else math.nan
 
@@ -44,5 +44,5 @@ def ngram_counts(answers: Sequence[str], references: Sequence[str]) -> Array:
 
 
 def chrf(counts: Array) -> float:
-    """From 0 to 1."""
+    """The chrF of rows of statistics, from 0 to 1."""
     return float(_CHRF._compute_score_from_stats(counts.sum(0).tolist()).score) / 100

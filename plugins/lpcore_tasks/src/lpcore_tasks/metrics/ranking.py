@@ -17,7 +17,10 @@ from lpcore_tasks.metrics.retrieval import Search, packed, passage_numbers
 
 
 class Standings(NamedTuple):
-    """[queries, passages] each. A passage with no gain may be left out."""
+    """Where passages stand in their queries' rankings, as [queries, passages] each.
+
+    A passage with no gain may be left out.
+    """
 
     gains: Array
     above: Array
@@ -26,7 +29,7 @@ class Standings(NamedTuple):
 
 
 def _standings(gains: Array, scores: Array) -> Standings:
-    """Of one query's passages."""
+    """The standings of one query's passages."""
     ordered = np.sort(scores)
     below, through = (np.searchsorted(ordered, scores, side) for side in ("left", "right"))
     return Standings(gains[None], len(scores) - through[None], (through - below)[None])
@@ -103,7 +106,10 @@ class _Ranking(Embedder, AgainstLabels):
         return float(np.mean([self._of(_standings(gains, 0 * gains)) for gains in each]))
 
     def divergence(self, observation: Observation) -> float:
-        """Of the embeddings, or of a cross-encoder's scores. It needs no whole queries, which probes lack."""
+        """The divergence of the embeddings, or of a cross-encoder's scores.
+
+        It needs no whole queries, which probes lack.
+        """
         batch, first = observation.batch, output(observation.reference, self.options.output)
         if first.size > 2 * batch.size and not self.model.is_cross_encoder:
             return super().divergence(observation)

@@ -68,7 +68,7 @@ def _is_list(block: Array) -> bool:
 
 
 def _flat(seen: Evidence) -> Iterator[Reading]:
-    """YOLO-NAS has the score before the class, and YOLOv7 after it."""
+    """The reading of one list for the whole batch. YOLO-NAS has the score before the class, and YOLOv7 after it."""
     if _is_list(seen.used[:, 4:]):
         yield Reading(Head("flat", seen.source, "corners", seen.in_shares, "listed"), True)
     elif _is_list(seen.used[:, :3:-1]):
@@ -76,7 +76,7 @@ def _flat(seen: Evidence) -> Iterator[Reading]:
 
 
 def _listed(seen: Evidence, keypoints: tuple[int, ...]) -> Iterator[Reading]:
-    """Rows of a box, a score and a class. With two columns after the box, they may also be scores."""
+    """The readings of rows of a box, a score and a class. With two columns after the box, they may also be scores."""
     if seen.rows.shape[1] < 6 or not _is_list(seen.used[:, 4:6]):
         return
     extras = seen.extras_in_table(6, keypoints)
@@ -124,7 +124,7 @@ def _anchors(seen: Evidence, keypoints: tuple[int, ...]) -> Iterator[Reading]:
 
 
 def _anchors_boxes(seen: Evidence) -> Literal["corners", "centres"]:
-    """Centres, but for the exports in which every anchor's box reads as corners within the input."""
+    """The form of anchors' boxes: centres, unless nearly every one reads as corners within the input."""
     side = 1 if seen.in_shares else max(max(image.size) for image in seen.images)
     are_inside = np.mean(seen.used[:, :2] + seen.used[:, 2:4] <= 2 * side) >= 0.98
     return "corners" if seen.are_corners(4 * ENOUGH_BOXES) and are_inside else "centres"

@@ -13,7 +13,7 @@ MOST_LABELS = 2**24
 
 
 def correlation(pairs: Array, *, ranked: bool) -> float:
-    """Of the two columns. A column that never varies correlates with nothing."""
+    """The correlation of the two columns. A column that never varies correlates with nothing."""
     if len(pairs) < 2 or not np.isfinite(pairs).all():
         return np.nan
     if ranked:

@@ -33,7 +33,7 @@ def _texts(rows: Array) -> Array:
 
 
 def passage_numbers(rows: Array) -> Array:
-    """[queries, passages], with -1 where a query has fewer."""
+    """The passages' numbers as [queries, passages], with -1 where a query has fewer."""
     return _texts(rows)[:, 1:, NUMBER].astype(np.int64)
 
 
@@ -48,7 +48,10 @@ class _Counted(NamedTuple):
 
 
 class Search:
-    """An interval asks about many sets of rows that differ little. So it keeps a few answers, and corrects one."""
+    """Ranks each query's relevant passages among all.
+
+    An interval asks about many sets of rows that differ little. So it keeps a few answers, and corrects one.
+    """
 
     def __init__(self) -> None:
         self._known: list[_Counted] = []

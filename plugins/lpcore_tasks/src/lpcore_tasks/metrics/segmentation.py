@@ -64,7 +64,7 @@ class MeanIou(AgainstLabels):
 
 
 def _planes(scores: Array, size: tuple[int, ...]) -> Array:
-    """[classes, height, width]. The axes of space are those in the labels' proportions."""
+    """The scores as [classes, height, width]. The axes of space are those in the labels' proportions."""
     if scores.ndim == 2:
         return scores[None]
 
@@ -77,7 +77,7 @@ def _planes(scores: Array, size: tuple[int, ...]) -> Array:
 
 
 def _resized(planes: Array, size: tuple[int, ...], method: Image.Resampling) -> Array:
-    """Models such as SegFormer answer at a fraction of the image's size."""
+    """The planes at the labels' size. Models such as SegFormer answer at a fraction of the image's size."""
     if planes.shape[1:] == size:
         return planes
     images = (

@@ -79,7 +79,7 @@ class TextMetric:
         return [Quote(answer, original, _change(answer, original), *rest) for answer, original, *rest in rows]
 
     def divergence(self, observation: Observation) -> float:
-        """Between the distributions of real CTC frames. Of finished text, the mean change."""
+        """The divergence between the distributions of real CTC frames, or the mean change of finished text."""
         before, after = map(self._transcriber.answers, (observation.reference, observation.outputs))
         if before.ndim != 3:
             return float(np.mean([quote.change for quote in self.quotes(observation)]))

@@ -117,7 +117,7 @@ def _column_parts(columns: Mapping[Any, Any], rows: int) -> Iterator[pa.RecordBa
 
 
 def _row_parts(samples: Iterable[Any], rows: int) -> Iterator[pa.RecordBatch]:
-    """From samples that are all dicts, all tuples of one length, or all single cells."""
+    """Record batches of samples that are all dicts, all tuples of one length, or all single cells."""
 
     def form(sample: Any) -> str:
         if isinstance(sample, Mapping) and not is_image(sample):

@@ -76,7 +76,7 @@ def _checked(path: Path, rows: int) -> Iterator[pa.RecordBatch]:
 
 
 def _decoded_bytes(column: pa.Array) -> int:
-    """At least one for each row. A category counts in each row that has it."""
+    """A column's size once decoded, and at least a byte for each row. A category counts in each row that has it."""
     size = column.get_total_buffer_size()
     if pa.types.is_dictionary(column.type) and column.type.value_type in TEXT_TYPES:
         size = pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0

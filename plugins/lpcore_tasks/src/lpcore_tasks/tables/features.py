@@ -87,7 +87,10 @@ def _own(table: Table, spec: TensorSpec) -> list[int]:
 
 
 def _free_columns(table: Table, taken: Sequence[int], wanted: int | None, options: TableOptions) -> list[int]:
-    """Columns that are empty, or named like row numbers, count only where the model needs just so many more."""
+    """The columns that are left for features and labels.
+
+    Columns that are empty, or named like row numbers, count only where the model needs just so many more.
+    """
     labels = chosen_labels(table, options) or table.named(SURE_LABEL_NAMES)[:1]
     usual, numbering = table.unclaimed(taken), table.named(ID_NAMES)
     everything = [column for column in range(len(table.columns)) if column not in taken]

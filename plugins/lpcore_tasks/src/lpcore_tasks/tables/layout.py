@@ -35,7 +35,7 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, int, int]:
 def tabulate(
     path: Path, rows: Iterator[Row], delimiter: str | None, known: Collection[str], header: bool | None
 ) -> Table:
-    """`known` holds the keys of usual column names. A sheet has no delimiter."""
+    """Makes a table of rows. `known` holds the keys of usual column names. A sheet has no delimiter."""
     head, unit = list(islice(rows, MOST_TITLE_ROWS + SAMPLE_LINES)), "line" if delimiter else "row"
     if not head:
         raise empty(path)

@@ -26,7 +26,7 @@ _FORMS = {
 
 
 def _parse(cell: str, mark: str) -> float:
-    """NaN for a cell that is no number when `mark` is the decimal mark."""
+    """A cell's number when `mark` is the decimal mark, or NaN if it is none."""
     cell = unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY)
     if not _FORMS[mark].fullmatch(cell):
         return TRUTH.get(cell.lower(), np.nan)
@@ -44,14 +44,17 @@ def is_numeric(cells: Sequence[str]) -> bool:
 
 
 def numbers(table: Table, columns: Sequence[int], decimal: str | None) -> Array:
-    """[rows, columns] of float64."""
+    """The columns' numbers, as [rows, columns] of float64."""
     return np.concatenate(list(number_blocks(table, columns, decimal, None, BLOCK_ROWS)))
 
 
 def number_blocks(
     table: Table, columns: Sequence[int], decimal: str | None, missing: float | None, size: int
 ) -> Iterator[Array]:
-    """[size, columns] of float64 at a time. One decimal mark holds for all, so all are checked first."""
+    """The columns' numbers, `size` rows of float64 at a time.
+
+    One decimal mark holds for all, so all are checked first.
+    """
     fill = {} if missing is None else dict.fromkeys(MISSING, missing)
 
     def reading(mark: str) -> Iterator[Array]:

@@ -36,7 +36,7 @@ def _rows(path: Path, options: DelimitedOptions) -> Iterator[tuple[tuple[int, di
 
 
 def _cells(name: str, value: Any) -> list[tuple[str, str]]:
-    """A list of numbers becomes as many columns."""
+    """The columns and cells of one field. A list of numbers becomes as many columns."""
     if isinstance(value, list) and value and all(isinstance(item, int | float) for item in value):
         return [(f"{name}[{index}]", json.dumps(item)) for index, item in enumerate(value)]
     return [(name, value.strip() if isinstance(value, str) else "" if value is None else json.dumps(value))]

@@ -65,7 +65,7 @@ def _is_tensor(cells: pa.Array) -> bool:
 def read_tensors(
     source: Any, columns: Mapping[str, str], request: ReadRequest, options: TableOptions
 ) -> Dataset:
-    """`columns` is what `input_columns` found."""
+    """Reads cells that are tensors. `columns` is what `input_columns` found."""
     table, config = typed_table(source, options, spread=False), hub.model_config(request.model_path)
     bound = {role: [table.column(name)] for role, name in columns.items()}
     samples, labels = _samples(source, table, columns), None

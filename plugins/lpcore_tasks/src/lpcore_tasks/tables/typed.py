@@ -19,7 +19,10 @@ LONGEST_LIST = 4096  # numbers in a cell, above which they do not become columns
 
 
 def typed_table(source: Any, options: DelimitedOptions, *, spread: bool = True) -> Table:
-    """With `spread`, a list of numbers becomes as many columns. A table of text is read without."""
+    """Reads a columnar source.
+
+    With `spread`, a list of numbers becomes as many columns. A table of text is read without.
+    """
     path, store = source_name(source), Store[tuple[str, int]]()
     noted: dict[str, dict[str, Any]] = {}
     for batch in record_batches(source):

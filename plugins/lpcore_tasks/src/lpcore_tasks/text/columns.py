@@ -34,7 +34,7 @@ def text_columns(table: Table, options: TableOptions) -> list[int]:
 
 
 def _is_prose(cells: Sequence[str]) -> bool:
-    """Several words, or a script without spaces, and more varied than labels are."""
+    """Whether cells have several words, or a script without spaces, and are more varied than labels are."""
     sample = cells[:200]
     wordy = sum(" " in cell or not cell.isascii() for cell in sample)
     return 4 * wordy > len(sample) and (4 * len(set(sample)) > len(sample) or max(map(len, sample)) > 40)

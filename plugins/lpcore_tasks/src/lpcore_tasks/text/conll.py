@@ -103,7 +103,7 @@ def _fitting(words: Sequence[_Word], room: int) -> Iterator[list[_Word]]:
 
 
 def _sample(words: Sequence[_Word], feeder: Feeder, *, labelled: bool) -> Sample:
-    """A word is scored on its first token."""
+    """A sentence as a sample. A word is scored on its first token."""
     framed = feeder.tokenizer.frame([token for tokens, _ in words for token in tokens])
     labels, position = np.full(len(framed.ids), IGNORED), framed.start
     for tokens, tag in words:

@@ -134,7 +134,10 @@ class Feeder:
 
     @property
     def _can_fill(self) -> bool:
-        """Without a padding token, any token will do for a model that answers at each position, under its mask."""
+        """Whether some token can stand for padding.
+
+        Without a padding token, any token will do for a model that answers at each position, under its mask.
+        """
         outputs = self._request.outputs
         is_per_position = any(len(spec.shape or ()) == 3 or "start" in spec.name for spec in outputs[:1])
         return self._pad_id is not None or is_per_position or self.embeds or self.predicts_next_token
@@ -184,7 +187,7 @@ class Feeder:
             return padded(arrays, fill, self._fixed_length or 1, left=self.pads_left)
 
         def stacked(arrays: list[Array]) -> Array:
-            """Numbers that are not scalars run along the tokens."""
+            """Stacks the samples' labels or extras. Numbers that are not scalars run along the tokens."""
             if not arrays[0].ndim:
                 return np.stack(arrays)
             return padded(arrays, "") if arrays[0].dtype.kind == "U" else along_tokens(arrays, IGNORED)
@@ -215,7 +218,7 @@ class Feeder:
 
 
 def is_length(value: Any) -> TypeGuard[int]:
-    """Files say "no limit" with a huge number, or with -1."""
+    """Whether a setting states a length. Files say "no limit" with a huge number, or with -1."""
     return isinstance(value, int) and 0 < value < 10**9
 
 

@@ -24,7 +24,7 @@ def located(text: str, tokenizer: Tokenizer) -> tuple[list[int], list[Span]]:
 
 
 def _plain(text: str) -> str:
-    """Without the case and the accents that a tokenizer may have removed."""
+    """The text without the case and the accents that a tokenizer may have removed."""
     return "".join(c for c in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(c))
 
 

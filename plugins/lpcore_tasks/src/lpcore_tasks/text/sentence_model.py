@@ -21,7 +21,7 @@ class Module:
 
 @frozen
 class SentenceModel:
-    """Empty for any other model."""
+    """A sentence-transformers model's modules and settings. It is empty for any other model."""
 
     modules: tuple[Module, ...] = ()
     """The first is the encoder, which is the file that is tuned."""
@@ -46,7 +46,10 @@ class SentenceModel:
 
     @property
     def widths(self) -> list[int]:
-        """Of a token's embedding, and of the text's after each module that changes it. Empty if any is unknown."""
+        """The width of a token's embedding, and of the text's after each module that changes it.
+
+        Empty if any is unknown.
+        """
         widths = []
         for module in self.modules:
             config = module.config

@@ -78,7 +78,7 @@ def _labels(
 
 
 def _strings(texts: Sequence[Sequence[str]], labels: Array | None, request: ReadRequest) -> Iterator[Batch]:
-    """For a model that tokenizes by itself."""
+    """Batches of plain strings, for a model that tokenizes by itself."""
     if len(texts) != len(request.inputs):
         raise InputError(f"The model takes {len(request.inputs)} texts. Choose as many with --text-columns.")
     for chunk in chunks(enumerate(zip(*texts, strict=True)), request.batch_size):

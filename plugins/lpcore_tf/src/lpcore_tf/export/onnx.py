@@ -30,7 +30,10 @@ def _tf2onnx() -> Any:
 
 
 def routes() -> dict[str, Callable[[Source, Path, Arrays], Path]]:
-    """LiteRT's converter goes first, since it folds batch norms and constants that tf2onnx would leave."""
+    """The ways to ONNX.
+
+    LiteRT's converter goes first, since it folds batch norms and constants that tf2onnx would leave.
+    """
     _tf2onnx()
     return {"LiteRT's converter and tf2onnx": _through_tflite, "tf2onnx": _from_function}
 
@@ -40,7 +43,10 @@ def _through_tflite(source: Source, stem: Path, example: Arrays) -> Path:
 
 
 def _with_flat_products(graph: Graph) -> Graph:
-    """tf2onnx loses the bias of a fully connected layer whose input it has to flatten."""
+    """The graph with a RESHAPE before each product that flattens its input.
+
+    tf2onnx loses the bias of a fully connected layer whose input it has to flatten.
+    """
     nodes = []
     for node in graph.nodes:
         source, weight = node.operand(0), node.operand(1)
@@ -58,7 +64,10 @@ def _with_flat_products(graph: Graph) -> Graph:
 
 
 def _named_apart(graph: Graph, number: int) -> Graph:
-    """tf2onnx tells tensors apart by their names, which a file need not keep distinct."""
+    """The graph with a distinct name for each tensor.
+
+    tf2onnx tells tensors apart by their names, which a file need not keep distinct.
+    """
     used = (tensor for node in graph.nodes for tensor in (*node.inputs, *node.outputs) if tensor)
     tensors = enumerate(dict.fromkeys((*graph.inputs, *used, *graph.outputs)))
     return flatbuffer.renamed(
@@ -87,7 +96,7 @@ def from_tflite(content: bytes, key: str | None, stem: Path) -> Path:
 
 
 def _as_text(data: bytes) -> str:
-    """ONNX's metadata holds only text, so any other file becomes a data URL."""
+    """A file's text, or a data URL if it is none, since ONNX's metadata holds only text."""
     try:
         return data.decode()
     except UnicodeDecodeError:

@@ -41,7 +41,10 @@ def convert(source: Source, batch_size: int | None = None) -> bytes:
 
 
 def _frozen(function: Any) -> flatbuffer.Program:
-    """Without an owner, the converter makes variables constant and keeps inputs and outputs in order."""
+    """Converts a function.
+
+    Without an owner, the converter makes variables constant and keeps inputs and outputs in order.
+    """
     return flatbuffer.read(tf.lite.TFLiteConverter.from_concrete_functions([function]).convert())
 
 
@@ -50,7 +53,10 @@ def _has_tables(function: Any) -> bool:
 
 
 def _with_tables(function: Any, owner: Any) -> flatbuffer.Program:
-    """A lookup table cannot be frozen. Only a SavedModel tells the converter how to fill it."""
+    """Converts a function with lookup tables, which cannot be frozen.
+
+    Only a SavedModel tells the converter how to fill it.
+    """
     module = tf.Module()
     # Keras 3 hides the tables of its layers from TensorFlow's tracking.
     layers = owner._flatten_layers() if hasattr(owner, "_flatten_layers") else ()
@@ -76,7 +82,10 @@ def _cause(message: str) -> str:
 
 
 def ways(source: Source) -> dict[str, Callable[[], bytes]]:
-    """Best first. The converter unrolls a recurrent layer's lists only for a known batch size."""
+    """The ways to convert a source, best first.
+
+    The converter unrolls a recurrent layer's lists only for a known batch size.
+    """
     name = "the converter" + ", from float64 to float32" * precision.computes_in(
         source.function, precision.DOUBLES
     )

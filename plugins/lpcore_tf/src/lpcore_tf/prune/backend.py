@@ -1,4 +1,4 @@
-"""The shim."""
+"""The `Prunable` shim: a Keras model's layers and ties, and models assembled from smaller arrays."""
 
 import math
 from collections import Counter
@@ -73,7 +73,7 @@ class KerasPrunable:
         return {}  # all that follows is among the tensors
 
     def assemble(self, tensors: Arrays, sizes: Mapping[Hashable, int]) -> KerasNetwork:
-        """In float32 where the model has 16 bits, whose rounding would drown what a probe measures."""
+        """A network of these tensors, in float32, since 16-bit rounding would drown what a probe measures."""
         policy = keras.config.dtype_policy()
         try:
             if policy.name in layouts.HALF_POLICIES:  # which the layers within a custom one would take

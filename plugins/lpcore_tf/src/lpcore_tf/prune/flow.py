@@ -65,7 +65,10 @@ class Flow:
         ]
 
     def _join(self, *sides: Channels) -> None:
-        """Sides of other lengths repeat, as the last axis does when it is flattened or split."""
+        """Ties the sides' channels one to one.
+
+        Sides of other lengths repeat, as the last axis does when it is flattened or split.
+        """
         for n in range(max(map(len, sides))):
             self.ties.join(side[n % len(side)] for side in sides)
 

@@ -53,7 +53,7 @@ class Product:
 
 
 def products(path: str, layer: Any) -> list[Product]:
-    """None for a layer whose channels are not last, or whose weights are of another kind."""
+    """A layer's kernels. There are none if its channels are not last, or its weights are of another kind."""
     keys, rank = (
         [f"{path}:{n}" for n in range(len(layer.weights))],
         layer.weights[0].ndim if layer.weights else 0,

@@ -23,7 +23,7 @@ from lpcore_tf.sources.source import Source, named
 
 @contextlib.contextmanager
 def wrapping(layers: Mapping[str, Any], around: Callable[..., Any]) -> Iterator[None]:
-    """Meanwhile `around(name, call, inputs, ...)` stands for each layer's `call`, in nested models too."""
+    """While it lasts, `around(name, call, inputs, ...)` stands for each layer's `call`, in nested models too."""
     try:
         for name, layer in layers.items():
             layer.call = functools.partial(around, name, layer.call)
@@ -34,7 +34,7 @@ def wrapping(layers: Mapping[str, Any], around: Callable[..., Any]) -> Iterator[
 
 
 class _Mask(keras.constraints.Constraint):  # type: ignore[misc]
-    """In a variable, so that a training step which is compiled already sees a new mask."""
+    """A weight's mask, kept in a variable so that a training step which is compiled already sees a new one."""
 
     def __init__(self, variable: Any) -> None:
         self.values, self._own = tf.Variable(tf.ones_like(variable), trainable=False), variable.constraint
@@ -136,7 +136,7 @@ def is_norm(layer: Any) -> bool:
 
 
 def _without_the_date(path: Path) -> None:
-    """So that one recipe always gives the same bytes."""
+    """Takes the date and objects' addresses out of a .keras file, so that one recipe always gives the same bytes."""
     with zipfile.ZipFile(path) as archive:
         entries = {name: archive.read(name) for name in archive.namelist()}
     entries["metadata.json"] = json.dumps({"keras_version": keras.version()}).encode()

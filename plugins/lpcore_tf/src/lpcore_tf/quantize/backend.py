@@ -1,4 +1,4 @@
-"""The shim."""
+"""The `Quantizable` shim: a .tflite file's layers and tensors, and the files that plans make of it."""
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence

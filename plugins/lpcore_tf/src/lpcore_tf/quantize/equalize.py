@@ -53,7 +53,7 @@ class _Walker:
                 self._readers[tensor].append(node)
 
     def _is_layer(self, node: Node) -> bool:
-        """One whose weight is dense and its own, and whose input is traced."""
+        """Whether it is a layer whose weight is dense and its own, and whose input is traced."""
         operator, weight = self._found.operators.get(node), node.operand(1)
         is_free = len(self._readers[weight]) == 1 and not packing.is_sparse(weight)
         return bool(operator and operator.layer.input and is_free)
@@ -95,7 +95,7 @@ def find_regions(graph: Graph, found: Finder) -> list[Region]:
 
 
 def rescaled(graph: Graph, found: Finder, scales: Mapping[Region, Array]) -> Graph:
-    """With the channels of each region divided by its scales."""
+    """The graph with the channels of each region divided by its scales."""
     inputs = {node: each for region, each in scales.items() for node in region.consumers}
     outputs = {node: each for region, each in scales.items() for node in region.producers}
 

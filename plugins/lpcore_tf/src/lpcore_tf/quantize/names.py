@@ -10,7 +10,7 @@ PRODUCT = re.compile(r"conv|depthwise|matmul|einsum|tensordot", re.IGNORECASE)
 
 
 def _path(node: Node) -> list[str]:
-    """That of the TensorFlow operation that the node mostly is."""
+    """The path of the TensorFlow operation that the node mostly is."""
     is_product = node.kind in PRODUCTS
     tensors = (node.operand(1) if is_product else None, *node.outputs[:1])
     paths = [part.split("/") for tensor in tensors if tensor for part in tensor.name.split(";") if part]

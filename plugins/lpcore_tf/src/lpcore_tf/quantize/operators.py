@@ -57,7 +57,7 @@ def _called(program: Program, index: int) -> Iterator[int]:
 
 
 def _is_product(node: Node) -> bool:
-    """With a constant weight, and a bias that is constant or absent."""
+    """Whether it is a product with a constant weight, and a bias that is constant or absent."""
     if node.kind not in PRODUCTS or not slots(node):
         return False
     bias = node.operand(PRODUCTS[node.kind][1])

@@ -43,7 +43,7 @@ def integer_twin(tensor: Tensor, quantization: Any, name: str) -> Tensor:
 
 
 def integer_constant(tensor: Tensor, quantization: Any = None) -> Tensor:
-    """With one scale, which is all that an operator's int8 kernel takes for a plain operand."""
+    """A constant in int8 with one scale, which is all that an operator's int8 kernel takes for a plain operand."""
     values = tensor.floats
     assert values is not None
     if quantization:
@@ -63,9 +63,10 @@ def integer_weight(weight: QuantizedWeight, slot: Slot) -> Tensor:
 def with_idle_channels_mended(
     weight: QuantizedWeight, bias: Array, steps: tuple[float, float]
 ) -> QuantizedWeight:
-    """A channel of zeros may have any scale, but XNNPACK refuses a large one, and its bias needs a fine one.
+    """The weight, with a fine scale for each channel of zeros.
 
-    `steps` are the scales of the layer's input and output.
+    A channel of zeros may have any scale, but XNNPACK refuses a large one, and its bias needs a fine one. `steps`
+    are the scales of the layer's input and output.
     """
     idle, sizes = ~weight.integers.any(axis=2, keepdims=True), np.abs(bias)
     if weight.scale.size == 1:

@@ -23,7 +23,10 @@ def traced(program: Program, signature: Signature, wanted: Sequence[Tensor]) -> 
 
 
 class Tracer:
-    """The tensors become outputs. Asking LiteRT to preserve them all would switch XNNPACK off."""
+    """Runs a program with the wanted tensors as its outputs.
+
+    Asking LiteRT to preserve them all would switch XNNPACK off.
+    """
 
     def __init__(
         self, program: Program, signature: Signature, wanted: Iterable[Tensor], threads: int
@@ -51,7 +54,7 @@ def operands(nodes: Sequence[Node]) -> list[Tensor]:
 def seconds_alone(
     layers: Iterable[Sequence[Node]], values: Mapping[Tensor, Array], request: SpaceRequest
 ) -> list[float]:
-    """Each layer as a model of its own, since LiteRT's Python interface has no profiler."""
+    """Times each layer as a model of its own, since LiteRT's Python interface has no profiler."""
     graphs = (Graph(tuple(nodes), tuple(operands(nodes)), nodes[-1].outputs) for nodes in layers)
     models = [(flatbuffer.write(Program((g,))), [values[tensor] for tensor in g.inputs]) for g in graphs]
     with quiet():
@@ -65,7 +68,7 @@ def seconds_together(program: Program, signature: Signature, inputs: Arrays, req
 
 
 def conversion_seconds(request: SpaceRequest) -> float:
-    """For one value, in one direction."""
+    """The seconds that one value takes from float to int8, or back."""
     values = np.ones((1, 56, 56, 64), np.float32)
     before, after = (Tensor("", "float32", values.shape) for _ in range(2))
     integers = tensors.integer_twin(before, tensors.parameters(0.1, 0), "")

@@ -16,7 +16,10 @@ from lpcore_tf.quantize.operators import Finder, Operator
 
 
 class GraphWriter:
-    """Every float tensor can still be had afterwards, so a float operator never needs to change."""
+    """Writes a plan into one graph.
+
+    Every float tensor can still be had afterwards, so a float operator never needs to change.
+    """
 
     def __init__(self, graph: Graph, found: Finder, plan: Plan, *, integer_ends: bool) -> None:
         self._nodes: list[Node] = []
@@ -131,7 +134,10 @@ class GraphWriter:
         return result
 
     def _integers(self, tensor: Tensor | None, quantization: Any, *, exactly: bool = False) -> Tensor:
-        """A tensor that is computed in integers keeps its grid, unless another is demanded `exactly`."""
+        """A tensor in int8.
+
+        A tensor that is computed in integers keeps its grid, unless another is demanded `exactly`.
+        """
         assert tensor is not None
         wanted, held = tensors.scale_and_zero(quantization), self._held.get(tensor)
         if held and (not exactly or tensors.scale_and_zero(held.quantization) == wanted):

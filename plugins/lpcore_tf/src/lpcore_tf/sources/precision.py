@@ -66,7 +66,10 @@ def _retype(definition: Any, codes: Collection[int]) -> None:
 
 
 def _rename_functions(definition: Any) -> None:
-    """TensorFlow knows the bodies of loops and branches by name, and has the old ones still."""
+    """Gives a graph's functions new names.
+
+    TensorFlow knows the bodies of loops and branches by name, and has the old ones still.
+    """
     suffix = f"_float32_{next(_copies)}"
     names = {f.signature.name: f.signature.name + suffix for f in definition.library.function}
     for function in definition.library.function:

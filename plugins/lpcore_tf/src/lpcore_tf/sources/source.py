@@ -90,7 +90,7 @@ class Source:
 
 
 def _shown_by(arrays: Sequence[Array]) -> Any:
-    """The first axis is dynamic, and so is any other that varies."""
+    """The spec that fits these arrays. The first axis is dynamic, and so is any other that varies."""
     lengths = zip(*(array.shape for array in arrays), strict=True)
     shape = [seen[0] if axis and len(set(seen)) == 1 else None for axis, seen in enumerate(lengths)]
     dtype = arrays[0].dtype
@@ -113,7 +113,10 @@ class Unbound:
         return [parameter.name for parameter in required] or ["input"]
 
     def bound(self, examples: Sequence[Arrays]) -> Source:
-        """Arrays go to the parameters of their names. Others go by position, or as one list or dict."""
+        """The callable as a source with the examples' inputs.
+
+        Arrays go to the parameters of their names. Others go by position, or as one list or dict.
+        """
         by_name = set(self.parameters) <= set(examples[0])
         names = list(self.parameters if by_name else examples[0])
 

@@ -49,7 +49,10 @@ def _write(module: Any, signature: Signature, stem: Path, example: Arrays, **opt
 
 
 def _declare(path: Path, signature: Signature) -> None:
-    """Exporters drop unused inputs, and lose the shapes of outputs."""
+    """Writes the signature's inputs and outputs into the file.
+
+    Exporters drop unused inputs, and lose the shapes of outputs.
+    """
     import onnx
 
     model = onnx.load(path, load_external_data=False)

@@ -71,7 +71,7 @@ class GpuModel(TorchModel):
         return dict(zip((spec.name for spec in self.outputs), tensors, strict=True))
 
     def exact(self) -> Model:
-        """On the CPU, since a GPU computes float32 convolutions with 10 bits."""
+        """The model on the CPU, since a GPU computes float32 convolutions with 10 bits."""
         return TorchModel(self.source, self.signature, self._runtime)
 
     def variants(self) -> Mapping[str, Model | None]:

@@ -26,14 +26,14 @@ FOLLOWERS = {f"aten::{kind}": 1 for kind in _UNARY.split()} | {"aten::add": 2, "
 
 
 def narrow_mask(mask: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """An additive mask keeps a finite fill, so that a row which is all masked gives no NaN."""
+    """Casts an additive mask to 16 bits. Its fill stays finite, so that a row which is all masked gives no NaN."""
     return mask.clamp(min=-30000.0).to(like.dtype) if mask.is_floating_point() else mask
 
 
 def int8_linear(
     x: torch.Tensor, weight: torch.Tensor, scales: torch.Tensor, bias: torch.Tensor
 ) -> torch.Tensor:
-    """With a range for each row. The kernel needs more than 16 rows, so it gets 16 of zeros too."""
+    """An int8 product with a range for each row. The kernel needs more than 16 rows, so it gets 16 of zeros too."""
     rows = x.reshape(-1, x.size(-1))
     steps = rows.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
     integers = torch.constant_pad_nd((rows / steps).round().to(torch.int8), [0, 0, 0, 16])
@@ -50,7 +50,7 @@ def _scripted(function: Callable[..., Any]) -> Graph:
 
 
 class GpuWriter:
-    """Each layer's new operators go before its old ones, which then have no users and are dropped."""
+    """Writes a plan for a GPU. Each layer's new operators go before its old ones, which are then dropped."""
 
     def __init__(self, graph: Graph, layers: Mapping[str, Operator], plan: Plan) -> None:
         self.graph = graph.copy()

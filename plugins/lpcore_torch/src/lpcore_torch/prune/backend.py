@@ -1,4 +1,4 @@
-"""The shim."""
+"""The `Prunable` shim: a module's layers and ties, and modules assembled from smaller arrays."""
 
 import importlib.util
 from collections import Counter

@@ -25,7 +25,7 @@ class _Finder:
         self._seen: set[nn.Module] = set()
 
     def _places(self, node: Any, is_output: bool) -> list[list[Place]] | None:
-        """For each channel on one side of a node. None for a node that holds nothing for its channels."""
+        """The places of each channel on one side of a node. None if it holds nothing for its channels."""
         part = node.module
         if isinstance(part, nn.Parameter):
             return self._along([(part, node.pruning_dim)], part.shape[node.pruning_dim])
@@ -93,7 +93,10 @@ def _pairs(mine: Sequence[int], theirs: Sequence[int], count: int, other: int) -
 
 
 def find_ties(module: nn.Module, call: Callable[[nn.Module], Any], layers: Sequence[nn.Module]) -> Ties:
-    """The module's parameters must require gradients, since the library follows autograd's graph."""
+    """The places of weights that must be pruned together.
+
+    The module's parameters must require gradients, since the library follows autograd's graph.
+    """
     names = {id(tensor): name for name, tensor in state_of(module).items()}
     try:
         with quiet(), torch.enable_grad():

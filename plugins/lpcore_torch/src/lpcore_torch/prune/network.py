@@ -51,7 +51,7 @@ def _channel_axis(layer: Any) -> int:
 def watching(
     parts: Mapping[str, nn.Module], see: Callable[[str, torch.Tensor, torch.Tensor], torch.Tensor | None]
 ) -> Iterator[None]:
-    """`see` gets each part's name, input and output, and may return another output."""
+    """Hooks the parts while it lasts. `see` gets each part's name, input and output, and may return another output."""
 
     def hook(name: str, _: nn.Module, given: Any, keywords: Any, made: torch.Tensor) -> torch.Tensor | None:
         return see(name, (*given, *keywords.values())[0], made)
@@ -104,7 +104,7 @@ class TorchNetwork:
         return seen
 
     def _own_weights(self) -> None:
-        """Until they are to change, the tensors are views of the caller's arrays."""
+        """Copies the tensors, which are views of the caller's arrays until they are to change."""
         for tensor in (*self._module.parameters(), *self._module.buffers()) if self._borrows else ():
             tensor.data = tensor.data.clone()
         self._borrows = False

@@ -1,4 +1,4 @@
-"""The shim."""
+"""The `Quantizable` shim: a frozen graph's layers and tensors, and the files that plans make of it."""
 
 import contextlib
 import functools
@@ -66,7 +66,7 @@ class TorchBackend:
         }
 
     def _note_vectors(self) -> None:
-        """On a single sample, where `squeeze` takes the batch axis too."""
+        """Marks the products whose input has one axis on a single sample, where `squeeze` takes the batch axis too."""
         linears = [operator for operator in self._operators.values() if operator.layer.kind == "Linear"]
         inputs = self._request.samples[0].inputs
         cut = {

@@ -70,7 +70,10 @@ def _connected(start: Value, rank: int) -> tuple[set[int], list[Node], list[Node
 
 
 def find_regions(graph: Graph, layers: Mapping[Node, Layer]) -> dict[str, Region]:
-    """A region is closed: only convolutions with weights of their own write into it and read it."""
+    """The regions that can be rescaled, by their first convolution.
+
+    A region is closed: only convolutions with weights of their own write into it and read it.
+    """
     users = Counter(key for layer in layers.values() for key in layer.weights)
     own = {
         node: layer

@@ -32,7 +32,7 @@ def count_integer_operators(graph: Graph) -> int:
 
 @functools.cache
 def saturates() -> bool:
-    """By a known answer: x86 without VNNI sums pairs of products in 16 bits, which 255 · 127 · 2 overflows."""
+    """Whether integer products overflow, as on x86 without VNNI, which sums pairs of them in 16 bits."""
     weight = torch._make_per_tensor_quantized_tensor(torch.full((16, 64), 127, dtype=torch.int8), 1.0, 0)
     sums = torch.ops.quantized.linear_dynamic(torch.ones(4, 64), torch.ops.quantized.linear_prepack(weight))
     return bool(sums.min() < 0.9 * 127 * 64)
@@ -55,7 +55,10 @@ def _bias(bias: Array | None) -> torch.Tensor | None:
 
 
 def _packed(build: Builder, weight: QuantizedWeight, bias: Any, window: Window | None = None) -> Any:
-    """A module that is called twice is packed once, and so stored once."""
+    """A layer's weight and bias, packed for its kernel.
+
+    A module that is called twice is packed once, and so stored once.
+    """
     key = (weight.key, None if bias is None else np.asarray(bias).tobytes(), window)
     if key not in build.shared:
         groups, outputs, _ = weight.integers.shape
@@ -107,7 +110,10 @@ def concatenate(build: Builder, values: Sequence[Value], axis: Value, grid: Grid
 
 
 def recurrent(build: Builder, node: Node, weights: Sequence[QuantizedWeight], biases: Sequence[Any]) -> Node:
-    """Weights and biases come in pairs, for the input and the state, of each layer and direction."""
+    """Adds a dynamically quantized LSTM or GRU.
+
+    Weights and biases come in pairs, for the input and the state, of each layer and direction.
+    """
     packed = [_packed(build, weight, bias) for weight, bias in zip(weights, biases, strict=True)]
     cells = [
         build.value(

@@ -65,7 +65,7 @@ def weight_operand(node: Node) -> Value | None:
 
 
 def weights(node: Node) -> list[Any]:
-    """A recurrent layer has several, between its biases."""
+    """A layer's weights. A recurrent layer has several, between its biases."""
     held = constant(weight_operand(node))
     return [tensor for tensor in held if tensor.ndim == 2] if isinstance(held, list) else [held]
 
@@ -85,7 +85,7 @@ def is_depthwise(node: Node) -> bool:
 
 
 def to_matrix(weight: Any, node: Node) -> Any:
-    """[groups, outputs, inputs]"""
+    """The weight as [groups, outputs, inputs]."""
     grouped = weight.reshape(groups(node), len(weight) // groups(node), *weight.shape[1:])
     return (grouped.transpose(1, 2) if is_transposed(node) else grouped).flatten(2)
 
@@ -160,7 +160,7 @@ class Finder:
         return self._names[value.unique()]
 
     def _key(self, weight: Any, node: Node, name: str) -> str:
-        """Layers that share a weight share its key."""
+        """A weight's key, which the layers that share the weight share too."""
         content = zlib.crc32(weight.contiguous().numpy().data)
         return self._keys.setdefault((content, weight.shape, groups(node), is_transposed(node)), name)
 

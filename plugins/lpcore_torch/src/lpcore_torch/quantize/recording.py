@@ -23,7 +23,10 @@ class Recorder:
         build("aten::append", self._values, value)
 
     def runnable(self) -> Callable[..., dict[str, list[Any]]]:
-        """The graph's own output is kept, or the work that leads only there would be dropped."""
+        """A function that runs the graph and returns what was recorded.
+
+        The graph's own output is kept, or the work that leads only there would be dropped.
+        """
         for value in (self._names, self._values):
             self._graph.registerOutput(value)
         self._graph.makeMultiOutputIntoTuple()
@@ -39,7 +42,10 @@ class Recorder:
 
 
 def tracer(graph: Graph, tensors: Mapping[str, Value]) -> Callable[..., Arrays]:
-    """A tensor of a branch that is not taken is empty, and one in a loop has a sample for each turn."""
+    """A function that runs the graph and returns those tensors.
+
+    A tensor of a branch that is not taken is empty, and one in a loop has a sample for each turn.
+    """
     aliases, following = graph.alias_db(), graphs.successors(graph)
     changing = {name for name, value in tensors.items() if aliases.has_writers(value)}
     recorder = Recorder(graph, torch.TensorType.get())

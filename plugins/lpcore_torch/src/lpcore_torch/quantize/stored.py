@@ -55,7 +55,10 @@ def write_stored(build: Builder, node: Node, plan: LayerPlan) -> Node:
 
 
 def write_table(build: Builder, node: Node, plan: LayerPlan) -> Value:
-    """Only the rows that are looked up are decoded, so the table stays small in memory too."""
+    """Writes an embedding with a narrow table.
+
+    Only the rows that are looked up are decoded, so the table stays small in memory too.
+    """
     given = graphs.operands(node)
     skips_rows = "padding_idx" in given and constant(given["padding_idx"]) is not None
     if "mode" in given and constant(given["mode"]) == 0 and plan.weights and not skips_rows:

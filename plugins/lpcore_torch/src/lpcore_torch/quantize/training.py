@@ -31,12 +31,12 @@ def _kind(layer: nn.Module) -> str | None:
 
 
 def _is_transposed(layer: nn.Module) -> bool:
-    """Hugging Face's linear layer for GPT-2."""
+    """Whether it is Hugging Face's linear layer for GPT-2, which holds its weight transposed."""
     return type(layer).__name__ == "Conv1D" and hasattr(layer, "nf")
 
 
 def _rounded(values: torch.Tensor, grid: Grid) -> torch.Tensor:
-    """The gradient passes the rounding as if it were not there."""
+    """Rounds values to a grid. The gradient passes the rounding as if it were not there."""
     scale, zero_point = (values.new_tensor(array) for array in (grid.scale, grid.zero_point))
     steps = (values / scale + zero_point).clamp(grid.low, grid.high)
     return (steps + (steps.round() - steps).detach() - zero_point) * scale
@@ -82,7 +82,7 @@ class RoundedInput:
 
 
 def _keep_statistics(norm: nn.Module, inputs: Any) -> None:
-    """Moving statistics would move the folded weights off their grid at each step."""
+    """Keeps a norm's statistics fixed, since they would move the folded weights off their grid at each step."""
     norm.training = False
 
 

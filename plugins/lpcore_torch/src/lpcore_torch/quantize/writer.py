@@ -16,7 +16,7 @@ from lpcore_torch.quantize.stored import write_stored, write_table
 
 
 class Writer:
-    """Each layer's new operators go before its old ones, which then have no users and are dropped."""
+    """Writes a plan for the CPU. Each layer's new operators go before its old ones, which are then dropped."""
 
     def __init__(
         self, graph: Graph, layers: Mapping[str, Operator], plan: Plan, *, timed: bool = False

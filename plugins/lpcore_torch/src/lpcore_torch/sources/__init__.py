@@ -53,7 +53,7 @@ def _from_object(given: Any) -> Source:
 
 
 def copied(module: torch.nn.Module, replaced: Mapping[int, Any] | None = None) -> Any:
-    """`replaced` has what to put in the place of some tensors, by their id."""
+    """A deep copy of the module. `replaced` has what to put in the place of some tensors, by their id."""
     # The old weight_norm leaves a computed weight in its module, which refuses to be copied.
     held = (value for part in module.modules() for value in vars(part).values())
     computed = {id(t): t.detach().clone() for t in held if isinstance(t, torch.Tensor) and not t.is_leaf}
