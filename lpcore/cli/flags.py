@@ -28,7 +28,7 @@ def _parameter(name: str, kind: Any, about: Mapping[str, Any]) -> inspect.Parame
 
 
 def with_settings(
-    command: Callable[..., None], registry: Registry, names: Container[str], spaces: Container[str] = ()
+    command: Callable[..., None], registry: Registry, names: Container[str], spaces: Container[str]
 ) -> Callable[..., None]:
     """Spells out a command's `**settings`. Values stay text, to be parsed just as a config file's are.
 

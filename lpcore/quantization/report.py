@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lpcore import Outcome
+from lpcore import Coverage, Outcome
 from lpcore.quantization.shim import CAST_OPTIONS
 from lpcore.report import (
     Content,
@@ -38,27 +38,7 @@ class QuantizationReport(SpaceReport):
     def remarks(self, outcome: Outcome) -> Iterator[str]:
         if not (coverage := outcome.coverage):
             return
-        time = (
-            ""
-            if coverage.time_share is None
-            else f", in layers that took {coverage.time_share:.0%} of the time"
-        )
-        count = coverage.integer_operators
-        counted = (
-            "" if count is None else f" The saved model has {count:,} integer operator{'s' * (count != 1)}."
-        )
-        if coverage.rewritten and not (coverage.weight_share or coverage.time_share or count):
-            yield "The float model was rewritten into a form with the same outputs. Nothing was quantized."
-        else:
-            options = coverage.options or {}
-            verb = "converted" if options and options.keys() <= set(CAST_OPTIONS) else "quantized"
-            first = (
-                f"Rewrote the float model exactly, then {verb}" if coverage.rewritten else verb.capitalize()
-            )
-            ways = f" ({', '.join(f'{number} {option}' for option, number in options.items())})" * bool(
-                options
-            )
-            yield f"{first} {coverage.weight_share:.0%} of the weights{ways}{time}.{counted}"
+        yield from _coverage(coverage)
         yield from _left_in_float(coverage.unconverted, outcome.reasons or {})
 
     def sections(self, run: StoredRun) -> Content:
@@ -71,6 +51,23 @@ class QuantizationReport(SpaceReport):
             f"--via {to}" for to in outcome.converts_to
         ]
         return f"try {words.listed(others, 'or')}" if others else None
+
+
+def _coverage(coverage: Coverage) -> Iterator[str]:
+    options, count = coverage.options or {}, coverage.integer_operators
+    if coverage.rewritten and not (coverage.weight_share or coverage.time_share or count):
+        yield "The float model was rewritten into a form with the same outputs. Nothing was quantized."
+        return
+    is_cast = options and options.keys() <= set(CAST_OPTIONS)
+    verb = "converted" if is_cast else "quantized"
+    text = f"Rewrote the float model exactly, then {verb}" if coverage.rewritten else verb.capitalize()
+    text += f" {coverage.weight_share:.0%} of the weights"
+    if coverage.time_share is not None:
+        text += f", in layers that took {coverage.time_share:.0%} of the time"
+    if options:
+        text += f" (layers: {', '.join(f'{number} {option}' for option, number in options.items())})"
+    has_count = count is not None and not is_cast
+    yield f"{text}." + f" The saved model has {words.count(count or 0, 'integer operator')}." * has_count
 
 
 def _left_in_float(unconverted: Mapping[str, str], searched: Mapping[str, str]) -> Iterator[str]:

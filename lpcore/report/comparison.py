@@ -1,5 +1,6 @@
 """A page that sets several runs side by side."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from string import ascii_uppercase
@@ -17,7 +18,11 @@ from lpcore.report.spaces import Spaces
 from lpcore.report.stored import StoredRun
 
 NAMED_SETTINGS = 3
-SHARES = ("max_loss", "confidence", "threshold", "ratio")
+UNITS: Mapping[str, Callable[[float], str | None]] = {
+    **dict.fromkeys(("max_loss", "confidence", "threshold", "ratio"), plots.percent),
+    "max_latency": words.milliseconds,
+    "max_size": words.size,
+}
 
 
 @frozen
@@ -60,6 +65,7 @@ def comparison(runs: Sequence[StoredRun], names: Sequence[str] | None, spaces: S
                 ([entry.title, overview.status(entry.run), *_figures(entry.run)] for entry in listed),
                 len(runs),
             ),
+            note("Under a gain or a loss stands its 95% interval. Each counts from that run's own original."),
         ),
         section("Each run", (_account(entry, entries, spaces, is_named=bool(names)) for entry in listed)),
         section("Trials", _trades(listed)),
@@ -100,12 +106,20 @@ def _given(run: StoredRun) -> list[str]:
         if name in fields and value and value != fields[name].default and not isinstance(value, dict)
     ]
     holdout = ["--holdout"] * ("holdout" in run.identity.get("data", {}))
-    return [*given, *holdout, *(f"--set {name}={value}" for name, value in stated.get("set", {}).items())]
+    return [*given, *holdout, *(f"{name}={Path(value).name}" for name, value in _options(run).items())]
+
+
+def _options(run: StoredRun) -> dict[str, str]:
+    """The plugins' options that were set. One flag may have set the same in several, which then count once."""
+    chosen, owners = run.settings.get("set", {}), defaultdict(list)
+    for name, value in chosen.items():
+        owners[name.partition(".")[2], value].append(name)
+    return {names[0] if len(names) == 1 else option: value for (option, value), names in owners.items()}
 
 
 def _shown(name: str, value: object) -> str:
-    if isinstance(value, float) and name in SHARES:
-        return plots.percent(value)
+    if isinstance(value, float | int) and name in UNITS:
+        return str(UNITS[name](value)).replace(" ", "")
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
@@ -144,7 +158,7 @@ def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
             "content"
         ),
         "have different metrics": lambda run: run.result and run.result.metric,
-        "were timed at different batch sizes": lambda run: run.chosen and (run.batch_size or "unknown"),
+        "were timed at different batch sizes": lambda run: run.chosen and (run.batch_size or 1),
         "used different numbers of threads": lambda run: run.settings.get("threads"),
         "ran on different machines": machine_words,
         "are for different devices": device_words,
@@ -196,14 +210,14 @@ def _account(entry: Entry, entries: Entries, spaces: Spaces, *, is_named: bool) 
 
 
 def _trades(entries: Sequence[Entry]) -> Iterator[Content]:
-    """A plot for each pair of objective and metric, since only those share axes."""
+    """A plot for each objective, metric and batch size, since only those share axes."""
     known = {entry.run.baseline: entry.run.metric for entry in entries if entry.run.result}
-    alike: dict[tuple[str, str, bool], list[Entry]] = {}
+    alike: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
         run = entry.run
         if any(not trial.error for trial in run.trials):
             metric = run.metric if run.result else known.get(run.baseline, run.metric)
-            alike.setdefault((run.gained_in, metric, bool(run.loss_scale)), []).append(entry)
+            alike.setdefault((run.gained_in, metric, bool(run.loss_scale), run.batch_size), []).append(entry)
     if alike:
         yield note("Dots are trials, and a star is the one that a run chose.")
     for group in alike.values():
@@ -232,7 +246,7 @@ def _latencies(entries: Sequence[Entry]) -> Iterator[Content]:
 
 def _settings(entries: Sequence[Entry]) -> list[dict[str, object]]:
     """An option that a run did not set is None there, and what a run did not record is absent."""
-    unset = dict.fromkeys(name for entry in entries for name in entry.run.settings.get("set", {}))
+    unset = dict.fromkeys(name for entry in entries for name in _options(entry.run))
     columns = []
     for entry in entries:
         run = entry.run
@@ -243,7 +257,7 @@ def _settings(entries: Sequence[Entry]) -> list[dict[str, object]]:
             **(run.result.versions if run.result else {}),
         }
         stated = {name: value for name, value in run.settings.items() if not isinstance(value, dict)}
-        stated |= {**unset, **run.settings.get("set", {})}
+        stated |= {**unset, **_options(run)}
         columns.append(stated | {name: value for name, value in recorded.items() if value})
     return columns
 

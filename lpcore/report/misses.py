@@ -32,7 +32,7 @@ class Miss(NamedTuple):
 
 
 def cause(result: Outcome) -> str | None:
-    """A clause that says what kept the run from a result, naming each limit that was missed."""
+    """Says what kept the run from a result, naming each limit that was missed. It can follow a colon."""
     if result.status == "no_gain" and result.best:
         return _why_no_gain(result, result.best)
     if result.status != "not_met":
@@ -40,7 +40,7 @@ def cause(result: Outcome) -> str | None:
     if not result.best:
         return "no trial gave a model" if result.trials else "the run ended before its first trial"
     causes = [miss.cause for miss in _misses(result, result.best)]
-    return f"the closest candidate {'; it also '.join(causes) or 'did not stay within the limits'}"
+    return f"the closest candidate {'. It also '.join(causes) or 'did not stay within the limits'}"
 
 
 def verdict(result: Outcome) -> str:
@@ -117,7 +117,7 @@ def _steps(result: Outcome, spaces: Spaces) -> Iterator[str | None]:
     if not best:
         return
     misses = list(_misses(result, best)) if result.status == "not_met" else []
-    yield ", and ".join(miss.cure for miss in misses if miss.cure)
+    yield "; also ".join(miss.cure for miss in misses if miss.cure)
     if result.near_miss and result.objective != "accuracy" and not result.objection:
         yield _accepting(result, result.near_miss)
     if result.status == "no_gain":

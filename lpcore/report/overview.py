@@ -12,6 +12,7 @@ from lpcore.report.spaces import Spaces, report_of
 from lpcore.report.stored import UNNAMED_METRIC, StoredRun
 
 TONES = {"met": "good", "no_gain": "warn", "not_met": "bad", "interrupted": "warn"}
+MISSED = {"no_gain": "Nothing beat the original", "not_met": "No model met the goal"}
 TITLES = {"fidelity": "Fidelity to the original", UNNAMED_METRIC: "Score"}
 
 
@@ -27,16 +28,23 @@ def overview(run: StoredRun, spaces: Spaces) -> Markup:
         "The backend": " ".join(routes.sentences(run.result)) if run.result else None,
         "How sure": " ".join(certainty(run)),
         "The search": summary.stop(run.result) if run.result else _unfinished(run),
-        "To load it": list(_loading(run, spaces)),
+        "The model": list(_loading(run, spaces)),
     }
     return tag(
         "header",
         tag("p", tag("span", subject), status(run), kind="kicker"),
-        tag("h1", headline(run, spaces)),
+        _title(run, spaces),
         tag("div", _cards(run), kind="cards"),
         map(warning, warnings(run)),
         facts(rows.items()),
     )
+
+
+def _title(run: StoredRun, spaces: Spaces) -> Content:
+    """The headline, or where that tells of a miss, a short title over it."""
+    if run.result and (short := MISSED.get(run.result.status)):
+        return tag("h1", short), tag("p", headline(run, spaces), ".", kind="lead")
+    return tag("h1", headline(run, spaces))
 
 
 def status(run: StoredRun) -> Markup:

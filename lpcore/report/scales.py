@@ -8,7 +8,6 @@ from typing import Literal
 from attrs import frozen
 
 STEPS = (1, 2, 2.5, 5)
-NARROW = 5  # a logarithmic axis whose ends are within this factor gets evenly spaced ticks
 
 
 @frozen
@@ -47,9 +46,8 @@ class Axis:
 
     def ticks(self, gap: float) -> list[float]:
         """Round values that are at least `gap` percent apart."""
-        near, far = sorted(map(abs, (self._least, self._most)))
-        is_narrow = self._least * self._most > 0 and far < NARROW * near
-        return self._even_ticks(gap) if self.scale.kind == "linear" or is_narrow else self._decade_ticks(gap)
+        decades = [] if self.scale.kind == "linear" else self._decade_ticks(gap)
+        return decades if len(decades) > 1 else self._even_ticks(gap)
 
     def _even_ticks(self, gap: float) -> list[float]:
         reach = (abs(self._most) or 1) if self._is_point else self._most - self._least
@@ -71,7 +69,9 @@ class Axis:
         start = self._least if self.scale.kind == "log" else self.scale.linear_within
         end = max(-self._least, self._most, start)
         decades = range(math.ceil(math.log10(end)), math.floor(math.log10(start)) - 1, -1)
-        wanted = (sign * digit * 10.0**decade for digit in (1, 3) for decade in decades for sign in (1, -1))
+        wanted = (
+            sign * float(f"{digit}e{decade}") for digit in (1, 3) for decade in decades for sign in (1, -1)
+        )
         ticks: list[float] = []
         for value in filter(self._holds, (0.0, *wanted)):
             if all(abs(self.percent(value) - self.percent(other)) >= gap for other in ticks):

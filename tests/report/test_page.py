@@ -60,7 +60,8 @@ def test_the_changed_samples_are_those_that_the_saved_model_gets_wrong(finished)
 def test_a_missed_goal_offers_no_model_to_load(tmp_path):
     HOPELESS.tune(tmp_path / "out", strategy="basic", sites=[{"pattern": "*", "option": "int8"}])
     report = Page(tmp_path / "out" / "report.html")
-    assert report.texts("h1")[0].endswith("in fidelity, and --max-loss allows 1.00%")
+    assert report.texts("h1") == ["No model met the goal"]
+    assert "in fidelity, and --max-loss allows 1.00%." in report.text
     assert "closest/model.toy" in report.text
     assert "lpcore.load" not in report.text
 

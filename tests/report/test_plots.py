@@ -29,7 +29,7 @@ def test_values_lie_within_an_axis_whose_ticks_are_apart(kind):
     [
         ("linear", [1, 3.4], [1, 1.5, 2, 2.5, 3, 3.5]),
         ("log", [0.002, 30], [0.01, 0.1, 1, 10]),
-        ("symlog", [-0.9, 0], [-1, -0.1, 0]),
+        ("symlog", [-0.9, 0], [-1, -0.3, -0.1, -0.03, 0]),
     ],
 )
 def test_ticks_are_round(kind, values, expected):

@@ -126,8 +126,8 @@ def test_a_tiny_or_noisy_timing_has_its_own_step(tune):
 def test_float16_is_not_called_quantized(tune):
     result = tune(evolve(EASY, covered=True))
     assert result.outcome.coverage.options == {"int8": 3}
-    assert "Quantized 100% of the weights (3 int8)" in str(result)
+    assert re.search(r"Quantized 100% of the weights.* \(layers: 3 int8\)", str(result))
     halved = evolve(result.outcome, coverage=Coverage(1.0, None, {}, options={"float16": 3}))
-    assert "Converted 100% of the weights (3 float16)" in summary.summary(
+    assert "Converted 100% of the weights (layers: 3 float16)" in summary.summary(
         halved, result.folder, Registry().spaces
     )
