@@ -33,6 +33,29 @@ def lpcore_adaptors():
     spaces = {"quantization": None}
     return [lpcore.AdaptorDescriptor("hungry", "", Hungry, accepts=lambda p: p.suffix == ".toy", spaces=spaces)]
 """
+NOISY_TIMER = """
+import logging, lpcore
+
+class Noisy:
+    def __init__(self, request):
+        pass
+
+    def compare(self, models, **_):
+        logging.getLogger("lpcore").warning("The clock is loose.")
+        return [lpcore.Timing(1.0, lpcore.Estimate(2, 1.5, 3)) for _ in models]
+
+@lpcore.hookimpl
+def lpcore_timers():
+    return [lpcore.TimerDescriptor("noisy", "", Noisy)]
+"""
+
+
+def test_each_warning_is_printed_once(shell):
+    shell.install("noisy", source=NOISY_TIMER)
+    printed = "".join(shell.run(f"{TUNE} --timer noisy"))
+    kept = json.loads((shell.folder / "lpcore-out/result.json").read_text())["warnings"]
+    assert [warning[:20] for warning in kept] == ["The clock is loose.", "Timings here are noi"]
+    assert [printed.count(warning) for warning in kept] == [1, 1]
 
 
 def test_tune_apply_and_bench(shell):
