@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
-from lpcore import InputError
+from lpcore import GPU_TARGETS, InputError
 
 # Allow-lists: a setting that lpcore gains later is withheld until it is named here.
 FILES = ("data", "calib", "holdout")
@@ -21,29 +21,39 @@ VALUES = (
     *("keep_frontier", "keep_routes"),
 )
 TEXT_OPTIONS = (
-    *(
-        "output",
-        "encoding",
-        "label_column",
-        "text_columns",
-        "delimiter",
-        "inputs",
-        "split",
-        "tags",
-        "exclude",
-    ),
+    *("output", "encoding", "label_column", "text_columns", "delimiter", "inputs", "split", "tags"),
     *("input_specs", "input_names", "output_names", "signature", "data_shapes", "kmp_affinity"),
-    *("names", "shape", "transform", "files", "image_format"),
+    *("names", "shape", "transform", "files", "image_format", "exclude", "sheet", "prompt"),
 )
 """Free text or structure could be anything to a plugin. These are known to name no code, and no file to open."""
 PRESETS = {"preprocess": ["imagenet", "inception", "clip", "caffe", "yolo", "detr", "unit", "raw"]}
 UNSAFE_SWITCH = re.compile("allow|trust|safe|pickle|remote")
+BACKEND_SWITCHES = ("greedy", "rewrite", "standard_ops")
+"""A backend's switch could make it load code. These are known not to."""
+NEED_CODE = {"approach": "qat", "metric": "function"}
+
+LABELS = {
+    "calib": "Calibration data", "calib_samples": "Calibration samples", "max_loss": "Allowed loss",
+    "max_loss_abs": "Allowed absolute loss", "min_metric": "Worst metric", "via": "Convert to",
+    "max_latency": "Latency limit", "max_size": "Size limit", "timeout": "Time limit", "max_trials": "Trial limit",
+    "preprocess": "Preprocessing", "std": "Standard deviation", "int8": "Try INT8", "root": "Image folder",
+}  # fmt: skip
+WITHOUT_GPU = "Unless the server has such a GPU, speed is not measured, and accuracy is scored on the CPU."
+TARGETS = {
+    "portable": "Any CPU.",
+    "host": "CPUs like the server's. The model may be wrong on others.",
+    "arm64": "Arm CPUs. Speed is measured only if the server has one.",
+    "integer-only": "Devices without floating point. Speed is not measured.",
+    "cuda": "NVIDIA GPUs, through CUDA, in 16-bit floats.",
+    "tensorrt": "NVIDIA GPUs, through TensorRT, in float16 or int8.",
+    "webgpu": "GPUs in browsers, through onnxruntime-web, in float16.",
+}
 
 # The command's own help speaks of flags and functions.
 HELP = {
     "data": "What accuracy is measured on: arrays, a table, text, or images in a zip file.",
     "calib": "What ranges are calibrated on. Default: a sample of the data.",
-    "calib_samples": "Default: all of the calibration data, or 128 samples of the data.",
+    "calib_samples": "Default: all of the calibration data, or a quarter of the data, up to 128.",
     "metric": "Default: top1 for a classifier with labels, closeness without labels.",
     "max_loss": "Relative to the original's metric. Default: 1%, unless another limit or an amount is given.",
     "objective": "What to improve.",
@@ -53,6 +63,9 @@ HELP = {
     "via": "The kind of file to convert the model to.",
     "tokenizer": "A tokenizer.json or vocab.txt, or its folder.",
     "preprocess": "How images are prepared: a preset, or a preprocessor_config.json.",
+    "mean": "Subtracted after scaling: one value, or one a channel. Default: the preset's.",
+    "std": "The divisor after that: one value, or one a channel. Default: the preset's.",
+    "scale": "The factor on pixel values of 0 to 255. Default: the preset's.",
     "label_names": "A file with the model's classes in order, one a line.",
 }
 
@@ -63,6 +76,8 @@ class Field(BaseModel):
     help: str
     many: bool = False
     choices: list[str] = []
+    notes: dict[str, str] = {}
+    """What some of the choices mean."""
     default: Any = None
     group: str = "Plugins"
     metavar: str | None = None
@@ -72,6 +87,12 @@ class Field(BaseModel):
     """The parts and spaces that take an option."""
     flag: bool = False
     library_only: bool = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def label(self) -> str:
+        name = self.name.rpartition(".")[2]
+        return LABELS.get(name, name.replace("_", " ").capitalize())
 
 
 class Catalogue(BaseModel):
@@ -110,7 +131,13 @@ def _core_fields(plugins: list[dict[str, Any]]) -> Iterator[tuple[str, Field | N
             about |= {"type": "file", "choices": [f"{reader}:" for reader in choices["reader"]]}
         elif name in choices:
             about |= {"type": "choice", "choices": choices[name]}
-        about["choices"] = [choice for choice in about["choices"] if choice != "qat"]  # it needs code
+        about["choices"] = [choice for choice in about["choices"] if choice != NEED_CODE.get(name)]
+        if name in kinds:
+            about["notes"] = {part["name"]: part["summary"] for part in _usable(plugins, kinds[name])}
+        elif name == "target":
+            about["notes"] = {
+                k: f"{note} {WITHOUT_GPU}" if k in GPU_TARGETS else note for k, note in TARGETS.items()
+            }
         yield name, Field(**about) if name in (*FILES, *PARTS, *VALUES) else None
     yield (
         "sites",
@@ -132,7 +159,7 @@ def _option_field(key: str, about: dict[str, Any], is_for_loading: bool) -> Fiel
     if about["type"] == "other":
         about["type"] = "mapping"  # any JSON
     allowed = {
-        "boolean": not (is_for_loading or UNSAFE_SWITCH.search(name)),
+        "boolean": name in BACKEND_SWITCHES if is_for_loading else not UNSAFE_SWITCH.search(name),
         **dict.fromkeys(("text", "mapping"), name in TEXT_OPTIONS),
         **dict.fromkeys(("integer", "number", "choice"), True),
     }

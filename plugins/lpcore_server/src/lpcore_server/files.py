@@ -64,6 +64,21 @@ def listing(folder: Path, prefix: str, workspace: Workspace) -> list[File]:
     return found
 
 
+def entries(reference: str, workspace: Workspace) -> Iterator[Path]:
+    """What a request may name directly in a folder: its folders, and then its files."""
+    for path in sorted(workspace.path(reference).iterdir(), key=lambda path: (not path.is_dir(), path.name)):
+        with contextlib.suppress(InputError):  # hidden in the library, or a link that leads out
+            yield workspace.path(f"{reference}/{path.name}")
+
+
+def all_below(reference: str, workspace: Workspace) -> Iterator[Path]:
+    for path in entries(reference, workspace):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from all_below(f"{reference}/{path.name}", workspace)
+
+
 def too_large(limit: int) -> TooLarge:
     return TooLarge(
         f"The file is over the limit of {limit / 1e6:,.0f} MB. "
@@ -80,7 +95,9 @@ def _check_name(name: str) -> None:
         raise models.refuse_other_kind(name)
 
 
-async def receive(name: str, chunks: AsyncIterator[bytes], limit: int, workspace: Workspace) -> Upload:
+async def receive(
+    name: str, chunks: AsyncIterator[bytes], limit: int, workspace: Workspace, encoding: str | None
+) -> Upload:
     """Each upload gets a folder of its own, which appears whole and never changes."""
     _check_name(name)
     folder, size = Path(tempfile.mkdtemp(dir=workspace.scratch)), 0
@@ -93,16 +110,16 @@ async def receive(name: str, chunks: AsyncIterator[bytes], limit: int, workspace
                 await asyncio.to_thread(file.write, chunk)
         if not size:
             raise InputError(f"{name!r} is empty. Send the file's bytes as the body of the request.")
-        return await asyncio.to_thread(_keep, folder / "sent" / name, size, limit, workspace)
+        return await asyncio.to_thread(_keep, folder / "sent" / name, size, limit, workspace, encoding)
     finally:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-def _keep(sent: Path, size: int, limit: int, workspace: Workspace) -> Upload:
+def _keep(sent: Path, size: int, limit: int, workspace: Workspace, encoding: str | None) -> Upload:
     home, name = workspace.uploads / new_id(), sent.name
     if name.lower().endswith(archives.SUFFIXES):
         unpacked = sent.parent.with_name("unpacked")
-        left_out = archives.unpack(sent, unpacked, limit)
+        left_out = archives.unpack(sent, unpacked, limit, encoding)
         tops = [path for path in unpacked.glob("*") if not path.name.startswith((".", "__MACOSX"))]
         if not tops:
             raise InputError(f"{name!r} holds no files. Check that it is the right archive.")

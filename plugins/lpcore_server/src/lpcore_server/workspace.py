@@ -84,10 +84,10 @@ class Workspace:
         match = REFERENCE.fullmatch(reference)
         folder = match and (self.library if match[1] == "library" else self.root / match[1])
         if not (match and folder):
-            raise Missing(f"{reference!r:.200} is none of the server's files. Upload it, or see /api/files.")
+            raise Missing(f"{reference!r:.200} is none of the server's files. Upload it, or choose another.")
         path = names.below(folder, match[2] or "")
         if not os.path.exists(path) or (match[1] == "library" and is_hidden):  # noqa: PTH110 - long names
-            raise Missing(f"There is no {reference!r:.200} on the server. Upload it, or see /api/files.")
+            raise Missing(f"There is no {reference!r:.200} on the server. It may have been deleted.")
         return path
 
     def input(self, reference: str) -> Path:

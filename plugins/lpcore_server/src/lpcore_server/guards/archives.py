@@ -3,6 +3,7 @@
 import gzip
 import stat
 import tarfile
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import IO, Any
 
 from lpcore import InputError
 from lpcore_server.errors import TooLarge
-from lpcore_server.guards import names
+from lpcore_server.guards import names, zip_names
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 MOST_MEMBERS = 200_000
@@ -27,20 +28,19 @@ def _refuse_special(name: str) -> InputError:
     return InputError(f"The archive's {name!r:.200} is a link or a device. Pack plain files only.")
 
 
-def zip_members(path: Path) -> Iterator[Member]:
-    # macOS and Linux write their names in UTF-8 without saying so.
-    with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
+def zip_members(path: Path, encoding: str | None = None) -> Iterator[Member]:
+    with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            name = member.filename.replace("\\", "/")
             if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
-                raise _refuse_special(name)
+                raise _refuse_special(member.filename)
             # The other methods expand a whole chunk in memory, whatever its size.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:
                 raise InputError(
                     "The archive has a password or an unusual compression. Make an ordinary zip."
                 )
+        for member, name in zip(archive.infolist(), zip_names.decoded(archive, encoding), strict=True):
             with archive.open(member) as content:
-                yield name, None if name.endswith("/") else content
+                yield name, None if name.endswith(("/", "\\")) else content
 
 
 class _SmallReads:
@@ -70,17 +70,17 @@ def is_runtime_file(name: str) -> bool:
     return name.casefold().endswith(".runtime.json")
 
 
-def unpack(path: Path, folder: Path, limit: int) -> list[str]:
-    """Returns the names of the runtime files that it left out."""
+def unpack(path: Path, folder: Path, limit: int, encoding: str | None) -> list[str]:
+    """Returns the names of the runtime files that it left out. `encoding` is that of a zip file's names."""
     is_zip = path.name.lower().endswith(".zip")
-    return write(zip_members(path) if is_zip else _tar_members(path), folder, limit)
+    return write(zip_members(path, encoding) if is_zip else _tar_members(path), folder, limit)
 
 
 def write(members: Iterator[Member], folder: Path, limit: int) -> list[str]:
     left_out, room, name = [], limit, ""
     try:
         for count, (name, content) in enumerate(members):
-            steps = names.parts(name)
+            steps = names.parts(unicodedata.normalize("NFC", name))  # macOS writes é as e and an accent
             if count >= MOST_MEMBERS:
                 raise TooLarge(f"The archive has more than {MOST_MEMBERS:,} files. Upload a sample of them.")
             if content is None:
@@ -101,9 +101,7 @@ def write(members: Iterator[Member], folder: Path, limit: int) -> list[str]:
     except CLASHES as error:
         raise InputError(f"The archive holds {name!r:.200} twice. Pack it again.") from error
     except UnicodeDecodeError as error:
-        raise InputError(
-            "The archive's file names are not UTF-8. Pack it as a .tar.gz, or give its files ASCII names."
-        ) from error
+        raise InputError(f"The archive's file names are not in {error.encoding}. Pack it again.") from error
     except (*DAMAGE, NotImplementedError, RecursionError) as error:
         raise InputError(f"The archive is damaged ({error}). Pack it again.") from error
     return left_out

@@ -1,22 +1,17 @@
 """Checks an uploaded model, and copies it to where nothing lies beside it but what it may have."""
 
 import importlib.util
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lpcore import InputError
+from lpcore_server import installed
 from lpcore_server.guards import keras, names
 
 SUFFIXES = (".onnx", ".tflite", ".keras")
-COMPANIONS = (
-    "config.json",
-    "preprocessor_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.txt",
-)
 EXTERNAL_KEYS = ("location", "offset", "length", "checksum")
 
 
@@ -30,7 +25,7 @@ def refuse_other_kind(name: str) -> InputError:
 def stage(model: Path, folder: Path, mark: str, limit: int) -> Path:
     """Backends heed files that share a model's name, such as NAME.runtime.json and NAME.onnx.meta.
 
-    So the copy's name holds `mark`, which was drawn after the upload: no uploaded file can share it.
+    So the copy's name holds `mark`, which was drawn after the upload: only its companions can share it.
     """
     suffix = model.suffix.lower()
     if suffix not in SUFFIXES or not model.is_file():
@@ -48,14 +43,22 @@ def stage(model: Path, folder: Path, mark: str, limit: int) -> Path:
                 f"{model.name} keeps weights in {location!r:.200}, which is not beside it. "
                 "Upload the model and its data files together, in one zip file."
             )
-        target = folder / source.relative_to(model.parent)
+        target = folder.joinpath(*names.parts(location))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
-    for name in COMPANIONS:
-        places = (model.with_name(name), model.with_name(f"{model.stem[:200]}.{name}"))
-        for source in filter(Path.is_file, places):
-            shutil.copyfile(source, folder / name)
+    copy_companions(model, copy)
     return copy
+
+
+def copy_companions(model: Path, other: Path) -> None:
+    """Puts a model's tokenizer, labels and the like beside another. Those named after the one are renamed."""
+    for name, source in installed.companions(model).items():
+        target = other.parent.joinpath(
+            *names.parts(re.sub(r"^model(?=[._-][^/]*$)", lambda _: other.stem, name))
+        )
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
 
 
 def _messages(message: Any) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from lpcore import InputError
@@ -20,7 +21,7 @@ def parts(name: str) -> list[str]:
         raise InputError(f"{name!r:.200} leads outside its folder. Use a relative path without '..'.")
     if CODE.fullmatch("/".join(steps)):
         raise InputError(
-            f"{name!r:.200} names Python code, which the server does not run. Use `lpcore` itself."
+            f"{name!r:.200} names Python code, which the server does not run. Use the lpcore command."
         )
     if len(steps) > DEEPEST or not all(map(_is_plain, steps)):
         raise InputError(f"{name!r:.200} is too long for a file's name, or has odd characters. Rename it.")
@@ -36,6 +37,8 @@ def _is_plain(step: str) -> bool:
 def below(folder: Path, name: str) -> Path:
     """`name` within a resolved `folder`, even once links are followed."""
     path = folder.joinpath(*parts(name))
+    if not os.path.lexists(path):  # an archive's names are composed as it is unpacked
+        path = folder.joinpath(*parts(unicodedata.normalize("NFC", name)))
     if not Path(os.path.realpath(path)).is_relative_to(folder):
         raise InputError(f"{name!r:.200} is a link that leads outside its folder. Use a copy of the file.")
     return path

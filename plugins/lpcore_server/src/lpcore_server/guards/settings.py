@@ -30,21 +30,31 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def for_lpcore(settings: Mapping[str, Any], catalogue: Catalogue, workspace: Workspace) -> dict[str, Any]:
     """Flat settings as the content of a config file, with real paths for the files that they name."""
-    checked: dict[str, Any] = {"set": {}}
+    config: dict[str, Any] = {"set": {}}
     for name, value in settings.items():
-        if not (field := catalogue.field(name)):
-            raise _not_offered(name, catalogue)
-        if not _is_plain(value):
-            raise InputError(f"The value of {name} must be plain text or finite numbers.")
-        (checked["set"] if "." in name else checked)[name] = _value(field, value, workspace)
-    return checked
+        (config["set"] if "." in name else config)[name] = checked(name, value, catalogue, workspace)[1]
+    return config
+
+
+def checked(name: str, value: Any, catalogue: Catalogue, workspace: Workspace) -> tuple[Field, Any]:
+    """A setting's field, and its value as lpcore is to get it."""
+    if not (field := catalogue.field(name)):
+        raise _not_offered(name, catalogue)
+    if not _is_plain(value):
+        raise InputError(f"{flag(field.name)} must be plain text or finite numbers.")
+    return field, _value(field, value, workspace)
+
+
+def flag(name: str) -> str:
+    """A setting as lpcore's messages spell it, so that the same wording serves the server's."""
+    return name if "." in name else "--" + name.replace("_", "-")
 
 
 def _not_offered(name: str, catalogue: Catalogue) -> InputError:
     if name in catalogue.withheld:
         return InputError(
             f"The server does not take {name}, which could run code or reach outside its workspace. "
-            "Leave it out, or use the `lpcore` command."
+            "Leave it out, or use the lpcore command."
         )
     nearest = difflib.get_close_matches(name[:100], catalogue.fields, n=1)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else "/api/plugins lists the settings."
@@ -81,21 +91,25 @@ def _value(field: Field, value: Any, workspace: Workspace) -> Any:
 
 def _single(field: Field, value: Any, workspace: Workspace) -> Any:
     if isinstance(value, dict | list):
-        raise InputError(f"{field.name} takes one value, and not {value!r:.80}.")
+        raise InputError(f"{flag(field.name)} takes one value, and not {value!r:.80}.")
     text = str(value)
     if text.lower() in field.choices or text in field.choices:
         return text
     if field.type == "choice":
-        raise InputError(f"{field.name} must be one of {', '.join(field.choices)}, and not {value!r:.80}.")
+        raise InputError(
+            f"{flag(field.name)} must be one of {', '.join(field.choices)}, and not {value!r:.80}."
+        )
     if field.type == "file":
         if field.library_only and not text.startswith("library/"):
-            raise InputError(f"{field.name} is part of a model, and must come from the server's --library.")
+            raise InputError(
+                f"{flag(field.name)} is part of a model, and must come from the server's --library."
+            )
         try:
             return str(workspace.input(text))
         except InputError as error:
-            raise InputError(f"{field.name}: {error}") from error
+            raise InputError(f"{flag(field.name)}: {error}") from error
     if field.type == "integer" and not re.fullmatch(r"\s*[-+]?\d{1,18}\s*", text):
-        raise InputError(f"{field.name} must be a whole number, and not {value!r:.80}.")
+        raise InputError(f"{flag(field.name)} must be a whole number, and not {value!r:.80}.")
     if field.name in CPU_COUNTS and int(text) > (cpus := os.cpu_count() or 1):
-        raise InputError(f"{field.name} may be at most {cpus}, the number of the server's CPUs.")
+        raise InputError(f"{flag(field.name)} may be at most {cpus}, the number of the server's CPUs.")
     return value

@@ -1,4 +1,4 @@
-"""A job's process. It confines itself, checks an uploaded model, and then is the `lpcore` command."""
+"""A job's process. It confines itself, checks an uploaded model, and then runs its command."""
 
 import json
 import os
@@ -22,8 +22,7 @@ def _heed_server() -> None:
     os._exit(1)  # the server is gone, and the next one resumes this job
 
 
-def _confine(errand: Errand) -> None:
-    readable, writable = [*map(Path, errand.readable)], [*map(Path, errand.writable)]
+def _confine(readable: list[Path], writable: list[Path]) -> None:
     packages = installed.packages_that_read()
     # An editable install may lie off the import path.
     own = (
@@ -34,22 +33,29 @@ def _confine(errand: Errand) -> None:
     readers.confine(packages, [*readable, *writable])
 
 
+def _run(errand: Errand) -> None:
+    model, here = errand.model, Path.cwd()
+    if errand.upload_limit:
+        model = str(models.stage(Path(model), here / STAGED, here.name, errand.upload_limit))
+    sys.argv = [*errand.command, *filter(None, [model])]
+    try:
+        runpy.run_module(errand.command[0], run_name="__main__")
+    except SystemExit as ending:
+        if errand.converted and not ending.code:
+            models.copy_companions(Path(model), Path(errand.converted))
+        raise
+
+
 def main() -> None:
-    errand = Errand(**json.loads(sys.argv[1]))
-    _confine(errand)
+    errand, readable, writable = json.loads(sys.argv[1])
+    _confine([*map(Path, readable)], [*map(Path, writable)])
     threading.Thread(target=_heed_server, daemon=True).start()
     with filelock.FileLock("process.lock"):  # a killed server's process may not have ended yet
-        sys.argv = ["lpcore", *errand.arguments]
         try:
-            if errand.upload:
-                here = Path.cwd()
-                sys.argv.append(
-                    str(models.stage(Path(errand.upload), here / STAGED, here.name, errand.limit))
-                )
+            _run(Errand(**errand))
         except (lpcore.InputError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
-            sys.exit(2)
-        runpy.run_module("lpcore", run_name="__main__")
+            sys.exit(2 if isinstance(error, lpcore.InputError) else 1)
 
 
 if __name__ == "__main__":

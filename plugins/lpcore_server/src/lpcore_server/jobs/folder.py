@@ -4,11 +4,10 @@ import contextlib
 import json
 import re
 import shutil
-import zipfile
 from pathlib import Path
 from typing import Any
 
-from lpcore_server.jobs.launch import STAGED, TEMPORARY
+from lpcore_server.jobs.launch import STAGED, TEMPORARY, Errand
 from lpcore_server.records import Figures, Job, Progress
 from lpcore_server.workspace import Workspace
 
@@ -51,13 +50,18 @@ class JobFolder:
         self.config, self.log_file = self.path / "settings.yaml", self.path / "log.txt"
         self.answer = self.path / "answer.json"
 
-    def arguments(self) -> list[str]:
-        """For `lpcore`, but for the model. They are as right for a first run as for a later one."""
-        if self._job.command == "convert":
-            where = ["--overwrite", "--out", str(self.out / f"model.{self._job.settings.get('via', 'onnx')}")]
-        else:
-            where = ["--resume", "--out", str(self.out)]
-        return [self._job.command, "--json", "--config", str(self.config), *where]
+    def errand(self, upload_limit: int) -> Errand:
+        """It is as right for a first run as for a later one."""
+        job, converted = self._job, ""
+        if job.command == "convert":
+            converted = str(self.out / f"model.{job.settings.get('via', 'onnx')}")
+        where = ["--overwrite", "--out", converted] if converted else ["--resume", "--out", str(self.out)]
+        return Errand(
+            ["lpcore", job.command, "--json", "--config", str(self.config), *where],
+            str(self._workspace.input(job.model)),
+            upload_limit if job.model.startswith("uploads/") else 0,
+            converted,
+        )
 
     def log(self, start: int = 0) -> str:
         with contextlib.suppress(OSError), self.log_file.open("rb") as file:
@@ -88,13 +92,10 @@ class JobFolder:
         return self._below([path for path in tops if path.name != "work" and not path.name.startswith(".")])
 
     def model_files(self) -> list[Path]:
-        names = (self.result() or {}).get("files")
+        """The model with its weights, settings and companions. A conversion writes nothing else."""
+        result = self.result() or {}
+        names = {*result.get("files", ()), *result.get("companions", ())}
         return self._below([self.out / name for name in names]) if names else self.outputs()
-
-    def pack(self, files: list[Path], target: Path) -> None:
-        with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
-            for path in files:
-                archive.write(path, path.relative_to(self.out))
 
     def tidy(self) -> None:
         for name in (STAGED, TEMPORARY):

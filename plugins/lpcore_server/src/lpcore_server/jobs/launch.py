@@ -1,4 +1,4 @@
-"""Starts the `lpcore` command in a confined process."""
+"""Starts a command, mostly `lpcore`, in a confined process."""
 
 import json
 import os
@@ -18,26 +18,22 @@ STAGED, TEMPORARY = "input", "tmp"
 
 @frozen
 class Errand:
-    arguments: list[str]
-    readable: list[str]
-    writable: list[str]
-    upload: str
-    """A model to check and copy, if any. The copy becomes the last argument."""
-    limit: int
+    command: list[str]
+    """A module to run, and its arguments."""
+    model: str = ""
+    """If there is one, it becomes the last argument."""
+    upload_limit: int = 0
+    """Set where the model is an upload, which is checked and copied first."""
+    converted: str = ""
+    """A file that the command writes, and that is to get the model's companions."""
 
 
 def start(
-    arguments: list[str],
-    folder: Path,
-    workspace: Workspace,
-    streams: tuple[IO[Any], IO[Any]],
-    upload: Path | None = None,
-    limit: int = 0,
+    errand: Errand, folder: Path, workspace: Workspace, streams: tuple[IO[Any], IO[Any]]
 ) -> "subprocess.Popen[bytes]":
     """It works in `folder`. A line on its standard input interrupts it, and closing that ends it at once."""
     readable = [workspace.uploads, workspace.jobs, *filter(None, [workspace.library])]
-    writable = [folder, workspace.cache]
-    errand = Errand(arguments, [*map(str, readable)], [*map(str, writable)], str(upload or ""), limit)
+    orders = json.dumps([asdict(errand), readable, [folder, workspace.cache]], default=str)
     (folder / TEMPORARY).mkdir(parents=True, exist_ok=True)
     homes = (
         "HOME",
@@ -58,7 +54,7 @@ def start(
         "HF_HUB_OFFLINE": "1",
     }
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "lpcore_server.jobs.child", json.dumps(asdict(errand))],
+        [sys.executable, "-P", "-m", "lpcore_server.jobs.child", orders],
         cwd=folder,
         env=environment,
         stdin=subprocess.PIPE,

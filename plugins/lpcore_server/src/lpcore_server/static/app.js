@@ -1,25 +1,26 @@
 // Shows the page that the address names.
 import { apiPage, pluginsPage } from "./about.js";
-import { complain, present } from "./dom.js";
-import { filesPage, graphPage } from "./files.js";
+import { complain, h, heading, link, present } from "./dom.js";
+import { filesPage, folderPage, graphPage } from "./files.js";
 import { formPage } from "./form.js";
 import { jobPage, reportPage } from "./job.js";
-import { jobsPage } from "./jobs.js";
+import { comparePage, jobsPage } from "./jobs.js";
 
 const PAGES = {
-  jobs: jobsPage, job: jobPage, report: reportPage, new: formPage,
-  files: filesPage, graph: graphPage, plugins: pluginsPage, api: apiPage,
+  jobs: jobsPage, job: jobPage, report: reportPage, compare: comparePage, new: formPage,
+  files: filesPage, folder: folderPage, graph: graphPage, plugins: pluginsPage, api: apiPage,
 };
 const POLL_MS = 1000;
 const main = document.querySelector("main");
-let visits = 0;
+let visit = new AbortController();
 
 async function route() {
   const [, name = "jobs", argument = ""] = location.hash.split("/");
-  const visit = ++visits;
+  visit.abort();
+  const { signal } = (visit = new AbortController());
   const view = {
     show(...content) {
-      if (visit !== visits) return;
+      if (signal.aborted) return;
       const nodes = present(content);
       // Unchanged parts stay, and with them the focus and the selection.
       nodes.forEach((node, place) => {
@@ -35,7 +36,7 @@ async function route() {
       let goesOn = await draw();
       for (let failed = false; goesOn; ) {
         await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-        if (visit !== visits) return;
+        if (signal.aborted) return;
         if (document.hidden) continue;
         try {
           goesOn = await draw();
@@ -47,16 +48,17 @@ async function route() {
         }
       }
     },
-    reload: route,
+    // Neither outlasts the page, which may have been left before a request ends.
+    reload: () => signal.aborted || route(),
+    on: (type, listen) => addEventListener(type, (event) => listen(event.detail), { signal }),
   };
-  const tab = { job: "jobs", report: "jobs", graph: "files" }[name] ?? name;
+  const tab = { job: "jobs", report: "jobs", compare: "jobs", folder: "files", graph: "files" }[name] ?? name;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${tab}` ? "page" : null;
   complain(null);
   try {
     await (Object.hasOwn(PAGES, name) ? PAGES[name] : jobsPage)(view, decodeURIComponent(argument));
   } catch (error) {
-    view.show();
-    complain(error);
+    view.show(heading("This page cannot be shown", null, link("Go to the jobs", "#/jobs", ".button")), h("p.notice.bad", { role: "alert" }, error.message));
   }
 }
 

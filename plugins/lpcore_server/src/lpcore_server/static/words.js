@@ -6,12 +6,10 @@ const STATES = {
   met: ["Goal met", "good"], converted: ["Converted", "good"], no_gain: ["No gain", "warn"], not_met: ["Goal not met", "warn"],
 };
 
-export const stateBadge = (job) => badge(...(STATES[job.status ?? job.state] ?? [job.status]));
+export const stateBadge = (job) => badge(...(STATES[job.state === "finished" ? job.status : job.state] ?? [job.status]));
 const orDash = (format) => (value) => (value == null ? "–" : format(value).replace(/^-/, "−"));
 export const number = orDash((value) => String(Number(value.toPrecision(4))));
-export const times = orDash((value) => `${value.toFixed(2)}×`);
-export const percent = orDash((value) => `${(100 * value).toFixed(2)}%`);
-export const moment = (time) => new Date(1000 * time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const moment = (time, timeStyle = "short") => new Date(1000 * time).toLocaleString([], { dateStyle: "medium", timeStyle });
 export const sentenceCase = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const shortName = (reference) => reference.replace(/^(uploads\/\w+|jobs\/\w+\/out|library)\/(?=.)/, "");
 
@@ -20,8 +18,7 @@ export const bytes = orDash((count) => {
   return unit ? `${(count / size).toFixed(1)} ${unit}` : `${count} B`;
 });
 
-export function duration(job) {
-  if (!job.started) return "–";
-  const seconds = Math.max(0, Math.round((job.ended ?? Date.now() / 1000) - job.started));
+export function duration(time) {
+  const seconds = Math.round(time);
   return seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
 }

@@ -1,22 +1,26 @@
-"""/api/uploads and /api/files"""
+"""/api/uploads, /api/files, /api/folders and /api/readers"""
 
 import asyncio
 import contextlib
+import re
 import shutil
-from pathlib import Path
 
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from lpcore import InputError
 from lpcore_server import files
-from lpcore_server.errors import Missing
+from lpcore_server.errors import Missing, TooLarge
+from lpcore_server.guards.zip_names import CODE_PAGES
+from lpcore_server.jobs import inspection
+from lpcore_server.jobs.folder import JobFolder
 from lpcore_server.jobs.queue import Queue
 from lpcore_server.records import File, Upload
 from lpcore_server.store import Store
+from lpcore_server.web.downloads import BYTES, download, zipped
 from lpcore_server.workspace import Workspace
 
-BYTES = "application/octet-stream"
 RAW_BODY = {
     "requestBody": {"required": True, "content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 }
@@ -29,20 +33,31 @@ class Files(BaseModel):
     max_upload_bytes: int
 
 
-def download(path: Path, name: str) -> FileResponse:
-    """Never as a page or a script, whatever the file is called."""
-    return FileResponse(path, media_type=BYTES, filename=name)
+class Folder(BaseModel):
+    name: str
+    entries: list[File]
+    left: int = Field(description="How many more entries follow these.")
 
 
 def routes(workspace: Workspace, store: Store, queue: Queue, limit: int) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["Files"])
 
+    def name_of(reference: str) -> str:
+        """The folder that an archive became has the archive's name."""
+        named = {stored.reference: stored.name for stored in store.uploads.all()}
+        return named.get(reference) or reference.rpartition("/")[2]
+
     @router.post("/uploads", status_code=201, openapi_extra=RAW_BODY)
-    async def upload(name: str, request: Request) -> Upload:
-        """Store the request's body as a file. A zip or tar archive is unpacked."""
+    async def upload(name: str, request: Request, encoding: str | None = None) -> Upload:
+        """Store the request's body as a file. A zip or tar archive is unpacked.
+
+        If a zip file's names can be read in several ways, the refusal lists `encodings`. Send it again with one.
+        """
+        if encoding not in (None, *CODE_PAGES):
+            raise InputError(f"The encoding must be one of {', '.join(CODE_PAGES)}.")
         if int(request.headers.get("content-length", 0)) > limit:
             raise files.too_large(limit)
-        received = await files.receive(name, request.stream(), limit, workspace)
+        received = await files.receive(name, request.stream(), limit, workspace, encoding)
         return await asyncio.to_thread(store.uploads.save, received)
 
     @router.delete("/uploads/{id}", status_code=204)
@@ -57,10 +72,11 @@ def routes(workspace: Workspace, store: Store, queue: Queue, limit: int) -> APIR
     def list_files() -> Files:
         """What jobs can be given: uploads, the operator's library, and the models that jobs made."""
         results = []
-        for job in reversed(store.jobs.all()):
-            with contextlib.suppress(Missing):
-                name = f"{job.name} ({job.command})"
-                results.append(files.describe(workspace.path(job.output or ""), name, workspace))
+        for job in (job for job in reversed(store.jobs.all()) if job.state == "finished"):
+            with contextlib.suppress(Missing, OSError):
+                made = files.describe(workspace.path(job.output or ""), job.name, workspace)
+                made.size_bytes = sum(path.stat().st_size for path in JobFolder(workspace, job).model_files())
+                results.append(made)
         return Files(
             uploads=store.uploads.all()[::-1],
             library=files.listing(workspace.library, "", workspace) if workspace.library else None,
@@ -70,9 +86,27 @@ def routes(workspace: Workspace, store: Store, queue: Queue, limit: int) -> APIR
 
     @router.get("/files/{reference:path}", response_class=FileResponse)
     def get_file(reference: str) -> FileResponse:
-        """Download a file by its reference."""
-        if not (path := workspace.path(reference)).is_file():
-            raise Missing(f"{reference!r:.200} is a folder. Name a file in it.")
-        return download(path, path.name)
+        """Download a file by its reference, or a folder as a zip file."""
+        if (path := workspace.path(reference)).is_file():
+            return download(path, path.name)
+        below = list(files.all_below(reference, workspace))
+        if reference.startswith("library") and sum(each.stat().st_size for each in below) > limit:
+            raise TooLarge(f"The folder holds over {limit / 1e6:,.0f} MB. Download its files one by one.")
+        stem = re.sub(r"(?i)\.(zip|tar|tar\.gz|tgz)$", "", name_of(reference))
+        return zipped(below, path, f"{stem}.zip", workspace)
+
+    @router.get("/folders/{reference:path}")
+    def get_folder(reference: str, skip: int = 0) -> Folder:
+        """What a folder or an unpacked archive holds, 500 entries at a time."""
+        if not workspace.path(reference).is_dir():
+            raise Missing(f"{reference!r:.200} is a file, and not a folder.")
+        paths = list(files.entries(reference, workspace))[max(skip, 0) :]
+        shown = [files.describe(path, path.name, workspace) for path in paths[: files.MOST_LISTED]]
+        return Folder(name=name_of(reference), entries=shown, left=len(paths) - len(shown))
+
+    @router.get("/readers/{reference:path}")
+    def get_readers(reference: str) -> list[str]:
+        """The readers that recognise some data, and whose options therefore apply to it."""
+        return inspection.readers(workspace.path(reference), workspace)
 
     return router

@@ -3,19 +3,17 @@
 import re
 import secrets
 from collections.abc import Iterable
-from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-STATIC = Path(__file__).parent.parent / "static"
+from lpcore_server.web.refusals import LOCKED, POLICY, is_browsing, notice, refusal
+
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(:\d{1,5})?")
 LARGEST_JSON = 10**6
-POLICY = "Content-Security-Policy"
-LOCKED = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 HEADERS = {
     POLICY: f"{LOCKED}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
     "require-trusted-types-for 'script'",  # so that no text can become markup
@@ -24,10 +22,29 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "private, no-cache",
 }
+# At the root it has no action, so that the address keeps the page that was open.
+SIGN_IN = """<form {}>
+      <label for="token">Enter the token that the server printed when it last started, or open its link.</label>
+      <input id="token" name="token" type="password" autocomplete="off" required autofocus>
+      <button>Sign in</button>
+    </form>"""
 
 
-def refusal(status: int, message: str) -> Response:
-    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status)
+def _ask_for_token(request: Request, *, has_cookie: bool) -> Response:
+    is_root = request.scope["path"] == "/"
+    if is_root or is_browsing(request):
+        fault = "The server has started again, with a new token." * has_cookie
+        if "token" in request.query_params:
+            fault = "That token is wrong. The server prints a new one each time it starts."
+        answer = notice(
+            401, "Sign in to lpcore", fault, SIGN_IN.format("" if is_root else 'action="/" target="_top"')
+        )
+    else:
+        answer = refusal(
+            request, 401, "Send the token that the server printed, as `Authorization: Bearer TOKEN`."
+        )
+    answer.headers["WWW-Authenticate"] = "Bearer"
+    return answer
 
 
 class Gate:
@@ -52,9 +69,11 @@ class Gate:
         headers, path, is_reading = request.headers, request.scope["path"], request.method in ("GET", "HEAD")
         host, origin = HOST.fullmatch(headers.get("host", "").lower()), headers.get("origin")
         if not host or (host[1] or host[2]) not in self._hosts:
-            return refusal(403, "The server does not answer to this Host. Start it with --allow-host NAME.")
+            return refusal(
+                request, 403, "The server does not answer to this Host. Start it with --allow-host NAME."
+            )
         if origin is not None and origin.lower() not in (f"http://{host[0]}", f"https://{host[0]}"):
-            return refusal(403, "Requests from another Origin are refused.")
+            return refusal(request, 403, "Requests from another Origin are refused.")
         # Browsers share cookies among ports, so each server's has a name of its own.
         cookie = f"lpcore-{(host[3] or '')[1:]}"
         if is_reading and path == "/" and self._is_token(request.query_params.get("token", "")):
@@ -64,21 +83,12 @@ class Gate:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         if not (scheme.lower() == "bearer" and self._is_token(bearer)):
             if not self._is_token(request.cookies.get(cookie, "")):
-                return self._ask_for_token(path)
+                return _ask_for_token(request, has_cookie=cookie in request.cookies)
             if origin is None and not is_reading:
-                return refusal(403, "A request that has only the cookie must state its Origin.")
+                return refusal(request, 403, "A request that has only the cookie must state its Origin.")
         is_large = int(headers.get("content-length", 0)) > LARGEST_JSON or "transfer-encoding" in headers
         if is_large and path != "/api/uploads":
-            return refusal(413, f"A request must state its length, of at most {LARGEST_JSON:,} bytes.")
-        return None
-
-    def _ask_for_token(self, path: str) -> Response:
-        if path == "/":
-            page = (STATIC / "sign-in.html").read_bytes()
-            answer: Response = HTMLResponse(
-                page, 401, {POLICY: f"{LOCKED}; style-src 'unsafe-inline'; img-src data:"}
+            return refusal(
+                request, 413, f"A request must state its length, of at most {LARGEST_JSON:,} bytes."
             )
-        else:
-            answer = refusal(401, "Send the token that the server printed, as `Authorization: Bearer TOKEN`.")
-        answer.headers["WWW-Authenticate"] = "Bearer"
-        return answer
+        return None

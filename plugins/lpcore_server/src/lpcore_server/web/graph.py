@@ -10,7 +10,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from lpcore_server.errors import Missing
-from lpcore_server.web.gate import LOCKED, POLICY
+from lpcore_server.web.refusals import LOCKED, POLICY
 from lpcore_server.workspace import Workspace
 
 TYPES = {".js": "text/javascript", ".css": "text/css", ".json": "application/json", ".png": "image/png"}
