@@ -1,13 +1,11 @@
 """Similarities of embeddings: within rated pairs, or with the original model's."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from lpcore import Array, Batch, InputError, Observation
+from lpcore import Array, InputError, Observation
 from lpcore_tasks.metrics.base import AgainstLabels, numeric_labels
 from lpcore_tasks.metrics.embedder import Embedder, paired
-from lpcore_tasks.metrics.regression import correlation
+from lpcore_tasks.metrics.regression import Correlation
 
 
 class EmbeddingSimilarity(Embedder):
@@ -25,13 +23,11 @@ class EmbeddingSimilarity(Embedder):
         return float(rows.mean())
 
 
-class EmbeddingPearson(Embedder, AgainstLabels):
+class EmbeddingPearson(Embedder, AgainstLabels, Correlation):
     """The correlation of pairs' similarities with their ratings.
 
     Successive samples are a pair, and a row holds its label and its similarity.
     """
-
-    ranked = False
 
     def rows(self, observation: Observation) -> Array:
         batch, labels = observation.batch, numeric_labels(observation).ravel()
@@ -42,12 +38,6 @@ class EmbeddingPearson(Embedder, AgainstLabels):
                 "batches in which successive samples share a label. embedding-similarity needs neither."
             )
         return np.column_stack([labels[::2], paired(embeddings[::2], embeddings[1::2], self.similarity)])
-
-    def value(self, rows: Array) -> float:
-        return correlation(rows, ranked=self.ranked)
-
-    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
-        return 0.0
 
 
 class EmbeddingSpearman(EmbeddingPearson):

@@ -12,15 +12,22 @@ from lpcore_tasks.metrics.options import OutputOptions
 MOST_LABELS = 2**24
 
 
-def correlation(pairs: Array, *, ranked: bool) -> float:
-    """The correlation of the two columns. A column that never varies correlates with nothing."""
-    if len(pairs) < 2 or not np.isfinite(pairs).all():
-        return np.nan
-    if ranked:
-        from scipy.stats import rankdata  # slow to import, and of no use to the other metrics here
+class Correlation:
+    """A metric that correlates the two columns of its rows. A column that never varies correlates with nothing."""
 
-        pairs = rankdata(pairs, axis=0)
-    return float(np.corrcoef(pairs.T)[0, 1]) if np.ptp(pairs, axis=0).all() else 0.0
+    ranked = False
+
+    def value(self, rows: Array) -> float:
+        if len(rows) < 2 or not np.isfinite(rows).all():
+            return np.nan
+        if self.ranked:
+            from scipy.stats import rankdata  # slow to import, and of no use to the other metrics here
+
+            rows = rankdata(rows, axis=0)
+        return float(np.corrcoef(rows.T)[0, 1]) if np.ptp(rows, axis=0).all() else 0.0
+
+    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
+        return 0.0
 
 
 @frozen
@@ -36,20 +43,12 @@ class _Regression(AgainstLabels):
         return labels.reshape(shape).astype(np.float64), answers.reshape(shape).astype(np.float64)
 
 
-class Pearson(_Regression):
-    ranked = False
-
+class Pearson(_Regression, Correlation):
     def rows(self, observation: Observation) -> Array:
         labels, answers = self._sides(observation)
         if labels.shape[1] != 1:
             raise misfit("one number for each sample", [labels, answers])
         return np.hstack([labels, answers])
-
-    def value(self, rows: Array) -> float:
-        return correlation(rows, ranked=self.ranked)
-
-    def constant(self, rows: Array, batches: Iterable[Batch]) -> float:
-        return 0.0
 
 
 class Spearman(Pearson):
