@@ -179,7 +179,8 @@ def providers(session: nox.Session) -> None:
 @nox.session
 def pytorch(session: nox.Session) -> None:
     install_torch(session)
-    install(session, [*COMMON, "torch[hub,onnx,prune]"], *AUDIO, *REFERENCES, "pytest-xdist", *MYPY)
+    plugins = [*COMMON, "torch[hub,onnx,prune]", "server"]
+    install(session, plugins, *AUDIO, *REFERENCES, "pytest-xdist", "httpx", *MYPY)
     session.run("mypy", source("torch"))
     session.run(*PYTEST, "tests/pytorch", *session.posargs)
 
@@ -218,7 +219,7 @@ def ecosystem(session: nox.Session) -> None:
 
 @nox.session
 def tensorflow(session: nox.Session) -> None:
-    install(session, [*COMMON, "tf[keras2,onnx]"], "pytest-xdist")
+    install(session, [*COMMON, "tf[keras2,onnx]", "server"], "pytest-xdist", "httpx")
     session.run(*PYTEST, "tests/tensorflow", *session.posargs)
 
 
