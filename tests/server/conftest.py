@@ -27,3 +27,25 @@ def data(server):
     from tests.server.support import SAMPLES, npz
 
     return {"data": server.upload("eval.npz", npz(x=SAMPLES))}
+
+
+@pytest.fixture
+def classifier(server):
+    from tests.server.support import image_classifier
+
+    pytest.importorskip("lpcore_tasks")
+    return server.upload("classifier.onnx", image_classifier().SerializeToString())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.server.pages import chromium
+
+    yield from chromium()
+
+
+@pytest.fixture
+def page(browser, server):
+    from tests.server.pages import signed_in
+
+    yield from signed_in(browser, server)

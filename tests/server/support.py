@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -29,14 +30,17 @@ SAMPLES = np.random.default_rng(1).standard_normal((16, WIDTH), np.float32)
 class Server:
     def __init__(self, workspace, *flags, plugins=""):
         self.workspace, self._flags, self._plugins = workspace, flags, plugins
+        self.port = 0
         self.start()
 
     def start(self):
-        command = [*COMMAND, "--port", "0", "--workspace", self.workspace, *self._flags]
+        """After a stop, it takes the same port again."""
+        command = [*COMMAND, "--port", str(self.port), "--workspace", self.workspace, *self._flags]
         environment = os.environ | {"PYTHONPATH": str(self._plugins)}
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
         self.link = next(line.split()[1] for line in self.process.stdout if line.startswith("Open "))
         self.url, self.token = f"http://{urlsplit(self.link).netloc}", self.link.rpartition("=")[2]
+        self.port = urlsplit(self.link).port
         self.stranger = httpx.Client(base_url=self.url, trust_env=False, timeout=PATIENCE)
         headers = {"Authorization": f"Bearer {self.token}"}
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=PATIENCE, headers=headers)
@@ -76,6 +80,15 @@ class Server:
     def run(self, model, settings, **order):
         return self.wait(self.submit(model, settings, **order))
 
+    def make(self, model, settings, folder, **order):
+        """Runs a job that must make a model, and puts its download in a folder, unpacked."""
+        job = self.run(model, settings, **order)
+        assert job["download"], job["log"]
+        (path := folder / job["download"]).write_bytes(self.http.get(f"/api/jobs/{job['id']}/model").content)
+        if path.suffix == ".zip":
+            shutil.unpack_archive(path, path.with_suffix(""))
+        return job, path.with_suffix("") if path.suffix == ".zip" else path
+
 
 def answer(response, status=200):
     assert response.status_code == status, response.text
@@ -100,11 +113,38 @@ def npz(**arrays):
     return file.getvalue()
 
 
-def zipped(members, method=zipfile.ZIP_DEFLATED):
+def zipped(members, method=zipfile.ZIP_DEFLATED, encoding=None):
+    """With an encoding, the names are in that, and the file does not say so."""
+    raw = {name: name.encode(encoding) for name in members if encoding and not name.isascii()}
+    stand_ins = {name: f"~{number}".ljust(len(raw[name]), "~") for number, name in enumerate(raw)}
     with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
         for name, content in members.items():
-            archive.writestr(name, content)
+            archive.writestr(stand_ins.get(name, name), content)
+    content = file.getvalue()
+    for name, stand_in in stand_ins.items():
+        content = content.replace(stand_in.encode(), raw[name])
+    return content
+
+
+def unzipped(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def picture(seed=0):
+    pixels = np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8)
+    pytest.importorskip("PIL.Image").fromarray(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
+
+
+def image_classifier():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        net (float[N, 3, 8, 8] x) => (float[N, 64] y) { flat = Flatten(x)  y = MatMul(flat, w) }
+    """)
+    weights = np.random.default_rng(0).standard_normal((192, 64), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    return model
 
 
 def assert_is_tuned(content):

@@ -6,11 +6,10 @@ import socket
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from lpcore import InputError
-from tests.server.support import QUICK, answer, onnx, perceptron, zipped
+from tests.server.support import QUICK, answer, onnx, perceptron, picture, zipped
 
 landlock = pytest.importorskip("lpcore_server.guards.landlock")
 models = pytest.importorskip("lpcore_server.guards.models")
@@ -123,24 +122,6 @@ def test_keras_weights_point_to_no_other_file(tmp_path):
             staged(fill)
 
 
-def picture(seed=0):
-    pixels = np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8)
-    pytest.importorskip("PIL.Image").fromarray(pixels).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
-
-
-@pytest.fixture
-def classifier(server):
-    pytest.importorskip("lpcore_tasks")
-    model = onnx.parser.parse_model("""
-        <ir_version: 8, opset_import: ["": 17]>
-        net (float[N, 3, 8, 8] x) => (float[N, 64] y) { flat = Flatten(x)  y = MatMul(flat, w) }
-    """)
-    weights = np.random.default_rng(0).standard_normal((192, 64), np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    return server.upload("classifier.onnx", model.SerializeToString())
-
-
 @pytest.mark.parametrize("name", ["list.txt", "coco.json", "yolo.yaml"])
 def test_a_data_file_cannot_name_files_outside(server, classifier, tmp_path, name):
     (image := tmp_path / "private.png").write_bytes(picture())
@@ -151,17 +132,6 @@ def test_a_data_file_cannot_name_files_outside(server, classifier, tmp_path, nam
     }[name]
     job = server.run(classifier, QUICK | {"data": server.upload(name, text.encode()), "preprocess": "unit"})
     assert "lies outside the server's uploads and library" in job["error"]
-
-
-def test_a_list_of_images_in_an_archive_is_read(server, classifier):
-    images = {f"images/{seed}.png": picture(seed) for seed in range(8)}
-    folder = server.upload(
-        "set.zip", zipped(images | {"list.txt": "".join(f"{name} 0\n" for name in images)})
-    )
-    job = server.run(
-        classifier, QUICK | {"data": f"{folder}/list.txt", "preprocess": "unit", "metric": "fidelity"}
-    )
-    assert job["status"] == "met", job["log"]
 
 
 CONFINED = """

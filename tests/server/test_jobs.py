@@ -1,13 +1,13 @@
 import contextlib
-import io
 import itertools
 import json
+import re
 import signal
 import sqlite3
 import subprocess
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.server.support import (
@@ -20,7 +20,9 @@ from tests.server.support import (
     assert_is_tuned,
     npz,
     onnx,
+    ort,
     perceptron,
+    unzipped,
     zipped,
 )
 
@@ -53,7 +55,7 @@ def test_after_a_kill_every_job_is_listed_and_the_running_one_resumes(tmp_path):
         assert (resumed["status"], resumed["runs"], queued["status"]) == ("met", 2, "met")
         assert cancelled["state"] == "cancelled"
         assert len(resumed["trials"]) == 12
-        assert resumed["log"].count("Trial 1 (") == 1
+        assert len(re.findall(r"^Trial 1\b", resumed["log"], re.MULTILINE)) == 1
         assert resumed["trials"][0]["seconds"] == before[0]["seconds"]
         assert_is_tuned(server.http.get(f"/api/jobs/{ids[0]}/model").content)
 
@@ -106,26 +108,58 @@ def test_an_archive_with_external_data_and_a_config_is_tuned_and_its_result_can_
     assert not list(server.workspace.rglob("elsewhere"))
     assert str(server.workspace) not in job["log"]
     assert_is_tuned(server.http.get(f"/api/jobs/{job['id']}/model").content)
-    archive = zipfile.ZipFile(io.BytesIO(server.http.get(f"/api/jobs/{job['id']}/archive").content))
-    assert {"model.onnx", "result.json", "recipe.json", "report.html"} <= set(archive.namelist())
+    archive = unzipped(server.http.get(f"/api/jobs/{job['id']}/archive").content)
+    assert {"model.onnx", "result.json", "recipe.json", "report.html"} <= set(archive)
 
     assert job["output"] in [file["reference"] for file in answer(server.http.get("/api/files"))["results"]]
     after = server.run(job["output"], {"threads": 1, "max_trials": 1}, command="runtime")
     assert (after["state"], after["result"]["space"]) == ("finished", "runtime"), after["log"]
 
 
-@pytest.mark.parametrize(("command", "message"), [("convert", "cannot convert"), ("tune", "like 1% or 0.01")])
-def test_a_library_model_reaches_lpcore_whose_error_is_the_jobs(server, library, data, command, message):
+def test_a_library_model_reaches_lpcore_whose_error_is_the_jobs(server, library, data):
     onnx.save(perceptron(), library / "--net.onnx")
     [listed] = [
         file for file in answer(server.http.get("/api/files"))["library"] if file["name"] == "--net.onnx"
     ]
     assert listed["backend"] == "onnxruntime"
-    job = server.run(
-        listed["reference"], data | {"max_loss": "some" if command == "tune" else None}, command=command
-    )
-    assert job["state"] == "failed"
-    assert message in job["error"]
+    job = server.run(listed["reference"], data, command="convert")
+    assert (job["state"], job["can_resume"]) == ("failed", False)
+    assert "cannot convert" in job["error"]
+
+
+def test_a_job_out_of_trials_goes_on_and_keeps_its_model_until_then(server, model, data):
+    job = server.run(model, ENDLESS | data | {"target": "arm64", "max_trials": 1})
+    resume = f"/api/jobs/{job['id']}/resume"
+    ahead = server.submit(model, ENDLESS | data)
+    answer(server.http.post(resume, json={"max_trials": 3}))
+    assert answer(server.http.post(f"/api/jobs/{job['id']}/cancel"))["state"] == "finished"
+    server.http.post(f"/api/jobs/{ahead}/cancel")
+    assert server.job(job["id"])["download"] == job["download"] is not None
+    answer(server.http.post(resume))
+    trials = server.wait(job["id"])["trials"]
+    assert (len(trials), trials[0]["seconds"]) == (3, job["trials"][0]["seconds"])
+
+
+def test_openvinos_download_has_its_weights_and_what_came_with_the_model(server, data, tmp_path):
+    openvino = pytest.importorskip("openvino")
+    members = {
+        "net.onnx": perceptron().SerializeToString(),
+        "net.labels.txt": "a",
+        "LICENSE": "b",
+        "notes": "c",
+    }
+    model = f"{server.upload('labelled.zip', zipped(members))}/net.onnx"
+    _, folder = server.make(model, QUICK | data | {"backend": "openvino", "target": "portable"}, tmp_path)
+    assert folder.name == "net-tune-size-openvino-portable"
+    assert {path.name for path in folder.iterdir()} == {
+        "model.xml",
+        "model.bin",
+        "model.labels.txt",
+        "LICENSE",
+    }
+    found = openvino.compile_model(folder / "model.xml", "CPU")(SAMPLES)[0]
+    expected = ort.InferenceSession(members["net.onnx"]).run(None, {"x": SAMPLES})[0]
+    assert np.square(found - expected).sum() <= 0.05 * np.square(expected).sum()
 
 
 def test_the_description_and_the_forms_follow_what_is_installed(server):

@@ -6,8 +6,8 @@ import pytest
 
 from tests import manual
 from tests.core.shell import Shell
+from tests.server.pages import expect, fill, go, start, upload
 from tests.server.support import SAMPLES, Server, npz, perceptron
-from tests.server.test_browser import browser, expect, page, upload  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -21,19 +21,15 @@ def server(tmp_path):
     server.stop()
 
 
-def test_a_plugins_space_has_a_place_in_the_form(page):  # noqa: F811
-    page.get_by_role("navigation").get_by_text("New job").click()
+def test_a_plugins_space_has_a_place_in_the_form(page):
+    go(page, "New job")
     upload(page, "model", "net.onnx", perceptron().SerializeToString())
     upload(page, "data", "eval.npz", npz(x=SAMPLES))
     expect(page.get_by_role("radio", name="Prune")).to_be_disabled()
     expect(page.get_by_label("Least rank")).to_have_count(0)
     page.get_by_role("radio", name="Factor").check()
-    page.get_by_role("textbox", name="Allowed loss").fill("99%")
-    page.get_by_label("Objective").select_option("size")
-    page.get_by_text("More settings").click()
-    page.get_by_label("Least rank").fill("16")
-    page.get_by_label("Backend", exact=True).select_option("onnx-reference")
-    page.get_by_role("button", name="Start").click()
+    fill(page, {"Allowed loss": "99%", "Objective": "size", "Least rank": "16", "Backend": "onnx-reference"})
+    start(page)
 
     expect(page.get_by_role("link", name="Download model")).to_be_visible()
     page.get_by_role("link", name="Report", exact=True).click()

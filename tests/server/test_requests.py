@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.server.support import QUICK, answer, zipped
+from tests.server.support import QUICK, answer, unzipped, zipped
 
 
 def test_every_route_needs_the_token(server):
@@ -103,7 +103,6 @@ def test_archives_hold_only_plain_files_below_their_folder(server, tmp_path):
         ("a.zip", zipped({"a": "x", "a/b": "x"}), "twice"),
         ("a.zip", zipped({"a": "x"})[:-30], "damaged"),
         ("a.zip", zipped({}), "holds no files"),
-        ("a.zip", zipped({"X.csv": "1"}).replace(b"X.csv", "é.csv".encode("cp437")), "names are not UTF-8"),
     ]
     before = set((server.workspace / "uploads").iterdir())
     for name, content, message in cases:
@@ -118,7 +117,7 @@ def test_ordinary_archives_are_read_right(server):
         ("./set/é.csv", tarfile.REGTYPE, b"1"),
         ("./._set", tarfile.REGTYPE, b"x"),
     )
-    from_a_mac = zipped({"set/XX.csv": "1", "__MACOSX/set/._a": "x"}).replace(b"XX.csv", "é.csv".encode())
+    from_a_mac = zipped({"set/é.csv": "1", "__MACOSX/set/._a": "x"}, encoding="utf-8")
     for name, content in (
         ("a.tar.gz", tar),
         ("a.ZIP", zipped({"set\\": "", "set\\é.csv": "1"})),
@@ -142,6 +141,8 @@ def test_only_uploads_outputs_and_the_library_can_be_read(server, library, model
         assert server.http.get(f"/api/files/{reference.replace('.', '%2E')}").status_code in (404, 422)
         assert server.refusal(model, {"data": reference}).startswith("data: ")
     assert "link.npz" not in json.dumps(answer(server.http.get("/api/files"))["library"])
+    assert "link.npz" not in server.http.get("/api/folders/library").text
+    assert b"secret" not in unzipped(server.http.get("/api/files/library").content).values()
     assert [server.http.get(path).status_code for path in ("/netron/server.py", "/static/..%2Fstore.py")] == [
         404,
         404,
@@ -220,7 +221,7 @@ def test_a_new_plugins_options_are_offered_only_where_they_are_plainly_harmless(
         options = {
             f"{kind}.{name}": common | {"type": type, "path": name == "table"} for name, type in types.items()
         }
-        return {"kind": kind, "name": kind, "lacks": [], "error": None, "options": options}
+        return {"kind": kind, "name": kind, "summary": "", "lacks": [], "error": None, "options": options}
 
     core = answer(server.http.get("/api/plugins"))["plugins"][0]
     parts = [

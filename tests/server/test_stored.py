@@ -14,6 +14,10 @@ def test_an_earlier_workspace_opens_whole(workspace, tmp_path):
     try:
         (job,) = answer(server.http.get("/api/jobs"))
         assert (job["status"], len(server.job(job["id"])["trials"])) == ("met", 3)
+        assert (job["achieved"], round(job["seconds"])) == (
+            "4.38× smaller",
+            round(job["ended"] - job["started"]),
+        )
         model = server.http.get(f"/api/jobs/{job['id']}/model").content
         assert model == next(workspace.glob("jobs/*/out/model.onnx")).read_bytes()
         assert (

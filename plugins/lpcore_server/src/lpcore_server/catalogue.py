@@ -37,6 +37,7 @@ LABELS = {
     "max_loss_abs": "Allowed absolute loss", "min_metric": "Worst metric", "via": "Convert to",
     "max_latency": "Latency limit", "max_size": "Size limit", "timeout": "Time limit", "max_trials": "Trial limit",
     "preprocess": "Preprocessing", "std": "Standard deviation", "int8": "Try INT8", "root": "Image folder",
+    "cache_mb": "Cache, in MB",
 }  # fmt: skip
 WITHOUT_GPU = "Unless the server has such a GPU, speed is not measured, and accuracy is scored on the CPU."
 TARGETS = {

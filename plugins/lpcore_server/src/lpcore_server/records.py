@@ -117,6 +117,7 @@ class Progress(BaseModel):
 
 class JobDetails(JobSummary):
     ahead: int = Field(description="The jobs that will end before a queued one starts.")
+    source_names: dict[str, str] = Field(description="Of the uploads and jobs whose files it takes.")
     progress: Progress | None
     trials: list[dict[str, Any]] = Field(description="The lines of trials.jsonl, without their recipes.")
     log: str = Field(description="The end of the log.")

@@ -10,7 +10,7 @@ FLAG = re.compile(r"(?<![\w/'\"-])--([a-z][a-z0-9-]*)(?![\w/-]|\.\w)(?: ([\w-]+)
 ASSIGNMENT = re.compile(r"--set ([\w@-]+\.[\w-]+)((?:\.[^\s=]+)?)=(\S*[^\s.,;])")
 OPTION = re.compile(r"(?<![\w/'\".-])[a-z][\w-]*\.[a-z_]+(?![\w/'\"-]|\.\w)")
 CODE = re.compile(r"FILE\.py:FUNCTION|\.py:batches|\bas a module\b")
-SENTENCE_END = re.compile(r"(?<=[.:])(?= [A-Z`]|\n)")
+SENTENCE_END = re.compile(r"(?<=[.:])(?= [A-Z`])|(?=\n)")
 ALTERNATIVE = re.compile(r"(,? or |; )")
 PLACE = re.compile(
     r"\b(uploads/[0-9a-f]{12}|jobs/[0-9a-f]{12}/(input|out))/|\bjobs/[0-9a-f]{12}/settings\.yaml: "
@@ -32,6 +32,8 @@ PHRASES = {
     "Add --resume": "Choose “Resume”",
     "add --resume": "choose “Resume”",
     "--resume": "“Resume”",
+    "the server's --library": "the server's library",
+    "a larger --max-upload": "a larger limit",
 }
 
 
@@ -55,11 +57,13 @@ class Wording:
         return FLAG.sub(self._flag, text)
 
     def reword_catalogue(self) -> None:
+        """Puts the help of its fields and the summaries of its parts into these words."""
         for field in self._catalogue.fields.values():
             field.help = self.text(field.help)
             field.notes = {choice: self.text(note) for choice, note in field.notes.items()}
-        for space in self._catalogue.spaces.values():
-            space["summary"] = self.text(space["summary"])
+        parts = (part for plugin in self._catalogue.plugins for part in plugin["provides"])
+        for part in (*self._catalogue.spaces.values(), *parts):
+            part["summary"] = self.text(part["summary"])
 
     def for_scripts(self, text: str) -> str:
         """Says the names of settings for flags."""
@@ -68,8 +72,12 @@ class Wording:
 
     def page(self, page: str, *marks: str) -> str:
         """The same for the prose of a report. Its markup, styles and blocks of code stay as they are."""
-        parts = re.split(r"(<style\b.*?</style>|<pre\b.*?</pre>|<[^>]*>)", page, flags=re.DOTALL)
-        parts[::2] = (html.escape(self.text(html.unescape(part), *marks), quote=False) for part in parts[::2])
+        page = re.sub(r"<(span|code)\b[^>]*>(--[a-z-]+)</\1>", r"\2", page)  # so that its sentence is whole
+        parts = re.split(r"(<style\b.*?</style>|<pre\b.*?</pre>|<(?!wbr>)[^>]*>)", page, flags=re.DOTALL)
+        for place in range(0, len(parts), 2):
+            prose = html.unescape(parts[place].replace("<wbr>", ""))
+            if (said := self.text(prose, *marks)) != prose:
+                parts[place] = html.escape(said, quote=False)
         return "".join(parts)
 
     def _name(self, flag: str) -> str:

@@ -18,7 +18,7 @@ EXTERNAL_KEYS = ("location", "offset", "length", "checksum")
 def refuse_other_kind(name: str) -> InputError:
     return InputError(
         f"{name!r:.200} cannot be a model here: only .onnx, .tflite and .keras files may be uploaded, since "
-        "loading other kinds can run code. Put it in the folder that the server was given as --library."
+        "loading other kinds can run code. Put it in the server's --library."
     )
 
 

@@ -1,11 +1,13 @@
 """Names that tell jobs, and the files that they make, apart."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+from lpcore_server.errors import Missing
 from lpcore_server.guards import archives, models
 from lpcore_server.store import Store
 
@@ -22,10 +24,18 @@ def of_model(reference: str, store: Store) -> str:
         return store.jobs.get(steps[0]).name
     if root == "uploads":
         steps[0] = SUFFIX.sub("", store.uploads.get(steps[0]).name)
-    steps[-1:] = [PurePosixPath(step).stem for step in steps[-1:]]
+    steps[-1:] = [re.sub(r"\.[a-zA-Z]\w*$", "", step) for step in steps[-1:]]
     return next(
         (step for step in reversed(steps) if not re.fullmatch("onnx|(openvino_?)?(model)?", step)), "model"
     )
+
+
+def of_source(source: str, store: Store) -> str:
+    """The name of uploads/ID or jobs/ID."""
+    kind, _, id = source.partition("/")
+    with contextlib.suppress(Missing):
+        return store.jobs.get(id).name if kind == "jobs" else store.uploads.get(id).name
+    return "a deleted job" if kind == "jobs" else "a deleted upload"
 
 
 def default(model: str, command: str, settings: Mapping[str, Any]) -> str:

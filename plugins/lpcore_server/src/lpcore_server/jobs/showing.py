@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from lpcore_server import installed
 from lpcore_server.jobs import naming
 from lpcore_server.jobs.folder import JobFolder, progress_in
 from lpcore_server.records import Job, JobDetails, JobSummary, Progress, Tile
+from lpcore_server.store import Store
 from lpcore_server.wording import Wording
 from lpcore_server.workspace import Workspace
 
 OUT_OF_BUDGET = ("timeout", "no_time", "max_trials")
+WHOLE_UPLOAD = re.compile(r"\buploads/[0-9a-f]{12}(?![\w/])")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -57,8 +60,10 @@ def _tiles(outcome: Outcome, after: Best) -> Iterator[Tile]:
 
 
 class Shown:
-    def __init__(self, workspace: Workspace, wording: Wording) -> None:
-        self._workspace, self._wording = workspace, wording
+    """Adds to a stored job what its folder holds."""
+
+    def __init__(self, workspace: Workspace, store: Store, wording: Wording) -> None:
+        self._workspace, self._store, self._wording = workspace, store, wording
 
     def outcome(self, job: Job) -> Outcome | None:
         return _stored(JobFolder(self._workspace, job).out, job.ended)[0] if job.state == "finished" else None
@@ -72,7 +77,7 @@ class Shown:
             **job.model_dump(exclude={"error"}),
             error=job.error and self._say(job, job.error),
             achieved=words.achieved(outcome) if outcome else None,
-            loss=f"{words.lost(outcome, outcome.best.loss)} of {outcome.metric}"
+            loss=f"{words.lost(outcome, outcome.best.loss)} in {outcome.metric}"
             if outcome and outcome.best
             else None,
             can_resume=(has_stopped and not job.has_bad_input) or self.is_out_of_budget(job),
@@ -87,6 +92,7 @@ class Shown:
         return JobDetails(
             **dict(self.summary(job)),
             ahead=ahead,
+            source_names={source: naming.of_source(source, self._store) for source in job.sources},
             progress=progress if job.state == "running" else None,
             trials=self._trials(job, folder),
             log=log,
@@ -107,7 +113,9 @@ class Shown:
         return naming.file_stem(job.name) + (files[0].suffix if len(files) == 1 else ".zip")
 
     def _say(self, job: Job, text: str) -> str:
-        return self._wording.text(self._workspace.shorten(text), job.id)
+        text = self._workspace.shorten(text)
+        text = WHOLE_UPLOAD.sub(lambda found: naming.of_source(found[0], self._store), text)
+        return self._wording.text(text, job.id)
 
     def _trials(self, job: Job, folder: JobFolder) -> list[dict[str, Any]]:
         trials = folder.trials()

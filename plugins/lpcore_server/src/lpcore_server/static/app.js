@@ -66,5 +66,8 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
   route();
 });
-addEventListener("unhandledrejection", (event) => complain(event.reason));
+addEventListener("unhandledrejection", (event) => {
+  complain(event.reason);
+  if (event.reason?.detail) event.preventDefault(); // a refusal is no fault of the page
+});
 route();

@@ -8,7 +8,7 @@ export class Draft {
   // The text of each field by its name, and the command. Null if nothing was entered.
   read() {
     try {
-      return JSON.parse(localStorage.getItem(this.key));
+      return JSON.parse(localStorage.getItem(this.key)) ?? history.state;
     } catch {
       return null; // a browser may forbid storage
     }
@@ -21,6 +21,17 @@ export class Draft {
     } catch {
       // The form works without.
     }
+  }
+
+  // The next form starts empty, but Back still leads to this one as it was.
+  close() {
+    history.replaceState(this.read(), "");
+    this.write(null);
+  }
+
+  clear() {
+    history.replaceState(null, "");
+    this.write(null);
   }
 
   // For an upload that may end after its form was left. A form that is open hears of it.

@@ -7,7 +7,7 @@ import { isUploading } from "./uploads.js";
 import { sentenceCase } from "./words.js";
 
 const CONVERT = { summary: "Export a model, and check the file against it.", featured: ["via", "batch_size"] };
-const INPUTS = ["model", "data", "calib", "name"];
+const INPUTS = ["model", "data", "name"];
 // The readers' options that most data needs, by the ends of their names.
 const READING = ["preprocess", "mean", "std", "scale", "tokenizer", "text_columns", "max_length", "label_column", "label_names"];
 const CONVERTING = ["data", "via", "batch_size", "reader", "backend", "threads", "seed"];
@@ -52,7 +52,6 @@ export async function formPage(view, copiedId) {
   const start = h("button.primary", "Start");
   const readersOf = new Map(); // by the data's reference; null while the server is asked
   let shown = [];
-  let isStarting = false;
 
   function backends() {
     const { uploads, library, results } = files;
@@ -93,7 +92,7 @@ export async function formPage(view, copiedId) {
     const quantize = controls.get("quantize");
     const isRuntime = command() === "runtime";
     setChoices(quantize, ["yes", "no"], isRuntime ? "if it pays, given data" : "no");
-    if (isRuntime) quantize.help.textContent = "No keeps float weights. Yes first searches layer by layer. By default, INT8 is tried as a whole.";
+    if (isRuntime) quantize.help.textContent = "“no” keeps float weights, and “yes” first searches layer by layer. By default, INT8 is tried for the whole model.";
   }
 
   function applies(field, candidates, dataReaders) {
@@ -146,7 +145,7 @@ export async function formPage(view, copiedId) {
 
   function keep() {
     const entered = [...controls].filter(([name]) => value(name) || name in inherited);
-    if (!isStarting) draft.write({ ...Object.fromEntries(entered.map(([name, { input }]) => [name, input.value])), command: command() });
+    draft.write({ ...Object.fromEntries(entered.map(([name, { input }]) => [name, input.value])), command: command() });
   }
 
   function order() {
@@ -167,22 +166,22 @@ export async function formPage(view, copiedId) {
 
   async function submit(event) {
     event.preventDefault();
-    start.disabled = isStarting = true;
+    start.disabled = true;
     try {
       if (isUploading()) throw new Error("Wait for the upload to end.");
       const job = await api("jobs", "POST", order());
-      draft.write(null);
+      draft.close();
       location.hash = `#/job/${job.id}`;
     } catch (error) {
       const others = showFaults(shown, error.fields ?? {});
       const textContent = error.fields ? others.join("\n") || "The job was not started. Correct the marked fields." : error.message;
       Object.assign(fault, { hidden: false, textContent });
-      start.disabled = isStarting = false;
+      start.disabled = false;
     }
   }
 
   const choices = radios.map((radio, place) => h("label.card", radio, sentenceCase(radio.value), reasons[place]));
-  const clear = button("Clear the form", () => (draft.write(null), view.reload()));
+  const clear = button("Clear the form", () => (draft.clear(), view.reload()));
   const form = h("form", { oninput: keep, onchange: arrange, onsubmit: submit },
     h("div.commands", choices), card("Model and data", inputs), readingCard, card("Goal", goal),
     folded("More settings", more), fault, h("div.row", start, clear));
@@ -201,5 +200,6 @@ export async function formPage(view, copiedId) {
     arrange();
   });
   arrange();
+  more.parentNode.open = shown.some(({ element, input }) => more.contains(element) && input.value);
   view.show(heading("New job", "Anything left empty takes its default."), form);
 }

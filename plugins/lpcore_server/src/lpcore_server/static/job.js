@@ -4,7 +4,7 @@ import { badge, button, card, folded, h, heading, link, table } from "./dom.js";
 import { plainControl, setValue, showFaults } from "./fields.js";
 import { bytes, duration, number, sentenceCase, shortName, stateBadge } from "./words.js";
 
-const ROUTES = { chosen: "Chosen", beaten: "Not the best", missed: "Missed the goal", dropped: "Slower in a sketch", skipped: "Skipped" };
+const ROUTES = { chosen: "Chosen", beaten: "Not the best", missed: "Missed the goal", dropped: "Behind in a first sketch", skipped: "Skipped" };
 const BUDGETS = { timeout: "From when it goes on. Empty means no limit.", max_trials: "The finished trials count too." };
 const isActive = (job) => ["queued", "running"].includes(job.state);
 const hasReport = (job) => job.files.includes(`jobs/${job.id}/out/report.html`);
@@ -95,10 +95,10 @@ function trials(job) {
 }
 
 function inputs(job, fields) {
-  const text = (value) => (typeof value === "string" ? shortName(value) : JSON.stringify(value));
+  const text = (value) => (typeof value === "string" ? job.source_names[value] ?? shortName(value) : JSON.stringify(value));
   const rows = Object.entries(job.settings).map(([name, value]) => [fields[name]?.label ?? name, text(value)]);
   const [kind, id] = job.model.split("/");
-  const model = kind === "jobs" ? link("Made by another job", `#/job/${id}`) : link(shortName(job.model), graphUrl(job.model));
+  const model = kind === "jobs" ? link(job.source_names[`jobs/${id}`], `#/job/${id}`) : link(shortName(job.model), graphUrl(job.model));
   return card("Settings", table(["Setting", "Value"], [["Model", model], ...rows], ".pairs"));
 }
 

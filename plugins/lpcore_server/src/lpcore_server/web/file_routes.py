@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import shutil
 
 from fastapi import APIRouter, Request
@@ -13,7 +12,7 @@ from lpcore import InputError
 from lpcore_server import files
 from lpcore_server.errors import Missing, TooLarge
 from lpcore_server.guards.zip_names import CODE_PAGES
-from lpcore_server.jobs import inspection
+from lpcore_server.jobs import inspection, naming
 from lpcore_server.jobs.folder import JobFolder
 from lpcore_server.jobs.queue import Queue
 from lpcore_server.records import File, Upload
@@ -51,7 +50,7 @@ def routes(workspace: Workspace, store: Store, queue: Queue, limit: int) -> APIR
     async def upload(name: str, request: Request, encoding: str | None = None) -> Upload:
         """Store the request's body as a file. A zip or tar archive is unpacked.
 
-        If a zip file's names can be read in several ways, the refusal lists `encodings`. Send it again with one.
+        If a zip file's names can be read in several ways, the refusal lists encodings. Send it again with one.
         """
         if encoding not in (None, *CODE_PAGES):
             raise InputError(f"The encoding must be one of {', '.join(CODE_PAGES)}.")
@@ -92,7 +91,7 @@ def routes(workspace: Workspace, store: Store, queue: Queue, limit: int) -> APIR
         below = list(files.all_below(reference, workspace))
         if reference.startswith("library") and sum(each.stat().st_size for each in below) > limit:
             raise TooLarge(f"The folder holds over {limit / 1e6:,.0f} MB. Download its files one by one.")
-        stem = re.sub(r"(?i)\.(zip|tar|tar\.gz|tgz)$", "", name_of(reference))
+        stem = naming.SUFFIX.sub("", name_of(reference))
         return zipped(below, path, f"{stem}.zip", workspace)
 
     @router.get("/folders/{reference:path}")

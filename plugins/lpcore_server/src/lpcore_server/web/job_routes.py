@@ -26,7 +26,7 @@ INERT = {POLICY: f"{LOCKED}; style-src 'unsafe-inline'; img-src data:; font-src 
 
 def routes(workspace: Workspace, store: Store, queue: Queue, catalogue: Catalogue) -> APIRouter:
     router, wording = APIRouter(prefix="/api", tags=["Jobs"]), Wording(catalogue)
-    shown = Shown(workspace, wording)
+    shown = Shown(workspace, store, wording)
 
     def ended(id: str) -> tuple[Job, JobFolder]:
         if (job := store.jobs.get(id)).is_active:
