@@ -56,7 +56,9 @@ class Trial:
 
 
 class Study(Protocol):
-    """Answers are cached and journalled, so a question costs nothing the second time.
+    """Answers a strategy's questions about recipes.
+
+    Answers are cached and journalled, so a question costs nothing the second time.
 
     A recipe that fails to build or run gets the worst possible answer. When the budget is spent, a question
     raises an exception that is not an `Exception` and that the strategy lets pass.
