@@ -15,7 +15,6 @@ from benchmarks.suite import Figures
 from benchmarks.tensorflow.plain import runner
 from benchmarks.timing import FLOAT, speeds
 from benchmarks.workloads import WORKLOADS
-from lpcore_tf.export.tflite import save_keras
 
 WORKLOAD = WORKLOADS["resnet50"]
 
@@ -66,7 +65,7 @@ def run(approach: str, work: Path) -> Figures:
     print(result, flush=True)
     details = result.details
     paths = {
-        FLOAT: save_keras(model, work / "float.tflite"),
+        FLOAT: lpcore.convert(model, out=work / "float.tflite", overwrite=True).path,
         "lpcore": result.folder / (details["model"] or details["closest"]),
     }
     timed = speeds({name: runner(path) for name, path in paths.items()}, [image for image, _ in data])

@@ -1,8 +1,9 @@
 """What a model can offer to the stages that come before a search."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, cast, runtime_checkable
 
 from attrs import frozen
 
@@ -20,6 +21,23 @@ class Bindable(Protocol):
 
     def bound(self, examples: Sequence[Batch]) -> Model:
         """The model with the inputs and outputs that the examples show. There may be none."""
+
+
+class OpenModel(ABC):
+    """A base for `Bindable` models, which runs, saves and exports one by binding it first."""
+
+    @abstractmethod
+    def bound(self, examples: Sequence[Batch]) -> Any:
+        """Returns a `Model` that `Exports`, as `Bindable.bound` does."""
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return cast(Model, self.bound([Batch(inputs)])).run(inputs)
+
+    def save(self, folder: Path) -> Path:
+        return cast(Model, self.bound(())).save(folder)
+
+    def routes(self, to: str | None) -> Mapping[str, Route]:
+        return cast(Exports, self.bound(())).routes(to)
 
 
 @runtime_checkable

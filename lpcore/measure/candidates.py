@@ -9,7 +9,7 @@ from attrs import frozen
 
 from lpcore import files
 from lpcore.contracts import Model, Previews, Recipe, Runtime, Space
-from lpcore.measure.job import Job
+from lpcore.measure.job import Job, note_of
 from lpcore.measure.residents import Residents, unload
 
 
@@ -31,7 +31,7 @@ class Candidates:
 
     def path(self, recipe: Recipe) -> Path:
         folder = self._job.candidate(recipe)
-        note = folder.with_suffix(".json")  # written last, so it marks a whole build
+        note = note_of(folder)
         if not (note.exists() and (folder / json.loads(note.read_text())).exists()):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)

@@ -112,5 +112,9 @@ class Job:
         return self.candidates / recipe.key
 
     def is_built(self, recipe: Recipe) -> bool:
-        """Whether a candidate is whole, which the note that names its model marks."""
-        return self.candidate(recipe).with_suffix(".json").exists()
+        return note_of(self.candidate(recipe)).exists()
+
+
+def note_of(candidate: Path) -> Path:
+    """The file that names a candidate's model. It is written last, and so marks a whole build."""
+    return candidate.with_suffix(".json")

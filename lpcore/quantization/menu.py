@@ -121,7 +121,7 @@ def not_integer(obstacles: Mapping[str, tuple[str, str]]) -> InputError:
 def nothing_to_quantize(skipped: Mapping[str, tuple[str, str]]) -> InputError:
     """The error for a model without float weights, given the kind and the reason of each of its operators."""
     found = f" Its operators are:{_listed(skipped)}" if skipped else ""
-    return InputError(f"The model has no float weights to quantize.{found}")
+    return InputError(f"The model has no weights that this backend can quantize.{found}")
 
 
 def _selected(override: Override, backend: Quantizable) -> list[Layer]:

@@ -10,7 +10,7 @@ from lpcore import files
 from lpcore.config.values import plain
 from lpcore.contracts import FrontierModel, Recipe, Trial
 from lpcore.errors import InputError
-from lpcore.measure.job import Job
+from lpcore.measure.job import Job, note_of
 from lpcore.output import folder, ledger, locations
 from lpcore.output.journal import FORMAT_VERSION
 from lpcore.output.recipes import StoredRecipe, portable_settings, read_recipe
@@ -112,7 +112,7 @@ def restore_model(place: Path, job: Job, registry: Registry) -> None:
             shutil.rmtree(target, ignore_errors=True)
             shutil.copytree(source, target, ignore=lambda at, _: others if Path(at) == place else ())
             if (target / name).exists():
-                files.write_json(target.with_suffix(".json"), name)
+                files.write_json(note_of(target), name)
 
 
 def restore_trained(stored: StoredRecipe, job: Job) -> None:

@@ -13,6 +13,7 @@ from lpcore.contracts import Estimate, Finding, Layout, Measurement, Objection, 
 from lpcore.errors import InputError, LpcoreError
 from lpcore.measure.evaluation import Score
 from lpcore.measure.goal import LEAST_GAIN, Aim, Limits
+from lpcore.measure.job import note_of
 from lpcore.measure.readings import Reading
 from lpcore.process.failures import OutOfTime, Stopped
 from lpcore.search import questions, ranking
@@ -165,7 +166,7 @@ class Study:
         kept = {r.key for r in (*self._recent, *self._ahead)} | {t.recipe.key for t in contenders if t}
         for folder in self._job.candidates.iterdir():
             if folder.is_dir() and folder.name not in kept:
-                folder.with_suffix(".json").unlink(missing_ok=True)
+                note_of(folder).unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _measurement(self, recipe: Recipe, *, final: bool) -> Measurement:

@@ -5,11 +5,14 @@ from lpcore.process import machine
 from lpcore.serving.carried import COUNT, read_settings, write_settings
 from lpcore.serving.engines import engine_stem
 from lpcore.serving.menu import at_most, serving_settings, setting, thread_counts, thread_shares
+from lpcore.serving.spaces import description, for_quantizing
 
 __all__ = [
     "COUNT",
     "at_most",
+    "description",
     "engine_stem",
+    "for_quantizing",
     "read_settings",
     "serving_settings",
     "setting",
@@ -31,6 +34,8 @@ def _check(settings: Settings) -> None:
         )
     if not settings.quantize and (settings.train_fn is not None or settings.approach == "qat"):
         raise InputError("With `lpcore runtime`, --train-fn and --approach qat need --quantize.")
+    if settings.sites and not settings.quantize:
+        raise InputError("`sites` are for layers. Limit runtime settings with --set runtime.OPTION=VALUES.")
     if settings.concurrency and settings.objective == "throughput":
         raise InputError(
             "--concurrency is for latency. For throughput, the number of workers is searched; "

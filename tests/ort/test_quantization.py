@@ -238,7 +238,7 @@ def test_a_quantized_model_is_refused_with_a_reason(opened):
     path = opened(mlp(), feeds(4, 64)).build()
     assert run(path, feeds(4, 64)[0])[0].shape == (4, 10)
     with pytest.raises(
-        lpcore.InputError, match=r"(?s)no float weights.*MatMulIntegerToFloat .*quantized already"
+        lpcore.InputError, match=r"(?s)no weights.*MatMulIntegerToFloat .*quantized already"
     ):
         opened(path, feeds(4, 64))
 

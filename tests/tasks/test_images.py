@@ -103,7 +103,9 @@ def test_hugging_face_configs(tmp_path, name, config, resized, box):
     inputs = [floats("pixel_values", "n", "h", "w", 3), TensorSpec("pixel_mask", "int64", ("n", "h", "w"))]
     for source in ({"preprocess": str(path)}, {"preprocess": None, "model": tmp_path / "model.onnx"}):
         [batch] = images(tmp_path / "data", inputs, **source)
-        np.testing.assert_allclose(batch.inputs["pixel_values"][0], (np.asarray(image) / 255 - 0.5) * 4, 1e-6)
+        np.testing.assert_allclose(
+            batch.inputs["pixel_values"][0], (np.asarray(image) / 255 - 0.5) * 4, atol=1e-6
+        )
         assert batch.inputs["pixel_mask"].shape == (1, *image.size[::-1])
 
 

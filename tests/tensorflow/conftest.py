@@ -23,7 +23,6 @@ def _seeded():
 @pytest.fixture(scope="session")
 def convnet_file(tmp_path_factory):
     """The float .tflite file of `support.convnet`."""
-    from lpcore_tf.export.tflite import save_keras
-    from tests.tensorflow.support import convnet
+    from tests.tensorflow.support import convnet, save_keras
 
     return save_keras(convnet(), tmp_path_factory.mktemp("convnet") / "model.tflite")

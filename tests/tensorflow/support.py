@@ -12,6 +12,8 @@ import lpcore
 from lpcore.quantization import QuantizationOptions
 from lpcore_tf import Options, flatbuffer
 from lpcore_tf.adaptor import TensorFlowAdaptor
+from lpcore_tf.export import tflite
+from lpcore_tf.sources import keras_models
 
 RUNTIME = lpcore.Runtime(threads=1)
 IMAGE = (2, 12, 12, 3)
@@ -142,3 +144,8 @@ class Quantizer:
             error(*(np.stack([outputs[spec.name] for outputs in run]) for run in runs))
             for spec in model.outputs
         )
+
+
+def save_keras(model, path):
+    """Writes a float .tflite file with the model's input and output names."""
+    return tflite.save(keras_models.from_model(model), path)

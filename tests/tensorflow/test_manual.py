@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from lpcore_tf.export.tflite import save_keras
 from tests import manual
+from tests.tensorflow.support import save_keras
 
 X = np.random.default_rng(0).standard_normal((32, 16), np.float32)
 TRAIN = """

@@ -8,8 +8,7 @@ import tensorflow as tf
 import lpcore
 from lpcore import InputError
 from lpcore_tf import lpcore_adaptors
-from lpcore_tf.export.tflite import save_keras
-from tests.tensorflow.support import Quantizer, error, feeds, layers, load, normal, only
+from tests.tensorflow.support import Quantizer, error, feeds, layers, load, normal, only, save_keras
 
 v1 = tf.compat.v1
 WEIGHTS, BIAS, X = normal(8, 64), normal(64), normal(3, 8)

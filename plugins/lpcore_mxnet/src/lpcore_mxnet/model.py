@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import lpcore
 from lpcore import Arrays, Batch, Runtime, TensorSpec, require_inputs
 from lpcore_mxnet import interface, storage
 from lpcore_mxnet.engine import Executor
@@ -62,7 +63,7 @@ class MxModel:
         return fused(self.graph)
 
 
-class OpenModel:
+class OpenModel(lpcore.OpenModel):
     """A model that has yet to see its data. It only tells readers what it can."""
 
     def __init__(self, source: Source, data_shapes: str | None, runtime: Runtime) -> None:
@@ -83,12 +84,3 @@ class OpenModel:
         data = [batch.inputs for batch in examples]
         found = interface.find(graph, names, self._declared, data, self._runtime.threads)
         return MxModel(self._source, found, self._runtime)
-
-    def run(self, inputs: Arrays) -> Arrays:
-        return self.bound([Batch(inputs)]).run(inputs)
-
-    def save(self, folder: Path) -> Path:
-        return self.bound(()).save(folder)
-
-    def routes(self, to: str | None) -> Routes:
-        return self.bound(()).routes(to)

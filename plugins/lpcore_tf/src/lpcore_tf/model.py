@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+import lpcore
 from lpcore import Arrays, Batch, InputError, Model, TensorSpec, require_inputs
 from lpcore_tf import Options, driver, sources, specs
 from lpcore_tf.export import tflite
@@ -59,7 +60,7 @@ class TensorFlowModel:
         return path
 
 
-class OpenModel:
+class OpenModel(lpcore.OpenModel):
     """A subclassed Keras model or a function, which states no inputs until it has seen its data."""
 
     outputs: Sequence[TensorSpec] = ()
@@ -74,12 +75,3 @@ class OpenModel:
             raise InputError("The model does not state its inputs. Give --data or --calib to show them.")
         with quiet():
             return TensorFlowModel(self._unbound.bound([batch.inputs for batch in examples]))
-
-    def run(self, inputs: Arrays) -> Arrays:
-        return self.bound([Batch(inputs)]).run(inputs)
-
-    def save(self, folder: Path) -> Path:
-        return self.bound(()).save(folder)
-
-    def routes(self, to: str | None) -> Routes:
-        return self.bound(()).routes(to)

@@ -12,6 +12,7 @@ import torch
 from attrs import evolve
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+import lpcore
 from lpcore import Arrays, Batch, InputError, Runtime, SpaceRequest, TensorSpec, require_inputs
 from lpcore_torch import binding, support
 from lpcore_torch.session import inference, quiet
@@ -130,7 +131,7 @@ class TorchModel:
         return count_integer_operators(self.source.module.inlined_graph)
 
 
-class OpenModel:
+class OpenModel(lpcore.OpenModel):
     """A module that has yet to see its data. It only tells readers what it can."""
 
     def __init__(self, source: Source, runtime: Runtime) -> None:
@@ -162,12 +163,3 @@ class OpenModel:
                 raise InputError(f"{error}\nSuch a model usually takes {', '.join(lacking)} too.") from error
             raise
         return TorchModel(source, signature, self._runtime)
-
-    def run(self, inputs: Arrays) -> Arrays:
-        return self.bound([Batch(inputs)]).run(inputs)
-
-    def save(self, folder: Path) -> Path:
-        return self.bound(()).save(folder)
-
-    def routes(self, to: str | None) -> Mapping[str, Callable[[Path, Arrays], Path]]:
-        return self.bound(()).routes(to)

@@ -5,12 +5,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import attrs
 from attrs import evolve
 
-from lpcore import InputError, Layout, Recipe, Site, SpaceRequest
-from lpcore.quantization import QuantizationOptions, QuantizationSpace
-from lpcore.serving import at_most, serving_settings, setting, thread_counts, thread_shares, write_settings
+from lpcore import Layout, Recipe, Site, SpaceRequest
+from lpcore.quantization import QuantizationSpace
+from lpcore.serving import (
+    at_most,
+    description,
+    for_quantizing,
+    serving_settings,
+    setting,
+    thread_counts,
+    thread_shares,
+    write_settings,
+)
 from lpcore_openvino import Options, driver, probing, storage
 from lpcore_openvino.backend import OpenVinoBackend
 from lpcore_openvino.graphs import is_quantized
@@ -23,10 +31,6 @@ NO_DATA = "there is no data to measure its loss on"
 
 class RuntimeSpace:
     def __init__(self, model: OpenVinoModel, request: SpaceRequest, options: Options) -> None:
-        if request.overrides:
-            raise InputError(
-                "`sites` are for layers. Limit runtime settings with --set runtime.OPTION=VALUES."
-            )
         self._model, self._request, self._options = model, request, options
         self._skipped: dict[str, str] = {}
         wishes: RuntimeOptions = request.options
@@ -74,17 +78,12 @@ class RuntimeSpace:
         )
 
     @cached_property
-    def _for_layers(self) -> SpaceRequest:
-        request = evolve(self._request, kind="quantization", resources=frozenset({"seconds"}))
-        return evolve(request, options=QuantizationOptions())
-
-    @cached_property
     def _backend(self) -> OpenVinoBackend:
-        return OpenVinoBackend(self._model, self._for_layers, self._options)
+        return OpenVinoBackend(self._model, for_quantizing(self._request), self._options)
 
     @cached_property
     def _quantization(self) -> QuantizationSpace:
-        return QuantizationSpace(self._backend, self._for_layers)
+        return QuantizationSpace(self._backend, for_quantizing(self._request))
 
     def _settings(self, recipe: Recipe) -> Settings:
         counts = {name: int(recipe.choices.get(name, 1)) for name in ("intra_threads", "workers", "batch")}
@@ -102,10 +101,4 @@ class RuntimeSpace:
 
     def describe(self, recipe: Recipe) -> Mapping[str, Any]:
         settings = self._settings(recipe)
-        return {
-            "settings": attrs.asdict(settings),
-            "changed": {name: recipe.choices[name] for name in self.layout.changed(recipe)},
-            "int8": recipe.choices.get("int8") == "on",
-            "snippet": settings.snippet(storage.MODEL),
-            "skipped": self._skipped,
-        }
+        return description(self.layout, recipe, settings, settings.snippet(storage.MODEL), self._skipped)

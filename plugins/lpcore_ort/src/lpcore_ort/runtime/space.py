@@ -8,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import attrs
 from attrs import evolve
 
-from lpcore import InputError, Layout, LpcoreError, Model, Recipe, Site, SpaceRequest, call_here
-from lpcore.quantization import Plan, QuantizationOptions, QuantizationSpace
-from lpcore.serving import thread_shares, write_settings
+from lpcore import Layout, LpcoreError, Model, Recipe, Site, SpaceRequest, call_here
+from lpcore.quantization import Plan, QuantizationSpace
+from lpcore.serving import description, for_quantizing, thread_shares, write_settings
 from lpcore_ort import Options, profiling, storage
 from lpcore_ort.backend import OrtBackend
 from lpcore_ort.dialect import Dialect
@@ -27,10 +26,6 @@ SWITCH = ("off", "on")
 
 class RuntimeSpace:
     def __init__(self, model: Model, request: SpaceRequest, options: Options) -> None:
-        if request.overrides:
-            raise InputError(
-                "`sites` are for layers. Limit runtime settings with --set runtime.OPTION=VALUES."
-            )
         self._model, self._request, self._options = model, request, Options(standard_ops=options.standard_ops)
         self._quantization = functools.cache(self._open_quantization)
         sites, knobs, self._skipped = menu.settings(model, request)
@@ -76,11 +71,11 @@ class RuntimeSpace:
         return [recipe for recipe in complete if self.layout.changed(recipe)] or single[:1]
 
     def _for_layers(self, gpu: str | None = None) -> SpaceRequest:
-        request = evolve(self._request, kind="quantization", resources=frozenset({"seconds"}))
+        request = for_quantizing(self._request)
         if gpu:
             (work := request.work / gpu).mkdir(exist_ok=True)
             request = evolve(request, target=gpu, work=work, model_key=lambda: None)
-        return evolve(request, options=QuantizationOptions())
+        return request
 
     @cached_property
     def _backend(self) -> OrtBackend:
@@ -167,12 +162,8 @@ class RuntimeSpace:
 
     def describe(self, recipe: Recipe) -> Mapping[str, Any]:
         settings = self._settings(recipe)
-        return {
-            "settings": attrs.asdict(settings),
-            "changed": {name: recipe.choices[name] for name in self.layout.changed(recipe)},
-            "int8": recipe.choices.get("int8") == "on",
+        snippet = settings.snippet(storage.MODEL, self._request.device)
+        return description(self.layout, recipe, settings, snippet, self._skipped) | {
             "fusion": recipe.choices.get("fusion") == "on",
             "provider_share": 1.0 if settings.provider == "cpu" else self._share_of_provider(recipe),
-            "snippet": settings.snippet(storage.MODEL, self._request.device),
-            "skipped": self._skipped,
         }

@@ -13,7 +13,7 @@ from attrs import evolve
 from lpcore import InputError
 from lpcore_tf import flatbuffer
 from lpcore_tf.session import brief, quiet
-from lpcore_tf.sources import keras_models, precision
+from lpcore_tf.sources import precision
 from lpcore_tf.sources.source import Source
 from lpcore_tf.specs import DEFAULT_SIGNATURE
 
@@ -107,12 +107,3 @@ def save(source: Source, path: Path) -> Path:
             path.write_bytes(content)
             return path
     raise problems[-1]
-
-
-def save_keras(model: Any, path: Path) -> Path:
-    """Writes a functional or sequential Keras model as a float .tflite file with its input and output names."""
-    with quiet():
-        source = keras_models.from_model(model)
-    if not isinstance(source, Source):
-        raise InputError("The model does not state its inputs. Build it on a keras.Input.")
-    return save(source, path)
