@@ -67,7 +67,9 @@ def _with_sentence_transformers(package: Package, *, is_reranker: bool) -> str |
         kind, use = "SentenceTransformer", 'embeddings = model.encode(["A sentence"])'
     else:
         return None
-    return f'from sentence_transformers import {kind}\n\nmodel = {kind}(".", {backend})\n{use}\n'
+    extra = "onnx" if package.files[0].endswith(".onnx") else "openvino"
+    imports = f'# pip install "sentence-transformers[{extra}]"\nfrom sentence_transformers import {kind}'
+    return f'{imports}\n\nmodel = {kind}(".", {backend})\n{use}\n'
 
 
 def _with_preparation(package: Package) -> str | None:
@@ -88,7 +90,8 @@ def _with_preparation(package: Package) -> str | None:
     head, _, rest = package.loading.partition("\n\n")
     more = ", return_token_type_ids=True" * ("token_type_ids" in names)
     tensors = "pt" if package.files[0].endswith(".pt") else "np"
-    code = f"{head}\n{imports}from transformers import {kind}\n\n{rest}"
+    needs = "transformers pillow" if imports else "transformers"
+    code = f"# pip install {needs}\n{head}\n{imports}from transformers import {kind}\n\n{rest}"
     code += f'inputs = {kind}.from_pretrained(".")({given}, return_tensors="{tensors}"{more})\n'
     are_made = all(
         re.fullmatch("pixel_(values|mask)|input_ids|attention_mask|token_type_ids", n) for n in names

@@ -52,8 +52,8 @@ def _table(result: Outcome) -> tuple[list[str], list[list[str]]]:
 
 
 def baseline(result: Outcome) -> Iterator[str]:
-    """Says which backend runs the result, and what its figures are over."""
-    if result.baseline_backend and result.best:
+    """Says which backend runs the result and what its figures are over, where those differ."""
+    if result.baseline_backend not in (None, result.backend) and result.best:
         yield (
             f"The model runs on {result.backend}. Speed and loss count from the original on {result.baseline_backend}."
         )

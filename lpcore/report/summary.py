@@ -179,7 +179,8 @@ def changes(result: Outcome, spaces: Spaces) -> Iterator[str]:
     yield from report_of(result.space, spaces).remarks(result)
     if (result.batch_dependence or 0) > NOTABLE_DEPENDENCE:
         is_checked = result.status == "met" and result.format_version > 1 and result.limits.loss is not None
+        start = "The loss stays within the limit in mixed batches too, though a" if is_checked else "A"
         yield (
-            f"A sample's outputs change by {result.batch_dependence:.1%} (RMS) with the other samples "
-            f"in its batch.{' The loss stayed within the limit in mixed batches too.' * is_checked}"
+            f"{start} sample's raw outputs vary by {result.batch_dependence:.1%} (RMS) "
+            "with the other samples in its batch."
         )

@@ -33,5 +33,5 @@ def test_a_result_generates_in_optimum_as_it_was_measured(tmp_path, monkeypatch,
         assert operators(out)["GroupQueryAttention"]
     loaded = CLASSES.get(kind, optimum.ORTModelForCausalLM).from_pretrained(out)
     assert models.generated(loaded, inputs) == models.answers(result.model, inputs)
-    if exporter == "lpcore":
+    if exporter == "lpcore" and kind in TASKS:  # the lines for a decoder use onnxruntime-genai
         subprocess.run([sys.executable, "-c", result.outcome.loading], cwd=out, check=True)

@@ -38,7 +38,7 @@ def test_a_decoder_goes_from_its_weights_to_a_folder_that_generates(tuned_llama,
     assert outcome.best.size_bytes < outcome.baseline.size_bytes / 2
     assert {"kl", "same_top_token", "first_token_ms", "tokens_per_second"} <= outcome.best.further.keys()
     assert {"config.json", "tokenizer.json", "genai_config.json"} <= {path.name for path in out.iterdir()}
-    assert "ORTModelForCausalLM" in outcome.loading
+    subprocess.run([sys.executable, "-c", outcome.loading], cwd=out, check=True)
 
     inputs = models.examples("llama")
     settings = genai.GeneratorParams(model := genai.Model(str(out)))

@@ -8,23 +8,26 @@ from attrs import evolve
 from lpcore import Package
 from lpcore_generation import folders
 
-OPTIMUM = """from optimum.onnxruntime import {model}
+OPTIMUM = """# pip install "optimum-onnx[onnxruntime]"
+from optimum.onnxruntime import {model}
 from transformers import {processor}
 
 model, processor = {model}.from_pretrained("."), {processor}.from_pretrained(".")
 inputs = processor({given}, return_tensors="pt")
 print(processor.batch_decode(model.generate(**inputs, max_new_tokens=20, num_beams=1), skip_special_tokens=True))
 """
-GENAI = """import onnxruntime_genai as genai
+GENAI = """# pip install onnxruntime-genai tokenizers
+import onnxruntime_genai as genai
+from tokenizers import Tokenizer
 
 model = genai.Model(".")
-tokenizer, settings = genai.Tokenizer(model), genai.GeneratorParams(model)
+tokenizer, settings = Tokenizer.from_file("tokenizer.json"), genai.GeneratorParams(model)
 settings.set_search_options(max_length=40)
 generator = genai.Generator(model, settings)
-generator.append_tokens(tokenizer.encode("A prompt"))
+generator.append_tokens(tokenizer.encode("A prompt").ids)
 while not generator.is_done():
     generator.generate_next_token()
-print(tokenizer.decode(generator.get_sequence(0)))
+print(tokenizer.decode(generator.get_sequence(0).tolist()))
 """
 
 
@@ -39,8 +42,10 @@ class ForOptimum:
         package = evolve(package, aliases={}, javascript=None)
         if package.loading:  # another runtime's, in which the model was measured
             return package
+        if folders.GENAI_CONFIG in package.files and "tokenizer.json" in package.companions:
+            return evolve(package, loading=GENAI)  # which needs neither PyTorch nor transformers
         if folders.CONFIG not in package.companions:
-            return evolve(package, loading=GENAI if folders.GENAI_CONFIG in package.files else None)
+            return package
         if "input_ids" in inputs:
             kind = "Seq2SeqLM" if folders.ENCODER in package.files else "CausalLM"
             given = '"A prompt", return_token_type_ids=False'
