@@ -18,6 +18,7 @@ def test_an_earlier_workspace_opens_whole(workspace, tmp_path):
             "4.38× smaller",
             round(job["ended"] - job["started"]),
         )
+        assert "fidelity" in server.http.get(f"/api/jobs/{job['id']}/report").text
         model = server.http.get(f"/api/jobs/{job['id']}/model").content
         assert model == next(workspace.glob("jobs/*/out/model.onnx")).read_bytes()
         assert (

@@ -69,7 +69,13 @@ class Shown:
         return _stored(JobFolder(self._workspace, job).out, job.ended)[0] if job.state == "finished" else None
 
     def is_out_of_budget(self, job: Job) -> bool:
-        return bool((outcome := self.outcome(job)) and outcome.stop in OUT_OF_BUDGET)
+        """Time may also run out after the search, on the holdout or the frontier."""
+        if not (outcome := self.outcome(job)):
+            return False
+        is_unfinished = outcome.objection_kind == "time" or any(
+            "--resume" in each for each in outcome.warnings
+        )
+        return outcome.stop in OUT_OF_BUDGET or is_unfinished
 
     def summary(self, job: Job) -> JobSummary:
         outcome, has_stopped = self.outcome(job), job.state in ("cancelled", "failed")
