@@ -56,6 +56,8 @@ class Best(Figures):
     speedup: Estimate | None
     removed: float | None = None
     """The share of multiply-adds that is gone, where a ratio was asked for."""
+    loss_bound: float | None = None
+    """With a `confidence`, the upper bound of the loss, which had to be within the limit too."""
 
 
 @frozen
@@ -63,8 +65,8 @@ class NearMiss:
     """Of the trials that only their loss kept from passing, the one that lost least."""
 
     trial: int
-    metric: float
     loss: float
+    loss_bound: float | None
     estimated: bool
     gain: Estimate
 
@@ -76,7 +78,9 @@ class StatedLimits(Amount):
     loss: float | None
     """The tightest limit on the loss, in the metric's units."""
     loss_set_by: str | None = None
-    """The setting that states it: `max_loss`, `max_loss_abs` or `min_metric`."""
+    """Which of the next three states it."""
+    max_loss: float | None = None
+    max_loss_abs: float | None = None
     min_metric: float | None = None
     latency_ms: float | None
     size_bytes: int | None
@@ -155,7 +159,12 @@ class Searched:
 
 @frozen(kw_only=True)
 class EarlierSearch(Searched):
+    """A search whose model the next one starts from."""
+
     folder: str
+    limits: StatedLimits | None = None
+    near_miss: NearMiss | None = None
+    coverage: Coverage | None = None
 
 
 @frozen(kw_only=True)
@@ -184,8 +193,11 @@ class Outcome(Searched):
     threads: int
     batch_size: float | None = None
     """The mean number of samples in the timed batches."""
+    latency_statistic: str | None = None
+    """What `latency_ms` is of single requests' times, such as `mean` or `p99`, where the model was served."""
     target: str
     metric: str | None
+    higher_is_better: bool | None = None
     compared: str | None = None
     samples: SampleCounts | None = None
     made_up: bool

@@ -37,6 +37,8 @@ class Timing:
     """Requests a second, where that was sought."""
     figures: Mapping[str, float] | None = None
     """Further ones, such as those of a model that `Serves`."""
+    statistic: str | None = None
+    """What `latency_ms` is of those requests' times, such as `mean` or `p99`."""
 
     @property
     def latency(self) -> Estimate:

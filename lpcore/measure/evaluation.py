@@ -194,6 +194,10 @@ def _changes(metric: Aggregate, before: Array, after: Array, place: Callable[[in
     changed = np.flatnonzero(harm)
 
     def alone(rows: Array, row: int) -> float | None:
+        if shifts.shape[1] > 1 and getattr(metric, "needs_reference", False):
+            return (
+                None  # an error is a share of all samples' energy, and one sample's own may be next to none
+            )
         try:
             with warnings.catch_warnings(action="ignore"):
                 return float(metric.value(rows[row : row + 1]))

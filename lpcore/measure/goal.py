@@ -127,10 +127,14 @@ class Limits:
 
     def accurate(self, metric: float, spread: Spread | None, looks: int) -> bool:
         """Whether a score is within the limits. `looks` counts the models scored so far, which luck may favour."""
-        confidence = self.settings.confidence
-        bound = spread.bound(1 - (1 - confidence) / looks) if spread and confidence else None
-        sure = confidence is None or (bound is not None and self.within(bound))
+        bound = self.bound(spread, looks)
+        sure = self.settings.confidence is None or (bound is not None and self.within(bound))
         return sure and self.within(self.loss(metric))
+
+    def bound(self, spread: Spread | None, looks: int) -> float | None:
+        """The upper bound of a loss at the stated confidence, if there is one."""
+        confidence = self.settings.confidence
+        return spread.bound(1 - (1 - confidence) / looks) if spread and confidence else None
 
     def decides(self, score: Score, looks: int) -> bool:
         """Whether the score's bounds both lie on one side of the limit: at the confidence, and at the interval's."""

@@ -46,9 +46,11 @@ class PruningReport(SpaceReport):
             yield f"{'1 layer stays whole' if number == 1 else f'{number:,} layers stay whole, each'} because {why}."
 
     def aim(self, run: StoredRun) -> str | None:
-        stated, ratio = run.settings, run.result and run.result.limits.ratio  # which a resume may change
-        if stated.get("ratio"):
-            return f"Remove {f'{ratio:.0%}' if ratio else 'a given share'} of the multiply-adds"
+        stated = run.amount
+        if ratio := stated.get("ratio"):  # of which a killed run's journal knows only that there was one
+            return (
+                f"Remove {'a given share' if isinstance(ratio, str) else f'{ratio:.0%}'} of the multiply-adds"
+            )
         if stated.get("threshold"):
             return f"Prune each group as far as it alone loses {stated['threshold']:.2%}"
         return f"A sparsity of {stated['sparsity']}" if stated.get("sparsity") else None

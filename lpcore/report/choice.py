@@ -17,7 +17,8 @@ UNTIMED = ("size", "accuracy")
 Fact = Callable[[StoredRun], object]
 # What two runs must share before one can beat the other, each with the words for a run's value.
 SETUP: Mapping[str, Fact] = {
-    "scored by {}": lambda run: run.metric,
+    "scored by {}": lambda run: run.scorer,
+    "on the data of {}": lambda run: run.data("data"),
     "for the target {}": lambda run: run.settings.get("target"),
     "against the original on {}": lambda run: (
         run.result and (run.result.baseline_backend or run.result.backend)
@@ -42,12 +43,16 @@ class Pick:
 
 
 def refuting(run: StoredRun, runs: Sequence[StoredRun]) -> StoredRun | None:
-    """Another run that built the very same model, and found that it fails on a holdout."""
-    twins = (other for other in runs if other is not run and other.model_digest == run.model_digest)
-    failed = (
-        twin for twin in twins if twin.result and twin.result.holdout and twin.result.status == "not_met"
-    )
-    return next(failed, None) if run.model_digest else None
+    """Another run that built the very same model, and measured a loss on its holdout beyond this run's limit."""
+    for twin in runs:
+        held = twin.result.holdout if twin.result else None
+        if twin is run or not (held and run.model_digest and run.allowed_loss is not None):
+            continue
+        allowed = run.allowed_loss * (abs(held.baseline / run.loss_scale) if run.loss_scale else 1)
+        is_same = (twin.model_digest, twin.scorer) == (run.model_digest, run.scorer)
+        if is_same and min(held.interval or (held.loss,)) > allowed:
+            return twin
+    return None
 
 
 def picks(runs: Sequence[StoredRun], model_name: Callable[[StoredRun], str]) -> list[Pick]:
@@ -59,12 +64,13 @@ def picks(runs: Sequence[StoredRun], model_name: Callable[[StoredRun], str]) -> 
     differing = [
         key
         for key in dict.fromkeys(key for goal in goals.values() for key in goal)
-        if len({goal[key] for goal in goals.values() if key in goal}) > 1
+        if len({goal.get(key) for goal in goals.values() if key in goal or key not in TIMING}) > 1
     ]
     found: dict[StoredRun, Pick] = {}
     for asker, goal in goals.items():
         best, *ties = _leaders(asker, [run for run in ready if _serves(run, asker)])
-        purpose = ", ".join([asker.objective, *(key.format(goal[key]) for key in differing if goal.get(key))])
+        aim = "accuracy" if asker.amount else asker.objective
+        purpose = ", ".join([aim, *(key.format(goal[key]) for key in differing if goal.get(key))])
         earlier = found.get(best, Pick(best, (), ()))
         found[best] = Pick(best, _once(*earlier.purposes, purpose), _once(*earlier.ties, *ties))
     return list(found.values())
@@ -76,7 +82,10 @@ def _once(*items: T) -> tuple[T, ...]:
 
 def _facts(run: StoredRun, asker: StoredRun) -> dict[str, object]:
     is_timed = asker.objective not in UNTIMED or asker.settings.get("max_latency")
-    return {key: fact(run) for key, fact in {**SETUP, **(TIMING if is_timed else {})}.items()}
+    facts = {key: fact(run) for key, fact in {**SETUP, **(TIMING if is_timed else {})}.items()}
+    if asker.data("holdout"):
+        facts["checked on the holdout of {}"] = run.data("holdout")
+    return facts | {f"at a {name} of {{}}": run.amount.get(name) for name in asker.amount}
 
 
 def _limits(run: StoredRun) -> str:
@@ -108,7 +117,7 @@ def _lost_share(run: StoredRun) -> float:
 
 def _leaders(asker: StoredRun, rivals: Sequence[StoredRun]) -> list[StoredRun]:
     """The rivals that no other outruns on the asker's objective. The one that loses least is first."""
-    if asker.objective == "accuracy":
+    if asker.objective == "accuracy" or asker.amount:
         return [min(rivals, key=_lost_share)]
     gains = {run: gain for run in rivals for gain in _gain(run, asker.gained_in)}
     best = max(gains.values(), key=lambda gain: gain.value)

@@ -99,13 +99,13 @@ def _names(runs: Sequence[StoredRun], models: Sequence[str]) -> list[str]:
 def _given(run: StoredRun) -> list[str]:
     """The run's settings that are not the defaults, as flags."""
     fields = {name: field for name, field in attrs.fields_dict(Settings).items() if "help" in field.metadata}
-    stated = {**run.settings, "ratio": run.result and run.result.limits.ratio}
+    stated = {**run.settings, **run.amount}
     given = [
         flag(name) if value is True else f"{flag(name)} {_shown(name, value)}"
         for name, value in stated.items()
         if name in fields and value and value != fields[name].default and not isinstance(value, dict)
     ]
-    holdout = ["--holdout"] * ("holdout" in run.identity.get("data", {}))
+    holdout = ["--holdout"] * bool(run.data("holdout"))
     return [*given, *holdout, *(f"{name}={Path(value).name}" for name, value in _options(run).items())]
 
 
@@ -154,10 +154,8 @@ def _recommendation(entries: Entries, spaces: Spaces) -> Iterator[Content]:
 def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
     checks: dict[str, Callable[[StoredRun], object]] = {
         "start from different models": lambda run: run.identity.get("model"),
-        "were scored on different data": lambda run: (run.identity.get("data", {}).get("data") or {}).get(
-            "content"
-        ),
-        "have different metrics": lambda run: run.result and run.result.metric,
+        "were scored on different data": lambda run: run.data("data"),
+        "have different metrics": lambda run: run.result and run.scorer,
         "were timed at different batch sizes": lambda run: run.chosen and (run.batch_size or 1),
         "used different numbers of threads": lambda run: run.settings.get("threads"),
         "ran on different machines": machine_words,
@@ -176,8 +174,13 @@ def _figures(run: StoredRun) -> list[Content]:
     holdout: Content = None
     if result and (held := result.holdout):
         mark = "within the limit" if held.within_limit else "over the limit"
-        holdout = words.lost(result, held.loss, held.baseline), note(mark)
-    conditions = note(words.conditions(run.batch_size, run.settings.get("threads")))
+        ends = (words.lost(result, end, held.baseline) for end in held.interval or ())
+        holdout = (
+            words.lost(result, held.loss, held.baseline),
+            note(" to ".join(ends) or "no interval"),
+            note(mark),
+        )
+    conditions = note(run.conditions)
     return [
         [run.gain(gain.value), note(words.interval(gain)) if gain.low < gain.high else None],
         [f"{run.loss(trial.loss)} in {run.metric}", note(interval or "no interval")],
@@ -253,7 +256,7 @@ def _settings(entries: Sequence[Entry]) -> list[dict[str, object]]:
         recorded = {
             "model": entry.model,
             "machine": device_words(run) or machine_words(run),
-            "ratio": run.result and run.result.limits.ratio,
+            **run.amount,
             **(run.result.versions if run.result else {}),
         }
         stated = {name: value for name, value in run.settings.items() if not isinstance(value, dict)}

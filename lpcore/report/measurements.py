@@ -40,7 +40,9 @@ def changed_samples(run: StoredRun) -> Markup | None:
     text = (
         f"{changes.count:,} of {words.count(total, 'sample')} score differently than in the original.{which}"
     )
-    if all({before, after} == {0, 1} for _, before, after in listed):  # hits and misses
+    if all(after is None for _, _, after in listed):
+        shown: Markup | None = tag("p", f"Worst first: {', '.join(str(place) for place, _, _ in listed)}.")
+    elif all({before, after} == {0, 1} for _, before, after in listed):  # hits and misses
         turns = {"1 → 0": [n for n, old, _ in listed if old], "0 → 1": [n for n, old, _ in listed if not old]}
         rows = ([turn, str(len(ns)), ", ".join(map(str, sorted(ns)))] for turn, ns in turns.items() if ns)
         shown = table([f"Score on {run.metric}", ">Count", "Samples"], rows)
@@ -62,7 +64,7 @@ def timings(run: StoredRun) -> list[tuple[str, Timing, str]]:
 
 
 def time_title(run: StoredRun) -> str:
-    conditions = words.conditions(run.batch_size, run.settings.get("threads"))
+    conditions = words.conditions(None, run.batch_size, run.settings.get("threads"))
     return f"Milliseconds ({conditions})" if conditions else "Milliseconds"
 
 

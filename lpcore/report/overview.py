@@ -85,9 +85,7 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
             reading.original_timing.latency_ms if reading and reading.original_timing else None,
             measured.latency_ms,
         )
-        title = ", ".join(
-            filter(None, ["Latency", words.conditions(run.batch_size, run.settings.get("threads"))])
-        )
+        title = ", ".join(filter(None, ["Latency", run.conditions]))
         yield _card(title, words.gain(measured.speedup.value, "latency"), *map(words.milliseconds, times))
     elif result and not result.speed_measured:
         yield _card("Latency", "Not measured", None, f"Since {why_untimed(result.target, result.device)}")
@@ -100,7 +98,8 @@ def _cards(run: StoredRun) -> Iterator[Markup]:
         unit = result.objective_unit if result else ""
         values = reading.original_objective if reading else None, measured.objective
         shown = [
-            words.size(v) if unit == "bytes" or v is None else f"{words.score(v)} {unit}" for v in values
+            words.size(v) if unit == "bytes" or v is None else f"{words.score(v)} {unit}".strip()
+            for v in values
         ]
         yield _card(run.objective.capitalize(), run.gain(measured.gain.value), *shown)
     scores = words.score(run.baseline), words.score(trial.metric)

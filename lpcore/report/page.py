@@ -53,7 +53,7 @@ def _page(runs: Sequence[StoredRun], names: Sequence[str] | None, spaces: Spaces
     earlier = (
         section(
             f"Before this search: {stage.space}",
-            tag("p", status(stage), " ", headline(stage, spaces), "."),
+            tag("p", status(stage), " ", None if _missed(stage) else f"{headline(stage, spaces)}."),
             note("Its own folder is ", code(stage.place.relative_to(run.place).as_posix()), "."),
             folded("Its trials and choices", _details(stage, spaces)),
         )
@@ -67,6 +67,11 @@ def _page(runs: Sequence[StoredRun], names: Sequence[str] | None, spaces: Spaces
         measurements.environment(run),
     )
     return document(f"lpcore: {run.source or run.name}", parts)
+
+
+def _missed(stage: StoredRun) -> bool:
+    """Whether it missed limits that were derived from the user's, and that its headline would therefore misname."""
+    return stage.result is not None and stage.result.status == "not_met"
 
 
 def _details(run: StoredRun, spaces: Spaces) -> Content:

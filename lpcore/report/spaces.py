@@ -25,7 +25,7 @@ class SpaceReport:
         return ()
 
     def remarks(self, outcome: Outcome) -> Iterable[str]:
-        """Further sentences, where this was the run's last search."""
+        """Further sentences. For an earlier search, the outcome has its `description` and `coverage`."""
         return ()
 
     def sections(self, run: StoredRun) -> Content:

@@ -85,6 +85,38 @@ class StoredRun:
         """The mean number of samples in the timed batches."""
         return (self.reading and self.reading.batch_size) or self.settings.get("batch_size")
 
+    @property
+    def conditions(self) -> str:
+        """What the latencies are, and what they were timed with."""
+        statistic = self.reading.timing.statistic if self.reading and self.reading.timing else None
+        return words.conditions(statistic, self.batch_size, self.settings.get("threads"))
+
+    @property
+    def amount(self) -> dict[str, Any]:
+        """The `ratio`, `threshold` or `sparsity` that was asked for. A resume may change a ratio."""
+        stated = {name: self.settings.get(name) for name in ("ratio", "threshold", "sparsity")}
+        stated["ratio"] = (self.result and self.result.limits.ratio) or stated["ratio"]
+        return {name: value for name, value in stated.items() if value}
+
+    @property
+    def scorer(self) -> str:
+        """The metric, with the user's functions and the options that make it what it is."""
+        stated = self.settings
+        options = [
+            f"{name}={value}"
+            for name, value in stated.get("set", {}).items()
+            if name.startswith(f"{self.metric}.")
+        ]
+        function = next(
+            (text for key in ("eval_fn", "metric") if "(code " in (text := str(stated.get(key)))), self.metric
+        )
+        return " with ".join(filter(None, [function, stated.get("postprocess"), *options]))
+
+    def data(self, role: str) -> str | None:
+        """The size and a digest of the `data`, `calib` or `holdout`, if there was such."""
+        found = self.identity.get("data", {}).get(role)
+        return found and f"{words.count(found['samples'], 'sample')} ({found['content'][:6]})"
+
     @cached_property
     def layout(self) -> Layout:
         return self.journal.recall(questions.layout()) or Layout(())

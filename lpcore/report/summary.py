@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from attrs import evolve
+
 from lpcore import Layout, Outcome, Trial
 from lpcore.contracts import Best
 from lpcore.measure.goal import COUNTED, why_untimed
@@ -13,6 +15,7 @@ from lpcore.report.further import further
 from lpcore.report.spaces import Spaces, report_of
 
 NOTABLE_DEPENDENCE = 1e-4
+PERCENTILES = ("mean", "p50", "p95", "p99")
 
 
 def trial_line(trial: Trial, layout: Layout, metric: str, loss_scale: float | None, gained_in: str) -> str:
@@ -81,7 +84,7 @@ def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
 
     loss = f"{'estimated ' * after.estimated}loss {words.lost(result, after.loss)}"
     if limits.loss_set_by == "min_metric":
-        loss += f"; must reach {words.score(limits.min_metric)}"
+        loss += f"; the limit is a score of {words.score(limits.min_metric)}"
     elif limits.loss is not None:
         loss += f", allowed {words.lost(result, limits.loss)}"
     yield str(result.metric), f"{change(before.metric, after.metric)} ({loss})"
@@ -89,7 +92,8 @@ def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
         loss = words.lost(result, held.loss, held.baseline)
         yield "holdout", f"{change(held.baseline, held.metric)} (loss {loss})"
     if before.percentiles_ms and after.percentiles_ms:
-        for name in (name for name in ("mean", "p50", "p95", "p99") if name in after.percentiles_ms):
+        shown_below = None if after.requests_per_second else result.latency_statistic
+        for name in (name for name in PERCENTILES if name in after.percentiles_ms and name != shown_below):
             yield name, change(before.percentiles_ms[name], after.percentiles_ms[name], words.milliseconds)
     if before.requests_per_second and after.requests_per_second:
         gain = f"{after.gain.value:.2f}× as many, 95% interval {words.interval(after.gain)}"
@@ -97,7 +101,8 @@ def _figures(result: Outcome, after: Best) -> Iterator[tuple[str, str]]:
     elif (speedup := after.speedup) and after.latency_ms:
         ratio = f"{words.gain(speedup.value, 'latency')}, 95% interval {words.interval(speedup)}"
         times = change(after.latency_ms * speedup.value, after.latency_ms, words.milliseconds)
-        yield "latency", f"{times} ({ratio}; {words.conditions(result.batch_size, result.threads)})"
+        conditions = words.conditions(result.latency_statistic, result.batch_size, result.threads)
+        yield "latency", f"{times} ({ratio}; {conditions})"
     elif not result.speed_measured:
         yield "latency", f"not measured, since {why_untimed(result.target, result.device)}"
     if words.gained_in(result) == COUNTED:
@@ -173,10 +178,17 @@ def certainty(result: Outcome) -> Iterator[str]:
 
 def changes(result: Outcome, spaces: Spaces) -> Iterator[str]:
     """Says what each search did to the model."""
-    for search in (*result.stages, result):
-        if search.description:
-            yield from report_of(search.space, spaces).changes(search.description)
-    yield from report_of(result.space, spaces).remarks(result)
+    earlier = (
+        evolve(
+            result, space=stage.space, description=stage.description, coverage=stage.coverage, reasons=None
+        )
+        for stage in result.stages
+        if stage.status == "met"
+    )
+    for search in (*earlier, result):
+        report = report_of(search.space, spaces)
+        yield from report.changes(search.description) if search.description else ()
+        yield from report.remarks(search)
     if (result.batch_dependence or 0) > NOTABLE_DEPENDENCE:
         is_checked = result.status == "met" and result.format_version > 1 and result.limits.loss is not None
         start = "The loss stays within the limit in mixed batches too, though a" if is_checked else "A"

@@ -77,10 +77,10 @@ def interval(ratio: Estimate) -> str:
     return f"{ratio.low:.2f} to {ratio.high:.2f}"
 
 
-def conditions(batch_size: float | None, threads: int | None) -> str:
-    """What a model was timed with."""
+def conditions(statistic: str | None, batch_size: float | None, threads: int | None) -> str:
+    """What a latency is, and what the model was timed with."""
     batch = f"batch {score(batch_size)}" if batch_size else None
-    return ", ".join(filter(None, [batch, count(threads, "thread") if threads else None]))
+    return ", ".join(filter(None, [statistic, batch, count(threads, "thread") if threads else None]))
 
 
 def listed(parts: Sequence[str], last: str = "and") -> str:

@@ -30,7 +30,7 @@ from lpcore.process import machine
 from lpcore.registry import Registry
 from lpcore.run.sampling import Samples
 from lpcore.search.study import Study
-from lpcore.search.verdict import Verdict, certainty, near_miss, noise_warning
+from lpcore.search.verdict import Verdict, certainty, loss_bound, near_miss, noise_warning
 
 
 class Saved(NamedTuple):
@@ -49,6 +49,8 @@ class Facts:
 
     aim: Aim
     converts_to: tuple[str, ...]
+    shows_shares: bool = False
+    """The user stated a relative limit, which this search was handed in the metric's units."""
     interface: Interface | None = None
     samples: Samples | None = None
     metric: MetricFacts | None = None
@@ -68,6 +70,10 @@ class Facts:
     def trials(self) -> int:
         return len(self.study.trials) if self.study else 0
 
+    @property
+    def loss_set_by(self) -> str | None:
+        return "max_loss" if self.shows_shares else self.limits.tightest if self.limits else None
+
     def outcome(
         self, job: Job, saved: Saved, seconds: float, warnings: tuple[str, ...], registry: Registry
     ) -> Outcome:
@@ -75,7 +81,7 @@ class Facts:
         counts, limits = self._counts(), self._limits
         # A space that only chooses how a model is run says itself how to load it.
         package = saved.package if registry.find("space", job.space).changes_weights else None
-        findings = verdict.findings
+        findings, timing = verdict.findings, verdict.reading.timing if verdict.reading else None
         dependence = [each.batch_dependence for each in findings if each.batch_dependence is not None]
         away = ["on the device"] if settings.device_facts and not settings.device else []
         return Outcome(
@@ -96,8 +102,10 @@ class Facts:
             converts_to=self.converts_to,
             threads=job.runtime.threads,
             batch_size=verdict.reading.batch_size if verdict.reading else None,
+            latency_statistic=timing.statistic if timing else None,
             target=settings.target,
             metric=self.metric.name if self.metric else None,
+            higher_is_better=limits.higher_is_better if limits else None,
             compared=self.metric.words if self.metric else None,
             samples=counts,
             made_up=self.made_up,
@@ -106,7 +114,9 @@ class Facts:
             speed_measured=self.aim.can_time,
             limits=StatedLimits(
                 loss=limits.allowed_loss if limits else None,
-                loss_set_by=limits.tightest if limits else None,
+                loss_set_by=self.loss_set_by,
+                max_loss=settings.relative_loss,
+                max_loss_abs=settings.max_loss_abs,
                 min_metric=settings.min_metric,
                 latency_ms=settings.max_latency,
                 size_bytes=settings.max_size,
@@ -174,6 +184,7 @@ class Facts:
         scored = self.study.scored[trial.recipe].score.figures if self.study else None
         figures["further"] = _further(timing, scored, self.verdict.figures)
         figures["metric"] = trial.metric
+        figures["loss_bound"] = loss_bound(self.study, trial) if self.study else None
         return Best(trial=trial.number, estimated=trial.abandoned, loss=trial.loss, **figures)
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import evolve
+from attrs import evolve, fields_dict
 
 from lpcore.contracts import EarlierSearch
 from lpcore.data.spool import Spool
@@ -68,9 +68,7 @@ def _search_before(final: Stage, search: Search, start: ModelReference | None) -
         log.info("Then, %s.", final.job.space)
     result = read_result(out, final.order.registry)
     found = result.outcome
-    shown = {
-        key: getattr(found, key) for key in ("space", "status", "trials", "best", "description", "routes")
-    }
+    shown = {name: getattr(found, name) for name in fields_dict(EarlierSearch) if name != "folder"}
     final.facts.stages.append(EarlierSearch(**shown, folder=out.relative_to(final.place).as_posix()))
     if result.path:
         return ModelReference(found.backend, result.path.absolute(), read_recipe(out / folder.RECIPE).stages)
@@ -93,7 +91,8 @@ def _order_before(final: Stage, search: Search) -> Iterator[Order]:
             for path in (job.spool("data"), job.spool("calib"))
         )
         settings = evolve(settings, data=data, calib=calib, metric=metric)
-        yield evolve(final.order, settings=settings, searches=[search], lent=shipping.gathered(job))
+        order = evolve(final.order, settings=settings, searches=[search], lent=shipping.gathered(job))
+        yield evolve(order, shows_shares=final.facts.loss_set_by == "max_loss")
 
 
 @contextlib.contextmanager

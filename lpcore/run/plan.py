@@ -47,6 +47,8 @@ class Order:
     """What the caller gave, where `model` was located by that."""
     lent: Mapping[str, Path] | None = None
     """The companions that the run has gathered, for an earlier search."""
+    shows_shares: bool = False
+    """For an earlier search, whether the user stated the limit on the loss as a share."""
 
 
 def searches(space: SpaceDescriptor, settings: Settings, registry: Registry) -> list[Search]:

@@ -84,7 +84,7 @@ class Route:
             2 * seconds * max(1, held["samples"] / max(1, baseline.required().samples)) if held else 0
         )
         self.oracle.clock.reserve(CHECKING_SECONDS + 0.04 * (facts.original_latency or 0) + holdout_seconds)
-        scale = loss_scale(facts.limits.tightest, facts.limits.baseline)
+        scale = loss_scale(facts.loss_set_by, facts.limits.baseline)
         context = facts.metric.name, scale, facts.aim.gained_in
 
         def on_trial(trial: Trial) -> None:

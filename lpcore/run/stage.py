@@ -86,7 +86,9 @@ class Stage:
             if settings.device_facts and not (aim.can_time or space.changes_weights):
                 why = why_untimed(settings.target, settings.device_facts)
                 raise InputError(f"Runtime settings are chosen by timing, and {why}.")
-            facts = Facts(aim, () if chosen.via or entries else chosen.loading.exports)
+            facts = Facts(
+                aim, () if chosen.via or entries else chosen.loading.exports, self.order.shows_shares
+            )
             with folder.claim(out, resume=settings.resume, overwrite=settings.overwrite) as self._output:
                 job = prepare.make_job(self.order.model, chosen, self._output.work, settings)
                 job, self.place = (

@@ -205,13 +205,16 @@ def build_frontier(study: Study, oracle: Oracle) -> None:
 def near_miss(study: Study) -> NearMiss | None:
     """Of the trials that only their loss kept from passing, the one that lost least."""
     misses = (
-        NearMiss(trial.number, trial.metric, trial.loss, trial.abandoned, measured.gain)
+        NearMiss(trial.number, trial.loss, loss_bound(study, trial), trial.abandoned, measured.gain)
         for trial in study.trials.values()
-        if trial.metric is not None and not trial.error and not study.limits.within(trial.loss)
-        if (measured := trial.measurement).fits
-        and (measured.improves or study.amount or not study.original_fits)
+        if not (trial.error or trial.accurate or trial.objection) and (measured := trial.measurement).fits
+        if measured.improves or study.amount or not study.original_fits
     )
-    return min(misses, key=lambda miss: miss.loss, default=None)
+    return min(misses, key=lambda miss: max(miss.loss, miss.loss_bound or -math.inf), default=None)
+
+
+def loss_bound(study: Study, trial: Trial) -> float | None:
+    return study.limits.bound(study.scored[trial.recipe].score.spread, trial.number)
 
 
 def noise_warning(trial: Trial | None) -> Iterator[str]:

@@ -71,7 +71,11 @@ class Served:
         values = [float(np.mean(latencies)), *(_percentile(latencies, p) for p in PERCENTILES)]
         names = ["mean", *(f"p{percentile:g}" for percentile in PERCENTILES)]
         percentiles = {name: 1000 * value for name, value in zip(names, values, strict=True)}
-        return Timing(1000 * self._statistic(latencies), speedup, sampled_ms(latencies), percentiles, rate)
+        latency, statistic = (
+            1000 * self._statistic(latencies),
+            f"p{self._percentile:g}" if self._percentile else "mean",
+        )
+        return Timing(latency, speedup, sampled_ms(latencies), percentiles, rate, statistic=statistic)
 
     def _saturated(
         self, servers: Sequence[Server], effort: Effort, to_beat: float, progress: Progress

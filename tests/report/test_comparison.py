@@ -3,10 +3,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from attrs import evolve
 
 from lpcore.report import write_page
+from lpcore.testing import Toy
+from lpcore.testing.toy import ToyModel
 from tests.core.support import EASY, EXACT, FRAGILE, HOPELESS
 from tests.report.support import Page
 
@@ -83,6 +86,9 @@ def test_a_failed_holdout_shows_and_rules_out_the_same_model(tune, compare, tmp_
     assert report.rows(HEAD)[0][4].endswith("over the limit")
     assert "it is the same as A's, which failed its holdout" in report.text
 
+    lenient = tune("lenient", toy, data=data, holdout=holdout, **settings | {"max_loss": 0.9})
+    assert compare(checked, lenient).texts("h1")[0].startswith("Ship B")
+
 
 def test_the_pick_comes_with_its_warnings_and_intervals(tune, compare):
     data = {"data": EASY.data(30, labels=True), "calib": EASY.data(seed=1), "metric": "top1"}
@@ -120,3 +126,33 @@ def test_an_unfinished_run_is_never_the_pick(tune, compare, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     assert write_page([killed, slow]).name == "comparison.html"
     assert Page(tmp_path / "comparison.html").texts("h1")[0].startswith("Ship B")
+
+
+def error(model):
+    x = FRAGILE.data(seed=3)["x"]
+    exact = ToyModel(FRAGILE).native(x)
+    return float(np.mean((model(x) - exact) ** 2) / np.var(exact))
+
+
+def test_runs_that_were_scored_differently_do_not_compete(tune, compare):
+    def strict(model):
+        return 1 - error(model)
+
+    def lax(model):
+        return 100 - error(model)
+
+    functions = [tune(each.__name__, data=None, calib=FRAGILE.data(), eval_fn=each) for each in (strict, lax)]
+    samples = [tune(f"seed{seed}", data=FRAGILE.data(seed=seed)) for seed in (1, 2)]
+    for folders, caveat in ((functions, "different metrics"), (samples, "different data")):
+        report = compare(*folders)
+        assert report.texts("h1") == ["Which to ship depends on your goal"]
+        assert caveat in report.text
+
+
+def test_each_amount_of_pruning_is_a_goal(tune, compare):
+    toy = Toy(kind="pruning", sites=2)
+    report = compare(tune("little", toy, ratio=0.25), tune("much", toy, ratio=0.74))
+    assert report.texts("b", HEAD) == [
+        "For accuracy, at a ratio of 0.25, ship A. ",
+        "For accuracy, at a ratio of 0.74, ship B. ",
+    ]

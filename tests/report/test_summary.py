@@ -8,9 +8,9 @@ import pytest
 from attrs import evolve
 
 from lpcore import Coverage, Estimate, Registry
-from lpcore.report import advice, summary, words, write_page
+from lpcore.report import advice, summary, verdict, words, write_page
 from lpcore.testing import Toy
-from tests.core.support import EASY, FRAGILE, HOPELESS
+from tests.core.support import EASY, EXACT, FRAGILE, HOPELESS
 from tests.manual import ROOT
 from tests.report.support import Page
 
@@ -40,7 +40,7 @@ def test_an_absolute_limit_and_its_losses_are_in_the_metrics_units(tune, caplog)
 
 def test_a_floor_is_echoed_as_a_floor(tune):
     result = tune(EASY, min_metric=0.9)
-    assert "must reach 0.9)" in str(result)
+    assert "the limit is a score of 0.9)" in str(result)
     assert "fidelity at 0.9 or better" in page(result).text
 
 
@@ -131,3 +131,61 @@ def test_float16_is_not_called_quantized(tune):
     assert "Converted 100% of the weights (layers: 3 float16)" in summary.summary(
         halved, result.folder, Registry().spaces
     )
+
+
+def labelled(toy, samples):
+    return {"data": toy.data(samples, labels=True), "calib": toy.data(seed=1), "metric": "top1"}
+
+
+def first_step(result):
+    """The settings that the first advised step gives values for."""
+    step = str(result).partition("Next: ")[2].partition(". Or ")[0]
+    pairs = re.findall(r"--([a-z-]+) (?:to )?(-?[\d.]*\d[%a-zA-Z]*)", step)
+    return {name.replace("-", "_"): float(value) if value[-1].isdigit() else value for name, value in pairs}
+
+
+@pytest.mark.parametrize(
+    ("toy", "limits"),
+    [
+        (HOPELESS, {"max_size": 300}),
+        (FRAGILE, {"max_latency": 1}),
+        (Toy(kind="pruning", sites=2), {"ratio": 0.9, "max_loss": 0.0001}),
+        (HOPELESS, {"confidence": 0.95, "max_loss": 0.01, **labelled(HOPELESS, 600)}),
+        (HOPELESS, {"max_loss": 0.001, "min_metric": 0.998}),
+        (HOPELESS, {"objective": "accuracy", "max_size": 1000, "max_loss": 0.01}),
+    ],
+)
+def test_the_first_step_cures_every_limit_that_was_missed(tune, toy, limits):
+    missed = tune(toy, **limits)
+    assert missed.status == "not_met"
+    assert tune(toy, **limits | first_step(missed)).status == "met"
+
+
+def test_confidence_is_blamed_only_where_it_failed(tune):
+    assert "at --confidence 99.9% that" in str(tune(EXACT, confidence=0.999, **labelled(EXACT, 400)))
+    assert "--confidence" not in str(tune(EXACT, confidence=0.6, max_size=100, **labelled(EXACT, 200)))
+
+
+def test_rounding_hides_no_miss(tune):
+    found = tune(EASY).outcome
+    missed = evolve(found, status="not_met", limits=evolve(found.limits, loss=found.best.loss * 0.9999))
+    assert "loses slightly more than" in verdict(missed)
+
+
+def test_an_earlier_searchs_miss_is_told_in_the_users_terms(tune):
+    toy, limits = (
+        Toy(kind="pruning", sites=3, damage=0.1),
+        {"ratio": 0.5, "max_loss": 0.001, "quantize": True},
+    )
+    result = tune(toy, **limits)
+    assert re.match(r"Goal not met: in pruning, .*, and --max-loss allows 0.10%", str(result))
+    assert first_step(result).keys() == {"max_loss"}
+    text = page(result).text
+    assert "--max-loss-abs" not in text
+    assert "Remove 50% of the multiply-adds" in text
+    assert text.count("Limit: a loss of 0.10%") == 1
+
+
+def test_a_single_sample_gets_no_fidelity_of_its_own(tune):
+    (told,) = (text for text in page(tune(FRAGILE)).texts("p", "Samples that") if "Worst first" in text)
+    assert len(re.findall(r"\d+", told)) == 20
