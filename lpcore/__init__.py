@@ -28,7 +28,7 @@ from lpcore.hookspecs import hookimpl
 from lpcore.registry import Registry
 
 if TYPE_CHECKING:
-    from lpcore.api import apply, compose_yaml, convert, load, optimize, prune, runtime, tune
+    from lpcore.api import apply, check_settings, compose_yaml, convert, load, optimize, prune, runtime, tune
     from lpcore.result import Result
 else:
 
@@ -55,6 +55,7 @@ __all__ = [
     "Report", "Resource", "Result", "RouteOutcome", "Runs", "Runtime", "Serves", "Settings", "Shareable", "Shipment",
     "Site", "SiteCost", "SourceDescriptor", "Space", "SpaceDescriptor", "SpaceRequest", "Status", "Stop", "Strategy",
     "Study", "TakesOptionalInputs", "TensorSpec", "Timer", "TimerDescriptor", "TimerRequest", "TimesItself", "Timing",
-    "Trainable", "Travels", "Trial", "Unloads", "UsesCompanions", "Varies", "apply", "call_here", "compose_yaml",
-    "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs", "runtime", "tune", "workload",
+    "Trainable", "Travels", "Trial", "Unloads", "UsesCompanions", "Varies", "apply", "call_here", "check_settings",
+    "compose_yaml", "convert", "hookimpl", "load", "optimize", "option", "prune", "require_inputs", "runtime", "tune",
+    "workload",
 ]  # fmt: skip

@@ -131,6 +131,11 @@ def convert(
     return converter.write(model, settings_from(registry, config, given), registry, lambda *_: None)
 
 
+def check_settings(space: str, settings: Settings, registry: Registry) -> None:
+    """Raises `InputError` if a search of that space would refuse the settings, whatever its model and data."""
+    plan.searches(registry.find("space", space), settings, registry)
+
+
 def compose_yaml(path: Path) -> Any:
     """A file's `yaml.Node`s, which know their lines, within the limits of a config file. For config formats."""
     return Registry().find("config format", "yaml").create().compose(path)

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from lpcore import AdaptorDescriptor, InputError, Settings
+from lpcore import AdaptorDescriptor, InputError, Settings, check_settings
 from lpcore_server import installed
 from lpcore_server.catalogue import Catalogue, Field
 from lpcore_server.guards import settings as guard
@@ -108,19 +108,7 @@ def _of_backends(core: Mapping[str, Any], able: Sequence[AdaptorDescriptor]) -> 
 def _of_command(command: str, core: Mapping[str, Any], catalogue: Catalogue) -> Iterator[Fault]:
     if command not in catalogue.spaces:
         return
-    spaces = installed.registry().spaces
-    space = spaces[catalogue.spaces[command]["name"]]
-    searched = [space, *(other for other in spaces.values() if other.switch and core.get(other.switch))]
-    for name in core:
-        owners = [other for other in spaces.values() if name in other.settings]
-        if owners and not any(other in searched for other in owners):
-            yield (
-                name,
-                f"{guard.flag(name)} is for `lpcore {owners[0].command}`, and not for `lpcore {command}`.",
-            )
     try:
-        settings = Settings(**core)
-        if space.check:
-            space.check(settings)
+        check_settings(catalogue.spaces[command]["name"], Settings(**core), installed.registry())
     except InputError as error:
         yield _blamed(str(error), list(core) or ["model"])
