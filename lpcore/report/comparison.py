@@ -11,7 +11,19 @@ from attrs import frozen
 from lpcore import Settings
 from lpcore.config.settings import flag
 from lpcore.report import choice, overview, plots, trials, words
-from lpcore.report.markup import Content, Markup, code, facts, note, section, table, tag, warning
+from lpcore.report.markup import (
+    Content,
+    Markup,
+    code,
+    facts,
+    note,
+    render,
+    section,
+    table,
+    tag,
+    verbatim,
+    warning,
+)
 from lpcore.report.measurements import device_words, machine_words, time_title, timings
 from lpcore.report.plots import Series
 from lpcore.report.spaces import Spaces
@@ -37,8 +49,8 @@ class Entry:
     colour: str
 
     @property
-    def title(self) -> str:
-        return f"{self.letter}: {self.name}"
+    def title(self) -> Markup:
+        return render([f"{self.letter}: ", verbatim(self.name)])
 
 
 Entries = Mapping[StoredRun, Entry]
@@ -140,7 +152,7 @@ def _recommendation(entries: Entries, spaces: Spaces) -> Iterator[Content]:
         return
     yield tag(
         "h1",
-        f"Ship {entries[picks[0].run].title}" if len(picks) == 1 else "Which to ship depends on your goal",
+        ["Ship ", entries[picks[0].run].title] if len(picks) == 1 else "Which to ship depends on your goal",
     )
     for pick in picks:
         lead = f"For {'; and for '.join(pick.purposes)}, ship {entries[pick.run].letter}. " * (len(picks) > 1)

@@ -11,7 +11,7 @@ SHOWN_ROWS, LISTED_NAMES = 12, 3
 PHONE_LETTERS = 40  # a table whose columns need more is set as blocks on a narrow screen
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
-PROSE = ("h1", "h3", "p", "dd", "td", "th", "code", "span", "div", "figcaption")
+PROSE = ("h1", "h3", "p", "dd", "td", "th", "code", "span", "div", "figcaption", "bdi")
 # A flag, which a browser would break after its dashes; and a long name, which it would break anywhere.
 UNBROKEN = re.compile(r"((?<!\w)--[a-z][a-z-]+|[^\s]{20,})")
 JOINTS = re.compile(r"(?<=[/\\_.:=,])(?=[^\W_])")
@@ -77,6 +77,11 @@ def warning(*content: Content) -> Markup:
 def code(text: str) -> Markup:
     """A name, in a fixed-width font."""
     return tag("code", text)
+
+
+def verbatim(*content: Content) -> Markup:
+    """The user's own text, set apart from lpcore's: it keeps its direction, and is never reworded."""
+    return tag("bdi", *content)
 
 
 def badge(text: str, tone: str) -> Markup:

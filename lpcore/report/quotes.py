@@ -7,10 +7,11 @@ from difflib import SequenceMatcher
 from lpcore import Quote
 from lpcore.measure.quoting import Reworded
 from lpcore.report import words
-from lpcore.report.markup import Content, Markup, facts, folded, note, section, tag
+from lpcore.report.markup import Content, Markup, facts, folded, note, section, tag, verbatim
 
 TITLE = "Text that changed"
 SHOWN = 5
+NO_TEXT = tag("span", "No text", kind="note")
 # A word, or else one character, as in the scripts of East Asia that have no spaces.
 _PIECE = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]+|.", re.DOTALL)
 
@@ -33,13 +34,13 @@ def quotes(reworded: Reworded, samples: int) -> Markup | None:
 
 
 def _quote(place: int, quote: Quote) -> Markup:
-    rows = {
+    rows: dict[str, Content] = {
         f"Sample {place}": quote.given or " ",
         "Expected": quote.expected,
-        "Original": list(_marked(quote, "del")) or note("No text"),
-        "Chosen": list(_marked(quote, "ins")) or note("No text"),
+        "Original": list(_marked(quote, "del")) or NO_TEXT,
+        "Chosen": list(_marked(quote, "ins")) or NO_TEXT,
     }
-    return tag("div", facts(rows.items()), kind="quote")
+    return tag("div", facts((name, text and verbatim(text)) for name, text in rows.items()), kind="quote")
 
 
 def _marked(quote: Quote, mark: str) -> Iterator[Content]:

@@ -237,9 +237,7 @@ def test_coverage_names_what_was_left_and_why(opened):
 def test_a_quantized_model_is_refused_with_a_reason(opened):
     path = opened(mlp(), feeds(4, 64)).build()
     assert run(path, feeds(4, 64)[0])[0].shape == (4, 10)
-    with pytest.raises(
-        lpcore.InputError, match=r"(?s)no weights.*MatMulIntegerToFloat .*quantized already"
-    ):
+    with pytest.raises(lpcore.InputError, match=r"(?s)no weights.*MatMulIntegerToFloat .*quantized already"):
         opened(path, feeds(4, 64))
 
 

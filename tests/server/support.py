@@ -120,6 +120,8 @@ def zipped(members, method=zipfile.ZIP_DEFLATED, encoding=None):
     with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
         for name, content in members.items():
             archive.writestr(stand_ins.get(name, name), content)
+            if encoding not in (None, "utf-8"):
+                archive.filelist[-1].create_system = 0  # as Windows marks them
     content = file.getvalue()
     for name, stand_in in stand_ins.items():
         content = content.replace(stand_in.encode(), raw[name])

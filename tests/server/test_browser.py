@@ -249,3 +249,11 @@ def test_what_is_missing_is_said_in_a_page(page):
         page.goto(address)
         expect(page.locator("main").get_by_role("alert")).to_contain_text(text)
         expect(page.get_by_role("link", name="Go to the jobs")).to_be_visible()
+
+
+def test_a_copy_is_named_after_its_own_goal(server, page, model, data):
+    job = server.run(model, QUICK | data)
+    page.goto(f"/#/job/{job['id']}")
+    page.get_by_role("link", name="Edit a copy").click()
+    expect(field(page, "Model")).to_have_value(model)
+    expect(field(page, "Name")).to_have_value("")

@@ -189,3 +189,23 @@ def test_what_stops_a_start_is_said_plainly(server, tmp_path):
     (tmp_path / "mine" / "scratch" / "notes").touch()
     assert "is not the server's" in error("--workspace", tmp_path / "mine")
     assert (tmp_path / "mine" / "scratch" / "notes").exists()
+
+
+def test_a_job_that_goes_on_and_is_cancelled_keeps_its_model(server, model, data):
+    job = server.run(model, ENDLESS | data | {"max_trials": 3})
+    before = server.http.get(f"/api/jobs/{job['id']}/model").content
+    answer(server.http.post(f"/api/jobs/{job['id']}/resume", json={"max_trials": 5000}))
+    server.wait(job["id"], lambda now: len(now["trials"]) > 4)
+    server.http.post(f"/api/jobs/{job['id']}/cancel")
+    ended = server.wait(job["id"])
+    assert (ended["state"], ended["status"], ended["can_resume"]) == ("finished", "met", True)
+    assert server.http.get(f"/api/jobs/{job['id']}/model").content == before
+
+
+def test_a_library_model_takes_no_companion_from_outside(server, library, data, tmp_path):
+    (folder := library / "linked").mkdir()
+    onnx.save(perceptron(), folder / "net.onnx")
+    (tmp_path / "private.txt").write_text("private")
+    (folder / "labels.txt").symlink_to(tmp_path / "private.txt")
+    refusal = server.http.post("/api/jobs", json={"model": "library/linked/net.onnx", "settings": data})
+    assert "lies outside the library" in answer(refusal, 422)["fields"]["model"]

@@ -51,6 +51,8 @@ def test_no_message_of_lpcores_keeps_a_flag_or_asks_for_code(wording):
             "It is odd. That takes the lpcore command, in a terminal.",
         ),
         ("Next: remove less, or train with --train-fn. Or keep it.", "Next: remove less. Or keep it."),
+        ("Line 3: 'run it as a module' is no number.", "Line 3: 'run it as a module' is no number."),
+        ("Leave out runtime.int8.", "Leave out “Try INT8”."),
         ("Add --device, or run `lpcore runtime` there.", "Run a Runtime job there."),
         (
             "uploads/0123456789ab/--data.npz has '--seed' and a--target",
@@ -67,6 +69,16 @@ def test_a_report_is_reworded_and_its_text_stays_text(wording):
 
     page = tag("p", "<b> is large. Lower --max-size, or train with --train-fn.") + tag("pre", "f --seed 1")
     assert wording.page(page) == "<p>&lt;b&gt; is large. Lower “Size limit”.</p><pre>f --seed 1</pre>"
+
+
+def test_quoted_answers_are_not_reworded(wording):
+    from lpcore import Quote
+    from lpcore.measure.quoting import Reworded
+    from lpcore.report.quotes import quotes
+
+    quote = Quote("wget --timeout 5 --resume", "call text.encoding", 1, "Run it as a module?")
+    text = re.sub("<[^>]*>", "", wording.page(quotes(Reworded().including([0], [quote]), 1)))
+    assert all(each in text for each in (quote.answer, quote.original, quote.given))
 
 
 @pytest.mark.parametrize(
@@ -86,6 +98,7 @@ def test_a_report_is_reworded_and_its_text_stays_text(wording):
             {"max_length", "images.mean", "sites"},
         ),
         ("tune", {"ratio": "50%"}, {"ratio"}),
+        ("tune", {"table.delimiter": 1.5}, {"table.delimiter"}),
         ("tune", {"backend": "openvino", "target": "cuda"}, {"target"}),
         ("runtime", {"target": "cuda"}, {"target"}),
         ("runtime", {"quantize": False, "runtime.int8": "on"}, {"runtime.int8"}),

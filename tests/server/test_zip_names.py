@@ -55,3 +55,24 @@ def test_a_file_is_found_in_either_form_and_two_forms_of_one_name_are_refused(se
     folder = server.upload("a.zip", zipped({apart: "1"}))
     assert [server.http.get(f"/api/files/{folder}/{name}").content for name in (apart, "é.txt")] == [b"1"] * 2
     assert "twice" in answer(server.send("a.zip", zipped({apart: "1", "é.txt": "2"})), 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "encoding"),
+    [
+        *((folder, "gbk") for folder in ("猫", "图片")),  # which are valid UTF-8 too
+        *((folder, "cp932") for folder in ("猫・犬", "Aクラス")),
+        *((folder, "cp866") for folder in ("сад", "кот №1")),
+        *((folder, "cp850") for folder in ("Nº 1", "20°C")),
+        ("개", "cp949"),
+    ],
+)
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_name_is_read_rightly_or_its_right_reading_is_offered(server, folder, encoding, is_listed):
+    members = {(name := f"{folder}/a.png"): "1", "list.csv": f"{name},0".encode(encoding) * is_listed}
+    sent = server.send("a.zip", content := zipped(members, encoding=encoding))
+    if sent.status_code == 422:
+        (chosen,) = (page for page, reading in sent.json()["encodings"].items() if reading == folder)
+        assert name in names_in(server, content, encoding=chosen)
+    else:
+        assert name in names_in(server, content)

@@ -63,6 +63,7 @@ class Figures(BaseModel):
 class Job(BaseModel):
     id: str
     name: str
+    has_own_name: bool = Field(default=True, description="False where the server named it after its goal.")
     command: str
     model: str
     settings: dict[str, Any]

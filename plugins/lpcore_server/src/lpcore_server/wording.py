@@ -1,6 +1,7 @@
 """Puts what lpcore says to its command line into the words of the form."""
 
 import html
+import itertools
 import re
 
 from lpcore_server.catalogue import Catalogue
@@ -8,13 +9,15 @@ from lpcore_server.catalogue import Catalogue
 # A flag, and the word after it. One that is part of a name or a path is not a flag.
 FLAG = re.compile(r"(?<![\w/'\"-])--([a-z][a-z0-9-]*)(?![\w/-]|\.\w)(?: ([\w-]+))?")
 ASSIGNMENT = re.compile(r"--set ([\w@-]+\.[\w-]+)((?:\.[^\s=]+)?)=(\S*[^\s.,;])")
-OPTION = re.compile(r"(?<![\w/'\".-])[a-z][\w-]*\.[a-z_]+(?![\w/'\"-]|\.\w)")
+OPTION = re.compile(r"(?<![\w/'\".-])[a-z][\w-]*\.[a-z][a-z0-9_]*(?![\w/'\"-]|\.\w)")
 CODE = re.compile(r"FILE\.py:FUNCTION|\.py:batches|\bas a module\b")
 SENTENCE_END = re.compile(r"(?<=[.:])(?= [A-Z`])|(?=\n)")
 ALTERNATIVE = re.compile(r"(,? or |; )")
 PLACE = re.compile(
     r"\b(uploads/[0-9a-f]{12}|jobs/[0-9a-f]{12}/(input|out))/|\bjobs/[0-9a-f]{12}/settings\.yaml: "
 )
+QUOTED = re.compile(r"(?<!\w)'[^'\n]*'(?!\w)")
+HELD = "\0"  # stands in for a quotation while the rest is reworded
 NEEDS_COMMAND = "That takes the lpcore command, in a terminal."
 PHRASES = {
     "`lpcore plugins` lists": "The Plugins page lists",
@@ -44,10 +47,19 @@ class Wording:
     def text(self, text: str, *marks: str) -> str:
         """Says labels for flags and file names for references, and leaves out advice that the server refuses.
 
-        `marks` are the ids of jobs, which their copies of uploaded models have in their names.
+        What stands in quotes is the user's, and stays. `marks` are the ids of jobs, which their copies of
+        uploaded models have in their names.
         """
-        text = PLACE.sub("", text)
-        for phrase, plainer in (PHRASES | {f"-{mark}.": "." for mark in marks}).items():
+        text = PLACE.sub("", text.replace(HELD, ""))
+        for mark in marks:
+            text = text.replace(f"-{mark}.", ".")
+        quoted = QUOTED.findall(text)
+        numbers = itertools.count()
+        text = self._reworded(QUOTED.sub(lambda _: f"{HELD}{next(numbers)}{HELD}", text))
+        return re.sub(f"{HELD}(\\d+){HELD}", lambda found: quoted[int(found[1])], text)
+
+    def _reworded(self, text: str) -> str:
+        for phrase, plainer in PHRASES.items():
             text = text.replace(phrase, plainer)
         text = "".join(map(self._without_refused, SENTENCE_END.split(text)))
         text = re.sub(r"`lpcore (\w+)( --via onnx)?`", self._command, text)
@@ -71,9 +83,11 @@ class Wording:
         return FLAG.sub(lambda found: self._name(found[1]) + found[0][2 + len(found[1]) :], text)
 
     def page(self, page: str, *marks: str) -> str:
-        """The same for the prose of a report. Its markup, styles and blocks of code stay as they are."""
+        """The same for the prose of a report. Its markup, styles, code and users' text stay as they are."""
         page = re.sub(r"<(span|code)\b[^>]*>(--[a-z-]+)</\1>", r"\2", page)  # so that its sentence is whole
-        parts = re.split(r"(<style\b.*?</style>|<pre\b.*?</pre>|<(?!wbr>)[^>]*>)", page, flags=re.DOTALL)
+        parts = re.split(
+            r"(<style\b.*?</style>|<pre\b.*?</pre>|<bdi>.*?</bdi>|<(?!wbr>)[^>]*>)", page, flags=re.DOTALL
+        )
         for place in range(0, len(parts), 2):
             prose = html.unescape(parts[place].replace("<wbr>", ""))
             if (said := self.text(prose, *marks)) != prose:

@@ -77,6 +77,15 @@ class JobFolder:
             return result
         return None
 
+    def restore_result(self) -> dict[str, Any] | None:
+        """Makes the output folder's result the job's again, if it is of a search that ended."""
+        with contextlib.suppress(OSError, ValueError):
+            content = (self.out / "result.json").read_bytes()
+            if json.loads(content)["status"] != "interrupted":
+                self.answer.write_bytes(content)
+                return self.result()
+        return None
+
     def trials(self) -> list[dict[str, Any]]:
         trials = []
         with contextlib.suppress(OSError, ValueError):  # no trial yet, or half of a line

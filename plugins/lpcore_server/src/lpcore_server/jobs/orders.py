@@ -49,6 +49,7 @@ def accept(order: Order, catalogue: Catalogue, workspace: Workspace, store: Stor
     return Job(
         id=new_id(),
         name=order.name.strip() or naming.default(model_name, order.command, settings),
+        has_own_name=bool(order.name.strip()),
         command=order.command,
         model=order.model,
         settings=settings,
@@ -76,6 +77,12 @@ def _model(reference: str, workspace: Workspace, store: Store) -> Path:
     model = workspace.input(reference)
     if reference.startswith("jobs/") and reference not in (job.output for job in store.jobs.all()):
         raise InputError(f"{reference!r:.200} is not the model that a job made. See the job's `output`.")
+    if reference.startswith("library") and workspace.library:
+        for path in installed.companions(model).values():
+            if not path.resolve().is_relative_to(workspace.library):
+                raise InputError(
+                    f"{path.name!r} belongs to the model, but lies outside the library. Copy it in."
+                )
     if not reference.startswith("uploads/"):
         return model
     if not (model.suffix.lower() in models.SUFFIXES and model.is_file()):

@@ -113,9 +113,22 @@ class Queue:
             return self._jobs.save(self._jobs.get(id).model_copy(update=changes))
 
     def _end_cancelled(self, id: str) -> Job:
-        """A finished job that only waited to go on has its result still."""
-        state = "finished" if self._jobs.get(id).status else "cancelled"
-        return self._update(id, state=state, is_stopping=False, ended=time.time())
+        folder = JobFolder(self._workspace, self._jobs.get(id))
+        ending = {"state": "cancelled"} | self._kept(folder)
+        return self._update(id, **ending, is_stopping=False, ended=time.time())
+
+    def _kept(self, folder: JobFolder) -> dict[str, Any]:
+        """The ending that a job had before it was resumed, since lpcore keeps that result until it has another."""
+        result = folder.restore_result()
+        return self._finished(folder, result) if result else {}
+
+    def _finished(self, folder: JobFolder, result: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "state": "finished",
+            "status": result.get("status", "converted"),
+            "figures": figures_in(result),
+            "output": result["model"] and self._workspace.reference(folder.out / result["model"]),
+        }
 
     def _work(self) -> None:
         while not self._closing:
@@ -151,6 +164,7 @@ class Queue:
             if ending["state"] != "finished" and self._cancelled:
                 self._end_cancelled(job.id)
             elif ending["state"] == "finished" or not self._closing:
+                ending |= self._kept(folder) if ending["state"] == "failed" else {}
                 self._update(job.id, **ending, is_stopping=False, ended=time.time())
 
     def _run(self, job: Job, folder: JobFolder) -> dict[str, Any]:
@@ -173,12 +187,7 @@ class Queue:
             # To lpcore, a full disk is bad input too, but one that it says can be resumed.
             is_final = code == BAD_INPUT and not re.search("--resume|Make room", error)
             return {"state": "failed", "error": error, "has_bad_input": is_final}
-        return {
-            "state": "finished",
-            "status": result.get("status", "converted"),
-            "figures": figures_in(result),
-            "output": result["model"] and self._workspace.reference(folder.out / result["model"]),
-        }
+        return self._finished(folder, result)
 
     def _wait(self, child: "subprocess.Popen[bytes]", job: Job) -> int:
         """Counts the job's time as it passes, so that a killed server loses at most a second of it."""

@@ -64,7 +64,7 @@ def _scalar(field: Field, value: Any) -> Any:
         raise InputError(f"{guard.flag(field.name)} must be {expected}, and not {value!r:.80}.") from None
     if field.type == "choice" and value not in field.choices:
         return value.lower()
-    return {"integer": int, "number": float}.get(field.type, lambda same: same)(value)
+    return {"integer": int, "number": float, "text": str}.get(field.type, lambda same: same)(value)
 
 
 def _blamed(message: str, names: Sequence[str]) -> Fault:

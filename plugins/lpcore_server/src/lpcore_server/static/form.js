@@ -27,7 +27,7 @@ function valuesOf(job, controls) {
   };
   const values = Object.fromEntries(Object.entries(job.settings).map(text));
   if (values.quantize === "no") delete values[INT8]; // which the server set for it
-  return { ...values, model: job.model, name: job.name, command: job.command };
+  return { ...values, model: job.model, name: job.has_own_name ? job.name : "", command: job.command };
 }
 
 export async function formPage(view, copiedId) {
