@@ -204,7 +204,7 @@ def generation(session: nox.Session) -> None:
 def ecosystem(session: nox.Session) -> None:
     """Output folders in sentence-transformers, Optimum and transformers.js. It needs `npm` on the PATH."""
     install_torch(session)
-    libraries = ["sentence-transformers[onnx]", "pandas", "openpyxl"]  # Optimum holds transformers below 5
+    libraries = ["optimum-onnx[onnxruntime]", "sentence-transformers", "pandas", "openpyxl"]
     install(
         session,
         ["ort", "strategies", "tasks[audio]", "torch[hub,onnx]", "generation[export]"],

@@ -21,7 +21,7 @@ def given_flags(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parameter(name: str, kind: Any, about: Mapping[str, Any]) -> inspect.Parameter:
-    metavar, group = None if kind is bool else about.get("metavar", "VALUE"), about.get("group", "Plugins")
+    metavar, group = " " if kind is bool else about.get("metavar", "VALUE"), about.get("group", "Plugins")
     option = typer.Option(None, flag(name), help=about["help"], metavar=metavar, rich_help_panel=group)
     option.show_default = False
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)

@@ -15,6 +15,7 @@ WEIGHTS = (
     *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
 USUAL_GRAPHS = ("model.onnx", "onnx/model.onnx", "openvino_model.xml", "openvino/openvino_model.xml")
+TORCH = "lpcore_torch[hub,onnx]"
 PACKAGES = {".onnx": "lpcore_ort", ".xml": "lpcore_openvino", ".tflite": "lpcore_tf", ".keras": "lpcore_tf"}
 NARROWED = re.compile(r"[_.-](quant|q\d|qu?int8|u?int[48]|fp16|bnb4|O\d)")
 MOST_SHOWN = 8
@@ -65,9 +66,13 @@ class HuggingFace:
             return given
         packages = [PACKAGES[PurePosixPath(file).suffix] for file in graphs[:1]]
         if config and any(file in WEIGHTS for file in source.files()):
-            packages.append("lpcore_torch[hub,onnx]")
+            packages.append(TORCH)
         if packages:
-            raise InputError(f"No installed backend can load {source.name}. Install {' or '.join(packages)}.")
+            paths = " or ".join(f'"./plugins/{package}"' for package in packages)
+            via = " With PyTorch's, add --via onnx to get an ONNX file." * (TORCH in packages)
+            raise InputError(
+                f"No installed backend can load {source.name}. In lpcore's clone, pip install {paths}.{via}"
+            )
         raise source.lacks("ONNX file, nor a config.json with PyTorch weights")
 
 

@@ -67,8 +67,9 @@ def _with_sentence_transformers(package: Package, *, is_reranker: bool) -> str |
         kind, use = "SentenceTransformer", 'embeddings = model.encode(["A sentence"])'
     else:
         return None
-    extra = "onnx" if package.files[0].endswith(".onnx") else "openvino"
-    imports = f'# pip install "sentence-transformers[{extra}]"\nfrom sentence_transformers import {kind}'
+    # Named first, it spares pip a long search for a transformers that suits both.
+    runtime = "optimum-onnx[onnxruntime]" if package.files[0].endswith(".onnx") else "optimum-intel[openvino]"
+    imports = f'# pip install "{runtime}" sentence-transformers\nfrom sentence_transformers import {kind}'
     return f'{imports}\n\nmodel = {kind}(".", {backend})\n{use}\n'
 
 
@@ -110,6 +111,9 @@ def _javascript(package: Package, head: str) -> str | None:
     needed = "tokenizer.json" if takes_text else PROCESSOR[0]
     if "onnx/model.onnx" not in package.aliases or needed not in package.companions:
         return None
+    processor = read_object(package.companions.get(PROCESSOR[0]))
+    if "ConvNext" in str(processor.values()) and not isinstance(processor.get("size"), dict):
+        return None  # transformers.js cannot read this processor's earlier form
     if _gives_states(package):
         task = "feature-extraction" if takes_text else "image-feature-extraction"
     elif not (task := next((task for name, task in PIPELINES.items() if name in head), "")):

@@ -160,6 +160,7 @@ class Originals:
 
     def export(self, model: Model, stem: Path) -> Conversion:
         examples = [bind(batch, model.inputs) for batch in self._examples]
+        log.info("Exporting the model, which takes minutes for a large one.")
         if isinstance(model, ExportsItself):
             with closing(Child(Exporter)) as child:
                 check: Callable[[], Conversion] = child.call(

@@ -93,7 +93,9 @@ def _model_names(runs: Sequence[StoredRun]) -> list[str]:
     for run in sorted(runs, key=lambda run: not run.source):
         if (digest := run.identity.get("model")) not in sources:
             name = run.source or "a model"
-            sources[digest] = f"{name} ({str(digest)[:6]})" if name in sources.values() else name
+            sources[digest] = (
+                f"{name} (other content, {str(digest)[:6]})" if name in sources.values() else name
+            )
     return [sources[run.identity.get("model")] for run in runs]
 
 
@@ -165,7 +167,9 @@ def _recommendation(entries: Entries, spaces: Spaces) -> Iterator[Content]:
 
 def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
     checks: dict[str, Callable[[StoredRun], object]] = {
-        "start from different models": lambda run: run.identity.get("model"),
+        "start from different models, or from exports of one by different library versions": lambda run: (
+            run.identity.get("model")
+        ),
         "were scored on different data": lambda run: run.data("data"),
         "have different metrics": lambda run: run.result and run.scorer,
         "were timed at different batch sizes": lambda run: run.chosen and (run.batch_size or 1),
@@ -174,7 +178,7 @@ def _caveats(runs: Sequence[StoredRun]) -> Iterator[str]:
         "are for different devices": device_words,
     }
     if differ := [text for text, fact in checks.items() if len({fact(run) for run in runs} - {None}) > 1]:
-        yield f"Compare with care: these runs {words.listed(differ)}."
+        yield f"Compare with care: these runs {'; they '.join(differ)}."
 
 
 def _figures(run: StoredRun) -> list[Content]:

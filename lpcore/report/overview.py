@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from lpcore.contracts import Figures
+from lpcore.contracts import Figures, Outcome
 from lpcore.measure.goal import why_untimed
 from lpcore.report import misses, routes, summary, words
 from lpcore.report.further import further
@@ -122,15 +122,21 @@ def warnings(run: StoredRun) -> Iterator[str]:
         yield "These figures are of the closest candidate, which is not a result to deploy."
     if (later := len(run.trials) - run.result.trials) > 0:
         yield f"The run was resumed after this result, and has not finished. It has {words.count(later, 'more trial')}."
+    if _is_unconfirmed(run.result):
+        yield from summary.certainty(run.result)
     yield from run.result.warnings
 
 
+def _is_unconfirmed(result: Outcome) -> bool:
+    return result.status == "met" and result.certainty is not None and not result.certainty.confirmed
+
+
 def doubts(run: StoredRun) -> Iterator[str]:
-    """What the measurements of a result leave open."""
+    """What the measurements of a result leave open, beyond its `warnings`."""
     if result := run.result:
         if result.limits.loss is None:
             yield "The run had no limit on the loss."
-        elif not (result.certainty and result.certainty.confirmed):
+        elif not result.certainty:
             yield from summary.certainty(result)
         yield from summary.open_questions(result)
 
@@ -146,7 +152,7 @@ def certainty(run: StoredRun) -> Iterator[str]:
         return
     if run.result:
         yield from summary.evidence(run.result)
-        yield from summary.certainty(run.result)
+        yield from () if _is_unconfirmed(run.result) else summary.certainty(run.result)
     else:
         yield "These are the search's figures, which were not checked afresh."
     if (gain := trial.measurement.gain).low < gain.high:

@@ -33,8 +33,9 @@ def summary(result: Outcome, folder: Path, spaces: Spaces) -> str:
     width = max((len(label) for label, _ in figures), default=0)
     paragraphs: list[Iterable[str | None]] = [
         [misses.verdict(result), *(f"  {label:<{width}}  {text}" for label, text in figures)],
+        [*certainty(result), *evidence(result)] if result.best else [],
         routes.lines(result),
-        [*changes(result, spaces), *evidence(result), *certainty(result)] if result.best else [],
+        changes(result, spaces) if result.best else [],
         [*routes.baseline(result), stop(result), *(f"Warning: {warning}" for warning in result.warnings)],
         _files(result, folder, spaces),
         [misses.advice(result, spaces), routes.suggestion(result)],

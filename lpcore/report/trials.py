@@ -1,4 +1,4 @@
-"""Every trial, as accuracy against the objective, and the models kept from the frontier."""
+"""Every trial, as its loss against its gain, and the models kept from the frontier."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,13 +14,13 @@ FAR_OFF = 15  # times the allowed loss, beyond which a linear scale would hide t
 
 
 def point(run: StoredRun, trial: Trial) -> tuple[float, float]:
-    return trial.measurement.gain.value, -trial.loss / (abs(run.loss_scale or 0) or 1)
+    return trial.measurement.gain.value, trial.loss / (abs(run.loss_scale or 0) or 1)
 
 
 def goal_line(run: StoredRun) -> tuple[str, float] | None:
     if run.allowed_loss is None:
         return None
-    return f"Limit: a loss of {run.loss(run.allowed_loss)}", -run.allowed_loss / (
+    return f"Limit: a loss of {run.loss(run.allowed_loss)}", run.allowed_loss / (
         abs(run.loss_scale or 0) or 1
     )
 
@@ -30,12 +30,10 @@ def trade_plot(run: StoredRun, series: Sequence[Series], goal: tuple[str, float]
     near = abs(goal[1]) if goal else 0.0
     is_wide = near and any(abs(y) > FAR_OFF * near for each in series for _, y in each.points)
     tick = plots.percent if run.loss_scale else plots.brief
-    accuracy = Scale(
-        f"Change in {run.metric} (up is better)", tick, "symlog" if is_wide else "linear", 2 * near
-    )
+    loss = Scale(f"Loss in {run.metric} (less is better)", tick, "symlog" if is_wide else "linear", 2 * near)
     gain = Scale(f"Times {words.better(run.gained_in)} (the original is 1×)", "{:.4g}×".format)
     original = Series("Original", [(1.0, 0.0)], plots.INK, "s")
-    return plots.points([original, *series], gain, accuracy, goal)
+    return plots.points([original, *series], gain, loss, goal)
 
 
 def trials(run: StoredRun) -> Markup | None:

@@ -230,7 +230,8 @@ def _loaders(model: Any, registry: Registry, takers: Takers) -> list[AdaptorDesc
     if not found:
         raise InputError(
             f"No installed backend can load {name}. Install lpcore_ort for ONNX, lpcore_torch for PyTorch, "
-            f"lpcore_tf for TensorFlow, lpcore_mxnet for MXNet or lpcore_generation for graphs that generate."
+            f"lpcore_tf for TensorFlow, lpcore_mxnet for MXNet or lpcore_generation for graphs that generate. "
+            "Each is a folder under plugins/ in lpcore's clone."
             f"{registry.advice()}"
         )
     return found

@@ -9,6 +9,7 @@ import lpcore
 from lpcore import InputError
 from lpcore.hub import beside, parse_name
 from lpcore.hub.names import holds_model
+from lpcore.hub.packaging import HuggingFaceLayout
 from lpcore.testing import toy
 from tests.core.support import EASY, HOPELESS, contents, plugin, tune_file
 
@@ -151,3 +152,16 @@ def test_what_starts_in_a_local_folder_is_no_name(tmp_path, monkeypatch):
     assert holds_model(path)
     path.parent.mkdir()
     assert not holds_model(path)
+
+
+@pytest.mark.parametrize(("size", "is_offered"), [(224, False), ({"shortest_edge": 224}, True)])
+def test_no_javascript_is_offered_for_a_processor_that_it_cannot_read(tmp_path, size, is_offered):
+    contents = {
+        "config.json": {"model_type": "resnet", "architectures": ["ResNetForImageClassification"]},
+        "preprocessor_config.json": {"feature_extractor_type": "ConvNextFeatureExtractor", "size": size},
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_text(json.dumps(content))
+    specs = ([lpcore.TensorSpec(name, "float32", None)] for name in ("pixel_values", "logits"))
+    package = lpcore.Package(("model.onnx",), {name: tmp_path / name for name in contents}, *specs)
+    assert (HuggingFaceLayout().arrange(package).javascript is not None) == is_offered

@@ -140,7 +140,7 @@ def test_one_of_several_models_is_named(mirror):
 
 def test_each_failure_names_its_cause(mirror):
     mirror.revisions["main"] = {"config.json": CONFIG, "model.safetensors": b"weights"}
-    assert "Install lpcore_torch[hub,onnx]" in mirror.refusal("a/b")
+    assert 'pip install "./plugins/lpcore_torch[hub,onnx]"' in mirror.refusal("a/b")
     assert mirror.sent == ["config.json"]
     assert "has no such model or revision" in mirror.refusal("a/b@v9")
     assert "the cache has no ONNX file" in mirror.refusal("a/b", HF_HUB_OFFLINE="1")

@@ -101,7 +101,7 @@ def test_names_stay_text(finished, copy):
     report = Page(write_page([copy]))
     report.assert_inert()
     assert HOSTILE in report.texts("code", "Sites")
-    assert f"Change in {HOSTILE} (up is better)" in report.texts("div", "Trials")
+    assert f"Loss in {HOSTILE} (less is better)" in report.texts("div", "Trials")
 
     other = shutil.copytree(finished.folder, copy.with_name("$a$ <b>&"))
     compared = Page(write_page([finished.folder, other], copy / "both.html"))

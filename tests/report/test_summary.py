@@ -189,3 +189,14 @@ def test_an_earlier_searchs_miss_is_told_in_the_users_terms(tune):
 def test_a_single_sample_gets_no_fidelity_of_its_own(tune):
     (told,) = (text for text in page(tune(FRAGILE)).texts("p", "Samples that") if "Worst first" in text)
     assert len(re.findall(r"\d+", told)) == 20
+
+
+def test_an_unconfirmed_goal_is_said_once_beside_the_verdict(tune):
+    result = tune(EXACT, **labelled(EXACT, 30))
+    doubt = "30 samples cannot confirm the goal"
+    assert doubt in str(result).split("\n\n")[1].splitlines()[0]
+    report = page(result)
+    assert [doubt in e["text"] for e in report.elements if e["attributes"].get("class") == "warning"] == [
+        True
+    ]
+    assert report.text.count(doubt) == 1
