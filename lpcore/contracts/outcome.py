@@ -62,13 +62,16 @@ class Best(Figures):
 
 @frozen
 class NearMiss:
-    """Of the trials that only their loss kept from passing, the one that lost least."""
+    """A trial that only one kind of limit kept from passing."""
 
     trial: int
     loss: float
     loss_bound: float | None
     estimated: bool
     gain: Estimate
+    latency_ms: float | None
+    size_bytes: int | None
+    removed: float | None
 
 
 @frozen(kw_only=True)
@@ -207,6 +210,9 @@ class Outcome(Searched):
     limits: StatedLimits
     baseline: Figures
     near_miss: NearMiss | None = None
+    """Of the trials that failed only by their loss, the one that lost least."""
+    accurate_miss: NearMiss | None = None
+    """Of those that failed only by their latency, size or ratio, the closest."""
     certainty: Certainty | None
     objection: str | None = None
     objection_kind: str | None = None

@@ -94,6 +94,11 @@ def _misses(result: Outcome, best: Best) -> Iterator[Miss]:
             f"{100 * limits.confidence:g}% that this is within the limit",
             "give more samples as --data, or lower --confidence",
         )
+    yield from _costs_missed(result, best)
+
+
+def _costs_missed(result: Outcome, best: Best | NearMiss) -> Iterator[Miss]:
+    limits = result.limits
     if best.latency_ms and _exceeds(best.latency_ms, limits.latency_ms):
         taken, allowed = map(words.milliseconds, (best.latency_ms, limits.latency_ms))
         yield Miss(
@@ -154,6 +159,9 @@ def _steps(result: Outcome, spaces: Spaces) -> Iterator[str | None]:
         gained = words.gain(miss.gain.value, words.gained_in(result))
         lost = f"{'about ' * miss.estimated}{words.lost(result, miss.loss)}"
         yield f"if you can afford to lose {lost}, run again with {flags}: trial {miss.trial} was {gained}"
+    if (kept := result.accurate_miss) and kept.trial != best.trial:
+        relaxing = " and ".join(miss.cure for miss in _costs_missed(result, kept) if miss.cure)
+        yield f"{relaxing}: trial {kept.trial} kept the limit on the loss"
     if result.status == "no_gain":
         yield _if_timing_hides_a_gain(result, best)
     if result.status == "no_gain" or None in cures:

@@ -30,7 +30,7 @@ from lpcore.process import machine
 from lpcore.registry import Registry
 from lpcore.run.sampling import Samples
 from lpcore.search.study import Study
-from lpcore.search.verdict import Verdict, certainty, loss_bound, near_miss, noise_warning
+from lpcore.search.verdict import Verdict, accurate_miss, certainty, loss_bound, near_miss, noise_warning
 
 
 class Saved(NamedTuple):
@@ -126,6 +126,7 @@ class Facts:
             baseline=self._baseline(),
             best=self._best(),
             near_miss=near_miss(study) if study and verdict.status != "met" else None,
+            accurate_miss=accurate_miss(study) if study and verdict.status == "not_met" else None,
             certainty=certainty(study, trial) if study and trial and not (counts and counts.shared) else None,
             objection=verdict.objection.words if verdict.objection else None,
             objection_kind=verdict.objection.kind if verdict.objection else None,

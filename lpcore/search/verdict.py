@@ -205,12 +205,27 @@ def build_frontier(study: Study, oracle: Oracle) -> None:
 def near_miss(study: Study) -> NearMiss | None:
     """Of the trials that only their loss kept from passing, the one that lost least."""
     misses = (
-        NearMiss(trial.number, trial.loss, loss_bound(study, trial), trial.abandoned, measured.gain)
+        _miss(study, trial)
         for trial in study.trials.values()
         if not (trial.error or trial.accurate or trial.objection) and (measured := trial.measurement).fits
         if measured.improves or study.amount or not study.original_fits
     )
     return min(misses, key=lambda miss: max(miss.loss, miss.loss_bound or -math.inf), default=None)
+
+
+def accurate_miss(study: Study) -> NearMiss | None:
+    """Of the trials that only their latency, size or ratio kept from passing, the closest."""
+    accurate = (trial for trial in study.trials.values() if trial.accurate and study.changes(trial.recipe))
+    trial = ranking.closest((t for t in accurate if not t.measurement.fits), study.limits, study.changes)
+    return _miss(study, trial) if trial else None
+
+
+def _miss(study: Study, trial: Trial) -> NearMiss:
+    measured = trial.measurement
+    costs = measured.latency_ms, measured.size_bytes, measured.removed
+    return NearMiss(
+        trial.number, trial.loss, loss_bound(study, trial), trial.abandoned, measured.gain, *costs
+    )
 
 
 def loss_bound(study: Study, trial: Trial) -> float | None:

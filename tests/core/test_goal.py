@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -117,7 +118,8 @@ def test_a_limit_on_size_is_hard(tune):
     assert tune(FRAGILE, max_size=size + 10).status == "met"
     too_small = tune(FRAGILE, max_size=size - 100)
     assert too_small.status == "not_met"
-    assert "--max-size" in str(too_small)
+    advised = re.search(r"Or raise --max-size to (\S+): trial", str(too_small))[1]
+    assert tune(FRAGILE, max_size=advised).status == "met"
 
 
 @pytest.mark.parametrize(
