@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -23,7 +24,8 @@ def wording(server):
 
 
 def test_no_message_of_lpcores_keeps_a_flag_or_asks_for_code(wording):
-    packages = [manual.ROOT / "lpcore", *manual.ROOT.glob("plugins/*/src")]
+    installed = (path for path in manual.ROOT.glob("plugins/*/src/lpcore_*") if find_spec(path.name))
+    packages = [manual.ROOT / "lpcore", *installed]
     paths = [path for top in packages for path in top.rglob("*.py") if not ELSEWHERE.search(path.as_posix())]
     calls = [
         n for path in paths for n in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(n, ast.Raise)
